@@ -1,0 +1,110 @@
+#include "report.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "cpu/targets.hpp"
+#include "platform/cpu_info.hpp"
+
+namespace cliffless::cli {
+namespace {
+
+/// With layer numbers as *, so that one line stands for all layers.
+std::string pattern_of(std::string_view name) {
+  std::string pattern;
+  for (const std::string_view part : split(name, '.')) {
+    pattern += concat(parse_number(part) ? "*" : part, '.');
+  }
+  pattern.pop_back();
+  return pattern;
+}
+
+}  // namespace
+
+void Report::add(const Measurement& measurement) { add(measurement, ""); }
+
+Json& Report::add(const Measurement& measurement, std::string_view label) {
+  const auto& [problem, threads, plan, timing, limit, error] = measurement;
+  const double gflops = problem.flops() / timing.median / 1e9;
+  const double gbps = static_cast<double>(least_traffic(problem)) / timing.median / 1e9;
+  const std::string word = to_string(problem);
+  show_progress("");
+  if (!json_) {
+    if (results_.empty() && !headed_) {
+      fmt::print("{}, {}{}\n", printable(cpu_name()), name_of(cpu::best_target().isa), cold_ ? ", cold caches" : "");
+    }
+    if (!headed_) {
+      fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:>5}  {}\n", "problem", width_, "threads", "time",
+                 "spread", "GFLOP/s", "GB/s", "limit", "check", "kernel");
+    }
+    headed_ = true;
+    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.1f} {:6.1f} {:4.0f}% {:>5}  {}\n", concat(label, word), width_, threads,
+               format_seconds(timing.median), 100 * timing.spread, gflops, gbps, 100 * limit / timing.median,
+               error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
+    std::fflush(stdout);
+  }
+  if (error) {
+    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan, printable(*error));
+    correct_ = false;
+  }
+  return results_.emplace_back(Json{{"version", kJsonVersion},
+                                    {"problem", word},
+                                    {"plan", plan},
+                                    {"threads", threads},
+                                    {"cold", cold_},
+                                    {"cpu", cpu_name()},
+                                    {"seconds", timing.median},
+                                    {"spread", timing.spread},
+                                    {"gflops", gflops},
+                                    {"gbps", gbps},
+                                    {"fraction_of_limit", limit / timing.median},
+                                    {"correct", !error},
+                                    {"samples", timing.samples}});
+}
+
+void Report::begin_model(std::string_view name, const ModelWeights& weights) {
+  int count = 0;
+  for (const ModelWeights::Matrix& matrix : weights.matrices) count += matrix.repeats;
+  std::FILE* out = json_ ? stderr : stdout;
+  fmt::print(out, "{}{}: {} weight matrices\n", headed_ ? "\n" : "", printable(name), count);
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> skipped;
+  for (const auto& [tensor, reason] : weights.skipped) skipped[reason][pattern_of(tensor)].push_back(tensor);
+  for (const auto& [reason, patterns] : skipped) {
+    fmt::print(out, "skipped, {}:\n", printable(reason));
+    for (const auto& [pattern, names] : patterns) {
+      fmt::print(out, "  {}\n", printable(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
+    }
+  }
+}
+
+void Report::add_model_run(std::string_view name, const ModelRun& run, const std::vector<MatrixGroup>& groups) {
+  double seconds = 0;
+  double limit = 0;
+  for (const MatrixGroup& group : groups) {
+    seconds += group.count * group.measurement.timing.median;
+    limit += group.count * group.measurement.limit;
+    width_ = std::max(width_, to_string(group.measurement.problem).size() + 6);
+  }
+  const double ms_per_token = 1e3 * seconds / static_cast<double>(run.batch);
+  show_progress("");
+  if (!json_) fmt::print("\n");
+  headed_ = false;
+  for (const MatrixGroup& group : groups) {
+    add(group.measurement, fmt::format("{:3} x ", group.count))
+        .update({{"model", name}, {"batch", run.batch}, {"count", group.count}, {"tensors", group.names},
+                 {"ms_per_token", ms_per_token}});
+  }
+  if (json_) return;
+  fmt::print("batch {}: matmul takes {:.4g} ms a token, at {:.0f}% of the limit\n", run.batch, ms_per_token, 100 * limit / seconds);
+}
+
+bool Report::finish() const {
+  show_progress("");
+  if (json_) print_json(results_);
+  return correct_;
+}
+
+}  // namespace cliffless::cli

@@ -1,0 +1,10 @@
+// The whole C++ API. Bad arguments throw std::invalid_argument, unreadable files
+// std::system_error, and malformed files cliffless::FormatError.
+#pragma once
+
+#include <cliffless/dtype.hpp>
+#include <cliffless/linear.hpp>
+#include <cliffless/matmul.hpp>
+#include <cliffless/model.hpp>
+#include <cliffless/options.hpp>
+#include <cliffless/view.hpp>

@@ -1,0 +1,3 @@
+#pragma once
+
+#define CLIFFLESS_API __attribute__((visibility("default")))

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cliffless/export.hpp>
+#include <cliffless/options.hpp>
+#include <cliffless/view.hpp>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+namespace cliffless {
+
+/// Weights of shape (N, K), laid out for this CPU in their own type. The contents never change,
+/// copies share them, and any number of threads may use them at once.
+class CLIFFLESS_API PackedMatrix {
+ public:
+  struct Storage;
+
+  explicit PackedMatrix(std::shared_ptr<const Storage> storage);
+
+  DType dtype() const;
+  Dims shape() const;
+  /// The memory that the weights take.
+  std::int64_t bytes() const;
+  const Storage& storage() const;
+
+ private:
+  std::shared_ptr<const Storage> storage_;
+};
+
+/// Copies f32, f16 or bf16 weights of shape (N, K), with any strides. Nothing is lost.
+CLIFFLESS_API PackedMatrix pack(const View& w, const Options& options = {});
+
+/// Writes back the bytes that were packed. `w` has the shape and type of `packed`.
+CLIFFLESS_API void unpack(const PackedMatrix& packed, const MutableView& w,
+                          const Options& options = {});
+
+/// Y = X·Wᵀ + bias, for X of shape (..., K), W (N, K), bias (N) and Y (..., N).
+CLIFFLESS_API void linear(const View& x, const View& w, const MutableView& y,
+                          const std::optional<View>& bias = {}, const Options& options = {});
+
+/// The same on packed weights, where a row of X gives the same bits in any batch when strict.
+CLIFFLESS_API void linear(const View& x, const PackedMatrix& w, const MutableView& y,
+                          const std::optional<View>& bias = {}, const Options& options = {});
+
+/// The shape of Y for X and W of these shapes.
+CLIFFLESS_API Dims linear_shape(const Dims& x, const Dims& w);
+
+}  // namespace cliffless

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cliffless/export.hpp>
+#include <cliffless/view.hpp>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cliffless {
+
+/// A file is not what it should be. The message names the path and the cause.
+class CLIFFLESS_API FormatError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The tensors of a model, mapped read-only. Copies share the mapping, and views stay valid
+/// while any copy lives.
+class CLIFFLESS_API Model {
+ public:
+  struct Contents;
+
+  explicit Model(std::shared_ptr<const Contents> contents);
+
+  /// In the order of the data in the files.
+  const std::vector<std::string>& names() const;
+  bool contains(std::string_view name) const;
+  /// Throws std::out_of_range for an unknown name, and FormatError for a tensor whose type or
+  /// rank a View cannot describe.
+  View at(std::string_view name) const;
+  const std::map<std::string, std::string>& metadata() const;
+
+ private:
+  std::shared_ptr<const Contents> contents_;
+};
+
+/// Opens a safetensors file, any shard of a model, its index, or the folder that holds them.
+CLIFFLESS_API Model load(const std::filesystem::path& path);
+
+}  // namespace cliffless

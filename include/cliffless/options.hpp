@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cliffless/export.hpp>
+#include <cstdint>
+#include <string_view>
+
+namespace cliffless {
+
+/// `strict` gives the classical error bound, and the same bits on any number of threads.
+/// `relaxed` lets the planner take a faster plan that sums in another order.
+enum class Accuracy : std::uint8_t { strict, relaxed };
+
+/// A host's own threads, to be used in place of the library's pool.
+class CLIFFLESS_API Executor {
+ public:
+  using Task = void (*)(void* state, std::int64_t index) noexcept;
+
+  virtual ~Executor() = default;
+
+  /// How many threads there are to plan for.
+  virtual int threads() const = 0;
+
+  /// Calls task(state, i) once for each i in [0, count), in any order, on at most `threads`
+  /// threads, and returns when all have finished. Tasks never wait on each other.
+  virtual void parallel_for(std::int64_t count, int threads, Task task, void* state) = 0;
+};
+
+inline constexpr int kMaxThreads = 1024;
+
+/// What every operation takes.
+struct Options {
+  Accuracy accuracy = Accuracy::strict;
+  /// The most threads to use. 0 means the executor's count, or else default_threads().
+  int threads = 0;
+  /// Forces a kernel, with any of its parameters: "tiled", "avx2.tiled,tn=128".
+  std::string_view plan = {};
+  Executor* executor = nullptr;
+};
+
+/// CLIFFLESS_NUM_THREADS, or else the cores that affinity and the cgroup quota allow.
+CLIFFLESS_API int default_threads();
+
+/// "major.minor.patch".
+CLIFFLESS_API std::string_view version();
+
+}  // namespace cliffless

@@ -1,0 +1,50 @@
+# Compiles the kernels for one instruction set. Nothing else gets these flags.
+function(cliffless_add_target name source)
+  add_library(${name} OBJECT ${PROJECT_SOURCE_DIR}/src/cpu/targets/${source}.cpp)
+  target_link_libraries(${name} PRIVATE cliffless_options)
+  # The kernels unroll by hand; -O3 would only multiply their code.
+  target_compile_options(${name} PRIVATE -O2 ${ARGN})
+endfunction()
+
+set(isas scalar)
+set(scalar_flags "")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(PREPEND isas avx512 avx2)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+else()
+  list(PREPEND isas neon)
+  # g++ would hoist a whole unrolled loop's loads above its FMAs, and spill the tile.
+  set(neon_flags $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+endif()
+foreach(isa IN LISTS isas)
+  cliffless_add_target(cliffless_${isa} ${isa} ${${isa}_flags})
+  list(APPEND kernel_objects $<TARGET_OBJECTS:cliffless_${isa}>)
+endforeach()
+set(CLIFFLESS_ISAS ${isas} PARENT_SCOPE)
+
+file(GLOB sources CONFIGURE_DEPENDS
+  api/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp plan/*.cpp platform/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/cpu/targets/[a-z0-9_]+\\.cpp$")
+add_library(cliffless_portable OBJECT ${sources})
+target_link_libraries(cliffless_portable PRIVATE cliffless_options nlohmann_json::nlohmann_json)
+target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
+
+# What users link. It exports the public API alone, and stays loaded since its threads do.
+add_library(cliffless SHARED $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
+add_library(cliffless::cliffless ALIAS cliffless)
+target_include_directories(cliffless PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(cliffless PUBLIC cxx_std_20)
+target_link_libraries(cliffless PRIVATE Threads::Threads)
+target_link_options(cliffless PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+set_target_properties(cliffless PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# The same with its internals, for the project's own front ends and tests.
+add_library(cliffless_internal STATIC EXCLUDE_FROM_ALL
+  $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
+target_link_libraries(cliffless_internal PUBLIC cliffless_options)
+
+file(GLOB sources CONFIGURE_DEPENDS measure/*.cpp)
+add_library(cliffless_measure STATIC EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(cliffless_measure PUBLIC cliffless_internal)

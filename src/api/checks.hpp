@@ -1,0 +1,30 @@
+// The checks that every operation makes. Each throws std::invalid_argument, naming the operation.
+#pragma once
+
+#include <cliffless/options.hpp>
+#include <cliffless/view.hpp>
+
+namespace cliffless {
+
+/// An argument, and what to call it.
+struct Named {
+  const char* op;
+  const char* name;
+  const View& view;
+};
+
+bool is_empty(const Dims& shape);
+
+/// A real type, on the CPU, with a shape and strides that describe memory.
+void check_view(const Named& argument);
+
+/// No two elements of a checked, non-empty output are at one address.
+void check_distinct(const Named& output);
+
+/// A checked, non-empty output shares no byte with a checked input.
+void check_apart(const Named& output, const Named& input);
+
+/// How many threads the options allow.
+int allowed_threads(const char* op, const Options& options);
+
+}  // namespace cliffless

@@ -1,0 +1,104 @@
+#include <cliffless/matmul.hpp>
+
+#include "api/checks.hpp"
+#include "api/product.hpp"
+#include "core/text.hpp"
+#include "cpu/dense/tiny.hpp"
+#include "cpu/targets.hpp"
+#include "platform/float_mode.hpp"
+#include "platform/settings.hpp"
+
+namespace cliffless {
+namespace {
+
+/// A row-major matrix of `dtype` on the CPU, whose rows ascend and do not overlap.
+template <class Void>
+bool is_plain(const BasicView<Void>& view, DType dtype) {
+  return view.dtype == dtype && view.rank() == 2 && view.strides.size() == 2 &&
+         view.strides[1] == 1 && view.strides[0] >= view.shape[1] && view.strides[0] < 1 << 30 &&
+         view.device.kind == Device::Kind::cpu && view.data != nullptr;
+}
+
+template <class T, class Void>
+std::uintptr_t end_of(const BasicView<Void>& plain) {
+  const Index elements = (plain.shape[0] - 1) * plain.strides[0] + plain.shape[1];
+  return reinterpret_cast<std::uintptr_t>(plain.data) + elements * sizeof(T);
+}
+
+/// Runs a tiny product whose arguments are plainly right. Anything else takes the long way.
+template <class T>
+bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, double beta) {
+  const Index m = c.shape[0];
+  const Index n = c.shape[1];
+  const Index k = a.shape[1];
+  if (!is_plain(a, c.dtype) || !is_plain(b, c.dtype) || !is_plain(c, c.dtype) ||
+      !cpu::is_tiny(m, n, k) || a.shape[0] != m || b.shape[0] != k || b.shape[1] != n) {
+    return false;
+  }
+  const auto apart = [&](const View& input) {
+    return end_of<T>(input) <= reinterpret_cast<std::uintptr_t>(c.data) ||
+           end_of<T>(c) <= reinterpret_cast<std::uintptr_t>(input.data);
+  };
+  if (!apart(a) || !apart(b) || settings().verbose) return false;
+  const cpu::Target& target = cpu::best_target();
+  const StandardFloatMode mode;
+  const cpu::Block<T> block{
+      m, n, k, static_cast<const T*>(a.data), a.strides[0],
+      {b.data, b.strides[0], target.geometry(c.dtype).panel_width},
+      {static_cast<T*>(c.data), c.strides[0], static_cast<T>(alpha), static_cast<T>(beta)}};
+  target.routines<T>()[c.dtype].multiply(block, nullptr);
+  return true;
+}
+
+[[gnu::noinline]] void plan_and_run(const View& a, const View& b, const MutableView& output,
+                                    double alpha, double beta, const Options& options) {
+  const View c = output;
+  const Named named_a{"matmul", "a", a};
+  const Named named_b{"matmul", "b", b};
+  const Named named_c{"matmul", "the output", c};
+  for (const Named* argument : {&named_a, &named_b, &named_c}) check_view(*argument);
+  if (const Dims shape = matmul_shape(a.shape, b.shape); c.shape != shape) {
+    refuse("matmul: shapes ", a.shape, " and ", b.shape, " give ", shape, ", but the output has shape ", c.shape);
+  }
+  const int threads = allowed_threads("matmul", options);
+  if (is_empty(c.shape)) return;
+  check_distinct(named_c);
+  check_apart(named_c, named_a);
+  check_apart(named_c, named_b);
+  run_product(describe_product(Op::matmul, a, b, c, options.accuracy),
+              {a.data, b.data, output.data, alpha, beta}, options, threads);
+}
+
+}  // namespace
+
+Dims matmul_shape(const Dims& a, const Dims& b) {
+  if (a.empty() || b.empty()) {
+    refuse("matmul: shapes ", a, " and ", b, " include a scalar; scale with alpha instead");
+  }
+  if (const Index inner = b[std::max(b.size() - 2, 0)]; a.back() != inner) {
+    refuse("matmul: shapes ", a, " and ", b, " do not fit: a has ", a.back(), " columns and b has ", inner, " rows");
+  }
+  Dims shape;
+  for (int back = std::max(a.size(), b.size()); back > 2; --back) {
+    const Index in_a = back <= a.size() ? a[a.size() - back] : 1;
+    const Index in_b = back <= b.size() ? b[b.size() - back] : 1;
+    if (in_a != in_b && in_a != 1 && in_b != 1) {
+      refuse("matmul: shapes ", a, " and ", b, " have batch sizes ", in_a, " and ", in_b, ", which do not broadcast");
+    }
+    shape.push_back(in_a == 1 ? in_b : in_a);
+  }
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
+
+void matmul(const View& a, const View& b, const MutableView& c, double alpha, double beta,
+            const Options& options) {
+  if (options.plan.empty() && options.threads >= 0 && options.threads <= kMaxThreads && alpha != 0) {
+    if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
+    if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
+  }
+  plan_and_run(a, b, c, alpha, beta, options);
+}
+
+}  // namespace cliffless

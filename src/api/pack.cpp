@@ -1,0 +1,46 @@
+#include "api/checks.hpp"
+#include "api/packed_storage.hpp"
+#include "core/text.hpp"
+#include "cpu/dense/panels.hpp"
+#include "cpu/targets.hpp"
+
+namespace cliffless {
+
+PackedMatrix::PackedMatrix(std::shared_ptr<const Storage> storage) : storage_(std::move(storage)) {}
+
+const PackedMatrix::Storage& PackedMatrix::storage() const {
+  if (!storage_) refuse("a PackedMatrix was used after it was moved from");
+  return *storage_;
+}
+
+DType PackedMatrix::dtype() const { return storage().dtype; }
+Dims PackedMatrix::shape() const { return storage().shape; }
+std::int64_t PackedMatrix::bytes() const { return storage().panels.size(); }
+
+PackedMatrix pack(const View& w, const Options& options) {
+  check_view({"pack", "w", w});
+  if (w.rank() != 2) refuse("pack: w has shape ", w.shape, ", but weights have shape (N, K)");
+  if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
+  if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
+  const int threads = allowed_threads("pack", options);
+  const cpu::Target& target = cpu::best_target();
+  Buffer panels(cpu::packed_bytes(target, w.dtype, w.shape[0], w.shape[1]));
+  cpu::pack_panels(target, w, panels.data(), {options.executor}, threads);
+  return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(
+      PackedMatrix::Storage{w.dtype, w.shape, std::move(panels)}));
+}
+
+void unpack(const PackedMatrix& packed, const MutableView& w, const Options& options) {
+  const View output = w;
+  const Named named{"unpack", "the output", output};
+  check_view(named);
+  if (w.dtype != packed.dtype() || w.shape != packed.shape()) {
+    refuse("unpack: the weights are ", packed.dtype(), ' ', packed.shape(), ", but the output is ", w.dtype, ' ', w.shape);
+  }
+  const int threads = allowed_threads("unpack", options);
+  if (is_empty(w.shape)) return;
+  check_distinct(named);
+  cpu::unpack_panels(cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);
+}
+
+}  // namespace cliffless

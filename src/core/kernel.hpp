@@ -1,0 +1,78 @@
+// The kernel record and the plan: what the table holds, and what the planner returns.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/function_ref.hpp"
+#include "core/problem.hpp"
+
+namespace cliffless {
+
+class Kernel;
+
+/// A kernel with values for its parameters.
+struct Plan {
+  static constexpr int kMaxParameters = 8;
+
+  const Kernel* kernel = nullptr;
+  int threads = 1;
+  std::array<Index, kMaxParameters> values{};
+
+  friend bool operator==(const Plan&, const Plan&) = default;
+};
+
+/// "avx2.tiled,swap=0,tm=1026,...,threads=2", which Options::plan takes back.
+std::string to_string(const Plan& plan);
+
+/// Where a kernel runs. Scratch memory belongs to each thread (platform/scratch.hpp).
+struct Context {
+  /// Null for the library's pool.
+  Executor* executor = nullptr;
+};
+
+struct Parameter {
+  std::string_view name;
+  Index least;
+  Index most;
+};
+
+/// One way to solve problems on one target. Methods that take a problem expect it simplified,
+/// with no empty axis; those that take a plan expect one that `refusal` let pass.
+class Kernel {
+ public:
+  Kernel(std::string_view target, std::string_view family) : target_(target), family_(family) {}
+  virtual ~Kernel() = default;
+
+  /// The instruction set that it needs, as CLIFFLESS_MAX_ISA names it.
+  std::string_view target() const { return target_; }
+  std::string_view family() const { return family_; }
+  /// "target.family". Names are stable.
+  std::string name() const;
+
+  virtual std::span<const Parameter> parameters() const = 0;
+
+  /// Offers the plans worth comparing on `threads` threads, some of which may be refused.
+  virtual void candidates(const Problem& problem, int threads,
+                          FunctionRef<void(const Plan&)> offer) const = 0;
+
+  /// Why the plan cannot solve the problem, or null if it can.
+  virtual const char* refusal(const Problem& problem, const Plan& plan) const = 0;
+
+  /// Estimated cycles. It must not depend on the machine beyond its instruction set.
+  virtual double cost(const Problem& problem, const Plan& plan) const = 0;
+
+  /// Kernels of one target with the same order of summation give the same bits, in any plan.
+  virtual std::string_view order() const = 0;
+
+  virtual void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+                   const Context& context) const = 0;
+
+ private:
+  std::string_view target_;
+  std::string_view family_;
+};
+
+}  // namespace cliffless

@@ -1,0 +1,68 @@
+#include "core/problem.hpp"
+
+namespace cliffless {
+namespace {
+
+void merge_batch_axes(Problem& p) {
+  const std::array<Operand*, 3> operands = {&p.a, &p.b, &p.c};
+  Dims merged;
+  for (int axis = 0; axis < p.batch.size(); ++axis) {
+    const Index extent = p.batch[axis];
+    if (extent == 1) continue;
+    const int last = merged.size() - 1;
+    const bool continues = last >= 0 && std::ranges::all_of(operands, [&](const Operand* x) {
+                             return x->batch_strides[last] == x->batch_strides[axis] * extent;
+                           });
+    if (continues) {
+      merged.back() *= extent;
+    } else {
+      merged.push_back(extent);
+    }
+    for (Operand* x : operands) x->batch_strides[merged.size() - 1] = x->batch_strides[axis];
+  }
+  p.batch = merged;
+}
+
+void fold_batch_into_rows(Problem& p) {
+  while (!p.batch.empty()) {
+    const int last = p.batch.size() - 1;
+    if (p.b.batch_strides[last] != 0) return;
+    if (p.m == 1) {
+      p.a.row_stride = p.a.batch_strides[last];
+      p.c.row_stride = p.c.batch_strides[last];
+    } else if (p.a.batch_strides[last] != p.a.row_stride * p.m ||
+               p.c.batch_strides[last] != p.c.row_stride * p.m) {
+      return;
+    }
+    p.m *= p.batch.back();
+    p.batch.pop_back();
+  }
+}
+
+}  // namespace
+
+Index Problem::batch_count() const {
+  Index count = 1;
+  for (const Index extent : batch) count *= extent;
+  return count;
+}
+
+double Problem::flops() const {
+  return 2.0 * static_cast<double>(batch_count() * m * n) * static_cast<double>(k);
+}
+
+void simplify(Problem& p) {
+  if (!p.batch.empty()) {
+    merge_batch_axes(p);
+    fold_batch_into_rows(p);
+    for (Operand* x : {&p.a, &p.b, &p.c}) {
+      std::fill(x->batch_strides.begin() + p.batch.size(), x->batch_strides.end(), 0);
+    }
+  }
+  if (p.m == 1) p.a.row_stride = p.c.row_stride = 1;
+  if (p.n == 1) p.b.col_stride = p.c.col_stride = 1;
+  if (p.k == 1) p.a.col_stride = p.b.row_stride = 1;
+  if (p.packed) p.b.row_stride = p.b.col_stride = 0;
+}
+
+}  // namespace cliffless

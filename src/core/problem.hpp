@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cliffless/options.hpp>
+#include <cliffless/view.hpp>
+
+#include "core/arithmetic.hpp"
+
+namespace cliffless {
+
+enum class Op : std::uint8_t { matmul, linear };
+
+inline constexpr int kMaxBatchRank = kMaxRank - 2;
+
+/// The type and strides of one operand of a product.
+struct Operand {
+  DType dtype = DType::f32;
+  Index row_stride = 0;
+  Index col_stride = 0;
+  std::array<Index, kMaxBatchRank> batch_strides{};
+
+  friend bool operator==(const Operand&, const Operand&) = default;
+};
+
+/// All that a plan may depend on. `linear` is a product too, with B = Wᵀ.
+struct Problem {
+  Op op = Op::matmul;
+  Accuracy accuracy = Accuracy::strict;
+  /// B is a PackedMatrix, and its strides are zero.
+  bool packed = false;
+  Device device;
+  Index m = 0;
+  Index n = 0;
+  Index k = 0;
+  Dims batch;
+  Operand a;  // M x K
+  Operand b;  // K x N
+  Operand c;  // M x N
+
+  Index batch_count() const;
+  double flops() const;
+  /// The type of the sums.
+  DType compute_type() const {
+    const bool wide = a.dtype == DType::f64 || b.dtype == DType::f64 || c.dtype == DType::f64;
+    return wide ? DType::f64 : DType::f32;
+  }
+
+  friend bool operator==(const Problem&, const Problem&) = default;
+};
+
+/// Rewrites a problem in its simplest equal form: batch axes are merged where strides allow, a
+/// batch that shares B becomes more rows, and an axis of length 1 gets stride 1.
+void simplify(Problem& problem);
+
+/// What a call adds to its problem.
+struct Arguments {
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* c = nullptr;
+  double alpha = 1;
+  double beta = 0;
+  /// N values to add to each row of C, or null. Only with beta = 0.
+  const void* bias = nullptr;
+  DType bias_type = DType::f32;
+  Index bias_stride = 0;
+};
+
+}  // namespace cliffless

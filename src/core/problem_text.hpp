@@ -1,0 +1,17 @@
+// A problem as one word, such as matmul:f32:1024x1024x1024:nt. docs/cli.md gives the grammar.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/problem.hpp"
+
+namespace cliffless {
+
+/// The shortest word that parses to this simplified problem.
+std::string to_string(const Problem& problem);
+
+/// Returns it simplified. Throws std::invalid_argument, naming the part that is wrong.
+Problem parse_problem(std::string_view word);
+
+}  // namespace cliffless

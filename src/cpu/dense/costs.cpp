@@ -1,0 +1,46 @@
+#include "cpu/dense/costs.hpp"
+
+#include <cstdlib>
+
+namespace cliffless::cpu {
+
+double distance(const Matrix& matrix, Index rows, Index cols) {
+  const double bytes = real(rows) * real(cols) * real(matrix.element_size());
+  return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.06 : 0.18;
+}
+
+double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance) {
+  if (distance == 0) return 0;
+  const bool by_rows = rows == 1 || (cols > 1 && std::abs(matrix.col_stride) <= std::abs(matrix.row_stride));
+  const Index inner = std::abs(by_rows ? matrix.col_stride : matrix.row_stride);
+  const Index outer = std::abs(by_rows ? matrix.row_stride : matrix.col_stride);
+  const Index length = by_rows ? cols : rows;
+  const double run = real(length * lesser(greater(inner, 1) * matrix.element_size(), kCacheLine));
+  // The hardware prefetcher loses about this many bytes' time wherever a run starts.
+  const double restart = std::min(real((outer - length * inner) * matrix.element_size()), 1500.0);
+  return real(by_rows ? rows : cols) * (run + std::max(restart, 0.0)) * distance;
+}
+
+double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols) {
+  const Index lanes = product.geometry().lanes;
+  const double vectors = real(ceil_div(cols, lanes));
+  const double call = 50;
+  if (matrix.col_stride == 1) return call + real(rows) * (1.3 * vectors + (cols % lanes != 0 ? 3 : 0));
+  if (matrix.row_stride == 1 && rows > 1) return call + 3 * vectors * real(round_up(rows, lanes));
+  return call + real(rows) * (1.5 * real(cols) + 4 * vectors);
+}
+
+double multiply_cost(const Product& part, bool widens_b) {
+  const Geometry& g = part.geometry();
+  const Index vectors = ceil_div(part.n, g.lanes);
+  const double bands = real(ceil_div(part.m, g.tile_rows));
+  const double tiles = real(ceil_div(part.n, g.panel_width));
+  const double rows = real(part.m) / bands;
+  const double fmas = rows * real(vectors) / 2;
+  const double loads = (real(vectors) + rows * tiles) / 2;
+  const double step = std::max({fmas + (widens_b ? 0.2 * real(vectors) : 0), 1.1 * loads, 4.0});
+  const double update = 12 * tiles + 2 * fmas + (part.n % g.lanes != 0 ? 3 * rows : 0);
+  return bands * (step * real(part.k) + update * real(ceil_div(part.k, kChunk)) + 30);
+}
+
+}  // namespace cliffless::cpu

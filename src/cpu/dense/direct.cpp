@@ -1,0 +1,53 @@
+#include <cstdlib>
+
+#include "cpu/dense/costs.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
+  offer({.tm = whole.m, .tn = whole.n});
+}
+
+const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
+  if (!whole.a.is_plain(whole.compute)) return "A's rows are not contiguous in the type of the sums";
+  if (!whole.packed && !whole.b.is_plain(whole.compute)) {
+    return "B's rows are not contiguous in the type of the sums";
+  }
+  return nullptr;
+}
+
+Index scratch(const Product& /*part*/, const Blocking& /*blocking*/) { return 0; }
+
+double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
+  double work = multiply_cost(part, part.b.dtype != part.compute);
+  // Every band of rows reads all of B again.
+  const double bands = real(ceil_div(part.m, part.geometry().tile_rows));
+  const double bytes = real(part.k) * real(part.n * part.b.element_size());
+  const double again = (bands - 1) * bytes * distance(part.b, part.k, part.n);
+  const double far = distance(whole.b, whole.k, whole.n);
+  const double a = fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
+  if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
+  // A tile walks down B's columns. At a long stride prefetchers do not follow, and at a round one
+  // its lines crowd into a few cache sets.
+  const Index stride = std::abs(part.b.row_stride) * part.b.element_size();
+  const Index alignment = lesser(greater(stride & -stride, kCacheLine), 4096);
+  if (bytes > kL1Bytes) work *= stride > 2048 ? 1.4 : 1.06;
+  if (lesser(part.k, kChunk) * alignment > 2 * kL1Bytes) work *= 1.15;
+  return overlapped(work, a) + again + bytes * far * (stride > 256 ? 3 : 1);
+}
+
+template <class T>
+void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>& sums,
+             std::byte* /*scratch*/) {
+  const auto* a = reinterpret_cast<const T*>(part.a.data);
+  part.target->routines<T>()[part.b.dtype].multiply(
+      {part.m, part.n, part.k, a, part.a.row_stride, part.b_panels(), sums}, nullptr);
+}
+
+}  // namespace
+
+constinit const Family kDirect{"direct", "lanes",  kChunk, 4,    variants,
+                               refusal,  scratch, cost,   compute<float>, compute<double>};
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,99 @@
+#include "cpu/dense/costs.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+/// Columns of B to copy at once, where they cannot be read in place.
+constexpr Index kCopiedColumns = 24;
+
+bool reads_b_in_place(const Product& product) {
+  return product.b.row_stride == 1 && (product.compute == DType::f32 || product.b.dtype == DType::f64);
+}
+
+/// The padding keeps the rows of a copy in different cache sets.
+Index copy_stride(const Product& part, const Blocking& blocking) {
+  return round_up(lesser(part.k, blocking.kc), 32) + 16;
+}
+
+void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
+  const Index rows = lesser(whole.m, 48);
+  const Index chunks = reads_b_in_place(whole) ? kBlockBytes / whole.sum_size() / rows / kDotChunk : 1;
+  Blocking blocking{.tm = rows, .tn = whole.n, .kc = greater(chunks, 1) * kDotChunk};
+  blocking.copy_a = true;
+  offer(blocking);
+  blocking.copy_a = false;
+  offer(blocking);
+}
+
+const char* refusal(const Product& whole, const Blocking& blocking) {
+  if (whole.packed) return "B is packed";
+  if (blocking.kc % kDotChunk != 0) return "kc is not a multiple of 1024";
+  if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
+  return nullptr;
+}
+
+Index scratch(const Product& part, const Blocking& blocking) {
+  const Index rows = (blocking.copy_a ? part.m : 0) + (reads_b_in_place(part) ? 0 : kCopiedColumns);
+  return rows * copy_stride(part, blocking) * part.sum_size();
+}
+
+double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Geometry& g = part.geometry();
+  const Index depth = lesser(part.k, blocking.kc);
+  const double blocks = real(part.k) / real(depth);
+  const double bands = real(ceil_div(part.m, g.dot_rows));
+  const double cols = real(round_up(part.n, 4));
+  const double widening = part.b.dtype != part.compute ? 0.15 : 0;
+  const double step = std::max(0.54 * real(part.m) + widening * bands, 1.0);
+  const double reduce = 3.5 * real(part.m) + (part.k % g.lanes != 0 ? 10 : 6) * bands;
+  double work = cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
+  double copies = 0;
+  if (blocking.copy_a) {
+    copies += blocks * copy_cost(part, part.a, part.m, depth);
+  } else if (part.m > 1) {
+    work *= 1.1;  // Rows in place may straddle cache lines, or share their sets.
+  }
+  if (!reads_b_in_place(part)) copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
+  const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
+  const double b = blocks * real(part.n) / real(together) * fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
+  return overlapped(work, b) + copies + 40 +
+         fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
+}
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
+             std::byte* scratch) {
+  const DenseRoutines<T>& routines = part.target->routines<T>();
+  const Index stride = copy_stride(part, blocking);
+  T* a_copy = reinterpret_cast<T*>(scratch);
+  T* b_copy = a_copy + (blocking.copy_a ? part.m * stride : 0);
+  for (Index k = 0; k < part.k; k += blocking.kc) {
+    const Product slice = part.slice(k, blocking.kc);
+    Block<T> block{slice.m, slice.n, slice.k, reinterpret_cast<const T*>(slice.a.data), slice.a.row_stride,
+                   {slice.b.data, slice.b.col_stride, 0}, continued(sums, k)};
+    if (blocking.copy_a) {
+      routines[slice.a.dtype].widen(slice.a.strided(), slice.m, slice.k, row_major(part, a_copy, stride), true);
+      block.a = a_copy;
+      block.a_stride = stride;
+    }
+    if (reads_b_in_place(part)) {
+      routines[slice.b.dtype].dot(block);
+      continue;
+    }
+    block.b = {b_copy, stride, 0};
+    for (Index j = 0; j < slice.n; j += kCopiedColumns) {
+      block.n = lesser(slice.n - j, kCopiedColumns);
+      block.c.data = sums.data + j;
+      routines[slice.b.dtype].widen(slice.b.from(0, j).transposed().strided(), block.n, slice.k,
+                                    row_major(part, b_copy, stride), true);
+      routines[part.compute].dot(block);
+    }
+  }
+}
+
+}  // namespace
+
+constinit const Family kDot{"dot",   "dots",  kDotChunk, 6,    variants,
+                            refusal, scratch, cost,      compute<float>, compute<double>};
+
+}  // namespace cliffless::cpu

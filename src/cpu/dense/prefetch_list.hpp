@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+
+#include "cpu/dense/family.hpp"
+
+namespace cliffless::cpu {
+
+/// Collects the memory that the next step will read, for a micro-kernel to fetch meanwhile.
+class PrefetchList {
+ public:
+  /// Adds share `part` of `parts` of rows x cols of a matrix, if its rows or columns are
+  /// contiguous. What does not fit is left to the hardware.
+  void add(const Matrix& matrix, Index rows, Index cols, Index part = 0, Index parts = 1) {
+    const Index size = matrix.element_size();
+    if (matrix.col_stride == 1) {
+      add_runs(matrix.data, matrix.row_stride * size, rows, cols * size, part, parts);
+    } else if (matrix.row_stride == 1) {
+      add_runs(matrix.data, matrix.col_stride * size, cols, rows * size, part, parts);
+    }
+  }
+
+  /// The same for `runs` runs of `bytes` each, `stride` bytes apart.
+  void add_runs(const std::byte* first, Index stride, Index runs, Index bytes, Index part,
+                Index parts) {
+    if (stride == bytes) {
+      bytes *= runs;
+      runs = 1;
+    }
+    // A run that starts inside a line has one line more.
+    const auto offsets = static_cast<Index>(reinterpret_cast<std::uintptr_t>(first)) | stride;
+    const Index per_run = ceil_div(bytes + (offsets % kCacheLine != 0 ? kCacheLine - 1 : 0), Lookahead::kBytes);
+    const Index last = greater(bytes - 1 - (Lookahead::kBytes - kCacheLine), 0);
+    Index left = runs * per_run;
+    Index step = 0;
+    if (parts > 1) {
+      const Index begin = left * part / parts;
+      left = left * (part + 1) / parts - begin;
+      first += begin / per_run * stride;
+      step = begin % per_run;
+    }
+    for (left = lesser(left, kCapacity - count_); left > 0; --left) {
+      entries_[count_++] = first + lesser(step * Lookahead::kBytes, last);
+      if (++step == per_run) {
+        step = 0;
+        first += stride;
+      }
+    }
+  }
+
+  /// Hands over what was added, spread over `tiles` tiles, and starts afresh.
+  Lookahead take(Index tiles) {
+    const Lookahead ahead{entries_.data(), entries_.data() + count_, ceil_div(count_, tiles)};
+    count_ = 0;
+    return ahead;
+  }
+
+ private:
+  static constexpr Index kCapacity = 768;
+
+  std::array<const std::byte*, kCapacity> entries_;
+  Index count_ = 0;
+};
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,242 @@
+#include "cpu/dense/schedule.hpp"
+
+#include <array>
+
+#include "platform/parallel.hpp"
+#include "platform/scratch.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+Index sums_stride(const Product& part) { return round_up(part.n, part.geometry().lanes); }
+
+Matrix matrix_of(const Operand& operand, const void* data) {
+  return {static_cast<const std::byte*>(data), operand.dtype, operand.row_stride, operand.col_stride};
+}
+
+/// The running sums of a part of C: in C itself if its type and strides allow, else in a buffer.
+template <class T>
+class Sums {
+ public:
+  Sums(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
+      : part_(part),
+        buffered_(!part.c.is_plain(part.compute)),
+        update_{reinterpret_cast<T*>(buffered_ ? buffer : output()),
+                buffered_ ? stride : part.c.row_stride, static_cast<T>(arguments.alpha),
+                arguments.bias != nullptr ? T{1} : static_cast<T>(arguments.beta)} {}
+
+  const Update<T>& update() const { return update_; }
+
+  /// Puts in place what the first chunk is to be added to.
+  void begin(const Matrix& bias) const {
+    if (bias.data == nullptr && (!buffered_ || update_.beta == 0)) return;
+    const Matrix& from = bias.data != nullptr ? bias : part_.c;
+    part_.target->routines<T>()[from.dtype].widen(
+        from.strided(), part_.m, part_.n, row_major(part_, update_.data, update_.row_stride), false);
+  }
+
+  void end() const {
+    if (!buffered_) return;
+    part_.target->routines<T>()[part_.c.dtype].narrow(
+        update_.data, update_.row_stride, part_.m, part_.n,
+        {output(), part_.c.row_stride, part_.c.col_stride});
+  }
+
+ private:
+  std::byte* output() const { return const_cast<std::byte*>(part_.c.data); }
+
+  const Product& part_;
+  bool buffered_;
+  Update<T> update_;
+};
+
+template <class T>
+class Tasks {
+ public:
+  Tasks(const Family& family, Compute<T> compute, const Target& target, const Problem& problem,
+        const Blocking& blocking, const Arguments& arguments)
+      : family_(family),
+        compute_(compute),
+        problem_(problem),
+        blocking_(blocking),
+        arguments_(arguments),
+        first_(orient(target, problem, arguments, blocking.swap)),
+        across_(first_.n <= blocking.tn ? 1 : ceil_div(first_.n, blocking.tn)),
+        tiles_(across_ * (first_.m <= blocking.tm ? 1 : ceil_div(first_.m, blocking.tm))) {}
+
+  void run(const Context& context, int threads) const {
+    const Index products = problem_.batch_count();
+    if (blocking_.split > 0) {
+      for (Index item = 0; item < products; ++item) run_split(product(item), context, threads);
+      return;
+    }
+    // A task takes several tiles where there are many: claiming one costs a cache miss.
+    const Index total = products * tiles_;
+    const Index each = threads == 1 ? total : greater(total / (Index{16} * threads), 1);
+    parallel_for(context, threads == 1 ? 1 : ceil_div(total, each), threads, [&](Index task) {
+      run_tiles(task * each, lesser(total, (task + 1) * each));
+    });
+  }
+
+ private:
+  Product product(Index item) const {
+    Product result = first_;
+    const Operand& left = blocking_.swap ? problem_.b : problem_.a;
+    const Operand& right = blocking_.swap ? problem_.a : problem_.b;
+    for (int axis = problem_.batch.size() - 1; item > 0; --axis) {
+      const Index at = axis == 0 ? item : item % problem_.batch[axis];
+      item = axis == 0 ? 0 : item / problem_.batch[axis];
+      result.a.data += at * left.batch_strides[axis] * result.a.element_size();
+      result.b.data += at * right.batch_strides[axis] * result.b.element_size();
+      result.c.data += at * problem_.c.batch_strides[axis] * result.c.element_size();
+    }
+    return result;
+  }
+
+  /// The bias as a matrix with the shape of C, from element (i, j).
+  Matrix bias_from(Index i, Index j) const {
+    const Matrix bias{static_cast<const std::byte*>(arguments_.bias), arguments_.bias_type, 0,
+                      arguments_.bias_stride};
+    if (bias.data == nullptr) return bias;
+    return (blocking_.swap ? bias.transposed() : bias).from(i, j);
+  }
+
+  void run_tiles(Index begin, Index end) const {
+    const Product largest = first_.tile(0, 0, blocking_.tm, blocking_.tn);
+    const Index own = round_up(family_.scratch(largest, blocking_), kCacheLine);
+    const Scratch scratch(Scratch::Use::task, own + sums_bytes(largest));
+    const auto run_tile = [&](const Product& part, Index i, Index j) {
+      const Sums<T> sums(part, arguments_, scratch.data() + own, sums_stride(part));
+      sums.begin(bias_from(i, j));
+      compute_(part, blocking_, sums.update(), scratch.data());
+      sums.end();
+    };
+    for (Index index = begin; index < end; ++index) {
+      if (tiles_ == 1) {
+        run_tile(product(index), 0, 0);
+        continue;
+      }
+      const Index i = index % tiles_ / across_ * blocking_.tm;
+      const Index j = index % across_ * blocking_.tn;
+      run_tile(product(index / tiles_).tile(i, j, blocking_.tm, blocking_.tn), i, j);
+    }
+  }
+
+  /// Tasks store the sums of each chunk apart, and those are then added in order: the bits are
+  /// the same as without a split.
+  void run_split(const Product& whole, const Context& context, int threads) const {
+    const Index stride = sums_stride(whole);
+    const Index chunk_stride = chunk_sums_bytes(whole) / Index{sizeof(T)};
+    const Index chunks = ceil_div(whole.k, family_.chunk);
+    const Index wave = lesser(chunks, chunks_a_wave(whole));
+    const Scratch shared(Scratch::Use::call, (wave + 1) * chunk_sums_bytes(whole));
+    T* totals = reinterpret_cast<T*>(shared.data());
+    T* partial = totals + chunk_stride;
+
+    for (Index first = 0; first < chunks; first += wave) {
+      const Index count = lesser(wave, chunks - first);
+      parallel_for(context, tiles_ * ceil_div(count, blocking_.split), threads, [&](Index task) {
+        const Index i = task % tiles_ / across_ * blocking_.tm;
+        const Index j = task % across_ * blocking_.tn;
+        const Product part = whole.tile(i, j, blocking_.tm, blocking_.tn);
+        const Scratch scratch(Scratch::Use::task, family_.scratch(part, blocking_));
+        const Index begin = task / tiles_ * blocking_.split;
+        for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
+          compute_(part.slice((first + chunk) * family_.chunk, family_.chunk), blocking_,
+                   {partial + chunk * chunk_stride + i * stride + j, stride, 1, 0}, scratch.data());
+        }
+      });
+
+      // Pieces small enough to stay in L1 while the chunks are added.
+      const Index cols = lesser(stride, 512);
+      const Index rows = greater(512 / cols, 1);
+      const Index across = ceil_div(whole.n, cols);
+      const int adders = count * chunk_stride > 16384 ? threads : 1;
+      parallel_for(context, across * ceil_div(whole.m, rows), adders, [&](Index task) {
+        const Index i = task / across * rows;
+        const Index j = task % across * cols;
+        const Product part = whole.tile(i, j, rows, cols);
+        const Sums<T> sums(part, arguments_, reinterpret_cast<std::byte*>(totals + i * stride + j), stride);
+        if (first == 0) sums.begin(bias_from(i, j));
+        whole.target->routines<T>().add_chunks(partial + i * stride + j, stride, chunk_stride, count,
+                                               part.m, part.n, continued(sums.update(), first));
+        if (first + count == chunks) sums.end();
+      });
+    }
+  }
+
+  const Family& family_;
+  Compute<T> compute_;
+  const Problem& problem_;
+  const Blocking& blocking_;
+  const Arguments& arguments_;
+  Product first_;
+  Index across_;
+  Index tiles_;
+};
+
+constexpr Index kScaleWidth = 1024;
+
+template <class T>
+void add_nothing(const Product& part, const Blocking& /*blocking*/, const Update<T>& sums,
+                 std::byte* /*scratch*/) {
+  static constexpr std::array<T, kScaleWidth> kZeros{};
+  // Adding -0 leaves every number as it is, zeros included.
+  const T zero = sums.beta == 0 ? T{0} : -T{0};
+  part.target->routines<T>().add_chunks(kZeros.data(), 0, 0, 1, part.m, part.n,
+                                        {sums.data, sums.row_stride, zero, sums.beta});
+}
+
+}  // namespace
+
+Product orient(const Target& target, const Problem& problem, const Arguments& arguments, bool swap) {
+  const DType compute = problem.compute_type();
+  const Matrix a = matrix_of(problem.a, arguments.a);
+  const Matrix c = matrix_of(problem.c, arguments.c);
+  Matrix b = matrix_of(problem.b, arguments.b);
+  if (problem.packed) {
+    b.row_stride = target.geometry(compute).panel_width;
+    b.col_stride = problem.k;
+  }
+  if (!swap) return {&target, compute, problem.packed, problem.m, problem.n, problem.k, a, b, c};
+  return {&target,   compute,        problem.packed, problem.n,     problem.m,
+          problem.k, b.transposed(), a.transposed(), c.transposed()};
+}
+
+Index sums_bytes(const Product& part) {
+  return part.c.is_plain(part.compute) ? 0 : part.m * sums_stride(part) * part.sum_size();
+}
+
+Index chunk_sums_bytes(const Product& whole) {
+  return round_up(whole.m * sums_stride(whole) * whole.sum_size(), kCacheLine);
+}
+
+Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums_bytes(whole); }
+
+void run_tasks(const Family& family, const Target& target, const Problem& problem,
+               const Blocking& blocking, const Arguments& arguments, const Context& context,
+               int threads) {
+  if (problem.compute_type() == DType::f64) {
+    Tasks<double>(family, family.compute_f64, target, problem, blocking, arguments).run(context, threads);
+  } else {
+    Tasks<float>(family, family.compute_f32, target, problem, blocking, arguments).run(context, threads);
+  }
+}
+
+void scale_output(const Target& target, const Problem& problem, Arguments arguments,
+                  const Context& context, int threads) {
+  if (arguments.beta == 1) return;
+  Problem output = problem;
+  output.packed = false;
+  output.a = {.dtype = problem.a.dtype};
+  output.b = {.dtype = problem.b.dtype};
+  Family nothing{};
+  nothing.scratch = [](const Product&, const Blocking&) { return Index{0}; };
+  nothing.compute_f32 = add_nothing<float>;
+  nothing.compute_f64 = add_nothing<double>;
+  const Blocking blocking{.swap = problem.c.col_stride != 1, .tm = 64, .tn = kScaleWidth};
+  const bool large = problem.batch_count() * problem.m * problem.n > 1 << 17;
+  run_tasks(nothing, target, output, blocking, arguments, context, large ? threads : 1);
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,177 @@
+// A kc x tn block of B is packed and stays in L2, while A passes through L1 a band of rows at a
+// time. So C is walked along its rows, and A needs no large copy and no transposition: whatever
+// its type, a band is widened just before its use. The micro-kernel prefetches the next band, and
+// the next block of B, as it works.
+#include <cstdlib>
+
+#include "cpu/dense/costs.hpp"
+#include "cpu/dense/prefetch_list.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+/// Rows of A to take at once. Where they are not contiguous, enough to use whole cache lines.
+Index band_rows(const Product& part, const Blocking& blocking) {
+  const Index rows = part.geometry().tile_rows;
+  if (part.a.col_stride != 1) return round_up(48, rows);
+  return blocking.prefetch ? rows : 4 * rows;
+}
+
+Index block_elements(const Product& part, const Blocking& blocking) {
+  if (!blocking.copy_b) return 0;
+  return round_up(lesser(part.k, blocking.kc) * round_up(part.n, part.geometry().panel_width), 16);
+}
+
+void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
+  const Index width = whole.geometry().panel_width;
+  const Index budget = kBlockBytes / whole.sum_size();
+  const bool far_a = distance(whole.a, whole.m, whole.k) > 0;
+  const bool far = far_a || distance(whole.b, whole.k, whole.n) > 0 || distance(whole.c, whole.m, whole.n) > 0;
+  Blocking blocking{.tm = 4096, .prefetch = far};
+  blocking.tn = lesser(budget / lesser(round_up(whole.k, 64), kChunk), 1024);
+  // A narrow B leaves room for more depth, and so for longer runs of A.
+  blocking.kc = greater(budget / round_up(whole.n, width) / kChunk, 1) * kChunk;
+  blocking.copy_a = !whole.a.is_plain(whole.compute);
+  blocking.copy_b = true;
+  offer(blocking);
+  blocking.copy_b = false;
+  if (whole.packed || blocking.copy_a) offer(blocking);
+}
+
+const char* refusal(const Product& whole, const Blocking& blocking) {
+  if (blocking.kc % kChunk != 0) return "kc is not a multiple of 256";
+  if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
+  if (!blocking.copy_b && !whole.packed && !whole.b.is_plain(whole.compute)) {
+    return "this B needs copy_b=1";
+  }
+  return nullptr;
+}
+
+Index scratch(const Product& part, const Blocking& blocking) {
+  const Index band = blocking.copy_a ? lesser(part.m, band_rows(part, blocking)) * kChunkStride : 0;
+  return (block_elements(part, blocking) + band) * part.sum_size();
+}
+
+double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Index depth = lesser(part.k, blocking.kc);
+  const Index band = lesser(part.m, band_rows(part, blocking));
+  const double blocks = real(part.k) / real(depth);
+  const double bands = real(ceil_div(part.m, band));
+  const double chunks = real(ceil_div(part.k, kChunk));
+  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
+  work += bands * chunks * (blocking.prefetch ? 120 : 20);
+  if (!blocking.copy_b && !part.packed && depth * std::abs(part.b.row_stride) * part.sum_size() > kL1Bytes) {
+    work *= 1.5;
+  }
+  double copies = 0;
+  if (blocking.copy_a) copies += bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
+  const Matrix b = part.packed ? Matrix{nullptr, part.b.dtype, part.n, 1} : part.b;
+  if (blocking.copy_b) copies += blocks * copy_cost(part, b, depth, part.n) * (depth * part.n * part.sum_size() > kL1Bytes ? 1.6 : 1);
+  const double fetch_a = blocks * fetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
+  const double fetch_b = blocks * fetch_cost(b, depth, part.n, distance(whole.b, whole.k, whole.n));
+  if (!blocking.prefetch) return work + copies + fetch_a + fetch_b;
+  return overlapped(work, 0.4 * (fetch_a + fetch_b)) + copies + fetch_b / std::max(blocks, 2.0);
+}
+
+template <class T>
+class Blocks {
+ public:
+  Blocks(const Product& part, const Blocking& blocking, std::byte* scratch)
+      : part_(part),
+        blocking_(blocking),
+        routines_(part.target->routines<T>()),
+        width_(part.geometry().panel_width),
+        band_(band_rows(part, blocking)),
+        b_copy_(reinterpret_cast<T*>(scratch)),
+        a_copy_(b_copy_ + block_elements(part, blocking)) {}
+
+  void run(const Update<T>& sums) {
+    for (Index k = 0; k < part_.k; k += blocking_.kc) {
+      const Product block = part_.slice(k, blocking_.kc);
+      const Panels<const void> b = blocking_.copy_b ? pack_b(block) : block.b_panels();
+      const DType b_type = blocking_.copy_b ? block.compute : block.b.dtype;
+      const Index chunks = ceil_div(block.k, kChunk);
+      Index steps_left = ceil_div(block.m, band_) * chunks;
+      // The next block of B is fetched late, so that it is not evicted again before its use.
+      const Index fetching = lesser(steps_left, 16 * chunks);
+      for (Index i = 0, rows = 0; i < block.m; i += rows) {
+        const Index left = block.m - i;
+        rows = left > band_ && left < 2 * band_ && block.a.col_stride == 1 ? (left + 1) / 2 : lesser(left, band_);
+        for (Index kk = 0; kk < block.k; kk += kChunk, --steps_left) {
+          Block<T> step{rows, block.n, lesser(block.k - kk, kChunk), nullptr, 0, b, continued(sums, k + kk, i)};
+          step.b.data = static_cast<const std::byte*>(b.data) + kk * b.row_stride * size_of(b_type);
+          point_at_a(step, block.a.from(i, kk));
+          if (!blocking_.prefetch) {
+            routines_[b_type].multiply(step, nullptr);
+            continue;
+          }
+          if (kk + kChunk < block.k) {
+            fetch_a(i, k + kk + kChunk);
+          } else {
+            rows < left ? fetch_a(i + rows, k) : fetch_a(0, k + block.k);
+          }
+          if (steps_left <= fetching) fetch_b(k + block.k, fetching - steps_left, fetching);
+          Lookahead ahead = list_.take(ceil_div(block.n, width_) * ceil_div(rows, part_.geometry().tile_rows));
+          routines_[b_type].multiply(step, &ahead);
+        }
+      }
+    }
+  }
+
+ private:
+  Panels<const void> pack_b(const Product& block) {
+    const Panels<T> to{b_copy_, width_, block.k * width_};
+    const auto widen = routines_[block.b.dtype].widen;
+    if (block.packed) {
+      for (Index j = 0; j < block.n; j += width_) {
+        widen({block.b.from(0, j).data, width_, 1}, block.k, width_, {b_copy_ + j * block.k, width_, 0}, true);
+      }
+    } else {
+      widen(block.b.strided(), block.k, block.n, to, true);
+    }
+    return {to.data, to.row_stride, to.panel_stride};
+  }
+
+  void point_at_a(Block<T>& step, const Matrix& a) {
+    if (blocking_.copy_a) {
+      routines_[a.dtype].widen(a.strided(), step.m, step.k, row_major(part_, a_copy_, kChunkStride), true);
+    }
+    step.a = blocking_.copy_a ? a_copy_ : reinterpret_cast<const T*>(a.data);
+    step.a_stride = blocking_.copy_a ? kChunkStride : a.row_stride;
+  }
+
+  void fetch_a(Index i, Index k) {
+    if (k >= part_.k) return;
+    list_.add(part_.a.from(i, k), lesser(part_.m - i, band_), lesser(part_.k - k, kChunk));
+  }
+
+  void fetch_b(Index k, Index share, Index shares) {
+    if (k >= part_.k) return;
+    const Product next = part_.slice(k, blocking_.kc);
+    if (!next.packed) return list_.add(next.b, next.k, next.n, share, shares);
+    const Index row_bytes = width_ * next.b.element_size();
+    list_.add_runs(next.b.data, next.b.col_stride * row_bytes, ceil_div(next.n, width_), next.k * row_bytes, share, shares);
+  }
+
+  const Product& part_;
+  const Blocking& blocking_;
+  const DenseRoutines<T>& routines_;
+  Index width_;
+  Index band_;
+  T* b_copy_;
+  T* a_copy_;
+  PrefetchList list_;
+};
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
+             std::byte* scratch) {
+  Blocks<T>(part, blocking, scratch).run(sums);
+}
+
+}  // namespace
+
+constinit const Family kTiled{"tiled", "lanes",  kChunk, 8,    variants,
+                              refusal, scratch, cost,   compute<float>, compute<double>};
+
+}  // namespace cliffless::cpu

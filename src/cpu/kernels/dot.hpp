@@ -1,0 +1,107 @@
+// Few rows of A times a B whose columns are contiguous, as a linear layer's weights are: a tile of
+// dot products, each spread over the lanes of one register.
+#pragma once
+
+#include "cpu/kernels/update.hpp"
+
+namespace cliffless::cpu {
+
+template <class L, class T, class S>
+class Dot {
+  using V = VectorOf<L, T>;
+  using Reg = typename V::Reg;
+  static constexpr int kLanes = V::kLanes;
+  static constexpr int kStepsALine = static_cast<int>(lesser(kCacheLine / sizeof(S) / kLanes, 4));
+
+  /// The most columns whose sums fit the registers beside the operands.
+  static constexpr int columns_for(int rows) { return rows * 5 + 1 <= L::kRegisters ? 4 : 3; }
+
+  /// Terms [k, end) of rows `i` onwards against columns `j` onwards.
+  template <int kRows, int kCols>
+  CLIFFLESS_INLINE static void tile(const Block<T>& block, Index i, Index j, Index k, Index end) {
+    const T* a[kRows];
+    const S* b[kCols];
+    CLIFFLESS_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] = block.a + (i + r) * block.a_stride;
+    // Past the edge a tile repeats the last column, and drops the result.
+    CLIFFLESS_UNROLL
+    for (int s = 0; s < kCols; ++s) {
+      b[s] = static_cast<const S*>(block.b.data) + lesser(j + s, block.n - 1) * block.b.row_stride;
+    }
+    const T beta = k == 0 ? block.c.beta : T{1};
+    Tile<V, kRows, kCols> dots;
+    dots.clear();
+    const auto step = [&](Index at, auto load) CLIFFLESS_LAMBDA {
+      dots.add_outer_product([&](int r) CLIFFLESS_LAMBDA { return load(a[r] + at); },
+                             [&](int s) CLIFFLESS_LAMBDA { return load(b[s] + at); });
+    };
+    const auto whole = [](const auto* p) CLIFFLESS_LAMBDA { return V::load(p); };
+    for (; k + kStepsALine * kLanes <= end; k += kStepsALine * kLanes) {
+      CLIFFLESS_UNROLL
+      for (int u = 0; u < kStepsALine; ++u) step(k + u * kLanes, whole);
+    }
+    for (; k + kLanes <= end; k += kLanes) step(k, whole);
+    if (const auto rest = static_cast<int>(end - k); rest > 0) {
+      step(k, [&](const auto* p) CLIFFLESS_LAMBDA { return V::load_first(p, rest); });
+    }
+    update(dots, block.c.data + i * block.c.row_stride + j, block.c.row_stride, block.n - j,
+           block.c.alpha, beta);
+  }
+
+  template <int kRows, int kCols>
+  CLIFFLESS_INLINE static void update(Tile<V, kRows, kCols>& dots, T* c, Index stride, Index cols,
+                                      T alpha, T beta) {
+    constexpr int kCount = kRows * kCols;
+    CLIFFLESS_UNROLL
+    for (int first = 0; first < kCount; first += 4) {
+      Reg four[4];
+      T sums[4];
+      CLIFFLESS_UNROLL
+      for (int q = 0; q < 4; ++q) {
+        const int at = (first + q) % kCount;
+        four[q] = dots.sums[at / kCols][at % kCols];
+      }
+      V::sum4(four, sums);
+      CLIFFLESS_UNROLL
+      for (int at = first; at < first + 4; ++at) {
+        if (at < kCount && at % kCols < cols) {
+          update_scalar<L>(sums[at - first], c + at / kCols * stride + at % kCols, alpha, beta);
+        }
+      }
+    }
+  }
+
+  /// For bands of kRows rows and a last one of kRest. A chunk of B stays in L1 for all of them.
+  template <int kRows, int kRest>
+  [[gnu::noinline]] static void all_tiles(const Block<T>& block) {
+    constexpr int kCols = columns_for(kRows > kRest ? kRows : kRest);
+    for (Index j = 0; j < block.n; j += kCols) {
+      for (Index k = 0; k < block.k; k += kDotChunk) {
+        const Index end = lesser(k + kDotChunk, block.k);
+        Index i = 0;
+        if constexpr (kRows > 0) {
+          for (; i + kRest < block.m; i += kRows) outlined<kRows, kCols>(block, i, j, k, end);
+          outlined<kRest, kCols>(block, i, j, k, end);
+        } else {
+          tile<kRest, kCols>(block, i, j, k, end);
+        }
+      }
+    }
+  }
+
+  template <int kRows, int kCols>
+  [[gnu::noinline]] static void outlined(const Block<T>& block, Index i, Index j, Index k,
+                                         Index end) {
+    tile<kRows, kCols>(block, i, j, k, end);
+  }
+
+ public:
+  static void run(const Block<T>& block) {
+    with_constant<L::kDotRows>((block.m - 1) % L::kDotRows + 1, [&](auto rest) CLIFFLESS_LAMBDA {
+      if (block.m > L::kDotRows) return all_tiles<L::kDotRows, rest>(block);
+      all_tiles<0, rest>(block);
+    });
+  }
+};
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,56 @@
+// Instantiates every kernel for one vector layer.
+#pragma once
+
+#include "cpu/kernels/copy.hpp"
+#include "cpu/kernels/dot.hpp"
+#include "cpu/kernels/multiply.hpp"
+#include "cpu/kernels/probes.hpp"
+#include "cpu/kernels/stream.hpp"
+
+namespace cliffless::cpu {
+
+template <class L, class T, class S>
+consteval typename DenseRoutines<T>::ForType make_routines_for() {
+  typename DenseRoutines<T>::ForType routines{};
+  if constexpr (sizeof(S) <= sizeof(T)) {
+    routines.widen = Copy<L, T, S>::widen;
+    routines.narrow = Copy<L, T, S>::narrow;
+    if constexpr (Access<L, T>::template kNative<S>) {
+      routines.multiply = Multiply<L, T, S>::run;
+      routines.stream = Stream<L, T, S>::run;
+      routines.dot = Dot<L, T, S>::run;
+    }
+  }
+  return routines;
+}
+
+template <class L, class T>
+consteval DenseRoutines<T> make_routines() {
+  return {{make_routines_for<L, T, float>(), make_routines_for<L, T, double>(),
+           make_routines_for<L, T, Float16>(), make_routines_for<L, T, BFloat16>()},
+          add_chunks<L, T>};
+}
+
+template <class L>
+consteval Geometry make_geometry(int lanes) {
+  return {.lanes = lanes,
+          .tile_rows = L::kTileRows,
+          .panel_width = L::kTileVectors * lanes,
+          .stream_rows = L::kStreamRows,
+          .stream_width = L::kStreamVectors * lanes,
+          .dot_rows = L::kDotRows};
+}
+
+template <class L>
+consteval Target make_target(Isa isa, Isa needs) {
+  return {.isa = isa,
+          .needs = needs,
+          .f32_geometry = make_geometry<L>(L::F32::kLanes),
+          .f64_geometry = make_geometry<L>(L::F64::kLanes),
+          .f32 = make_routines<L, float>(),
+          .f64 = make_routines<L, double>(),
+ .probe_fma = probe_fma<L>,
+ .probe_read = probe_read<L>};
+}
+
+}  // namespace cliffless::cpu

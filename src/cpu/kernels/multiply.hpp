@@ -1,0 +1,166 @@
+// The main micro-kernel: a tile of C stays in registers while elements of A are broadcast against
+// vectors of B. It reads packed panels and plain row-major matrices alike.
+#pragma once
+
+#include "cpu/kernels/update.hpp"
+
+namespace cliffless::cpu {
+
+/// `S` is the storage type of B.
+template <class L, class T, class S>
+class Multiply {
+  using V = VectorOf<L, T>;
+  static constexpr int kPanelVectors = L::kTileVectors;
+  static constexpr int kPanelWidth = kPanelVectors * V::kLanes;
+  static constexpr int kUnroll = 8;
+
+  /// A tile of few rows spans several panels, or its FMAs would wait for each other.
+  static constexpr int wide_vectors(int rows) {
+    const int vectors = L::kTileRows * kPanelVectors / rows;
+    return (vectors < 8 ? vectors : 8) / kPanelVectors * kPanelVectors;
+  }
+
+  /// Rows of A, addressed in threes from one pointer so that a tall tile needs few registers.
+  template <int kRows>
+  struct Rows {
+    const T* thirds[(kRows + 2) / 3];
+    Index stride;
+
+    CLIFFLESS_INLINE Rows(const T* first, Index row_stride) : stride(row_stride) {
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < kRows; i += 3) thirds[i / 3] = first + i * stride;
+    }
+    CLIFFLESS_INLINE T at(int i, int k) const {
+      // As a member, `k` stays a displacement; added to the pointer it would join the stride.
+      struct [[gnu::packed, gnu::may_alias]] Run {
+        T elements[kUnroll];
+      };
+      return reinterpret_cast<const Run*>(thirds[i / 3] + i % 3 * stride)->elements[k];
+    }
+    CLIFFLESS_INLINE void advance(int steps) {
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < kRows; i += 3) thirds[i / 3] = opaque(thirds[i / 3] + steps);
+    }
+  };
+
+  /// The columns of B under a tile. kDense: the rows of a panel follow each other with no gap.
+  /// kRagged: the last vector may be read only up to `last`.
+  template <int kVectors, bool kDense, bool kRagged>
+  struct Columns {
+    const S* row;
+    Index row_stride;
+    Index panel_stride;
+    int last;
+
+    CLIFFLESS_INLINE typename V::Reg at(int j, int k) const {
+      const S* p = row + (kDense ? k * kPanelWidth : 0) + j / kPanelVectors * panel_stride +
+                   j % kPanelVectors * V::kLanes;
+      return kRagged && j + 1 == kVectors ? V::load_first(p, last) : V::load(p);
+    }
+    CLIFFLESS_INLINE void end_step() {
+      if constexpr (!kDense) row = opaque(row + row_stride);
+    }
+    CLIFFLESS_INLINE void advance(int steps) {
+      if constexpr (kDense) row = opaque(row + steps * kPanelWidth);
+    }
+  };
+
+  template <int kSteps, class AnyTile, class A, class B>
+  CLIFFLESS_INLINE static void take_steps(AnyTile& tile, A& a, B& b) {
+    CLIFFLESS_UNROLL
+    for (int k = 0; k < kSteps; ++k) {
+      tile.add_outer_product([&](int i) CLIFFLESS_LAMBDA { return V::splat(a.at(i, k)); },
+                             [&](int j) CLIFFLESS_LAMBDA { return b.at(j, k); });
+      b.end_step();
+    }
+    a.advance(kSteps);
+    b.advance(kSteps);
+  }
+
+  /// Computes the tiles of kRows x kVectors in row `i` and columns [j, end), for all of K.
+  template <int kRows, int kVectors, bool kDense, bool kRagged>
+  [[gnu::noinline]] static void tiles(const Block<T>& block, Index i, Index j, Index end,
+                                      Lookahead* ahead) {
+    constexpr Index kWidth = Index{kVectors} * V::kLanes;
+    for (; j < end; j += kWidth) {
+      const auto last = static_cast<int>(lesser(end - j - (kWidth - V::kLanes), V::kLanes));
+      Rows<kRows> a(block.a + i * block.a_stride, block.a_stride);
+      Columns<kVectors, kDense, kRagged> b{
+          static_cast<const S*>(block.b.data) + j / kPanelWidth * block.b.panel_stride,
+          block.b.row_stride, block.b.panel_stride, last};
+      T* c = block.c.data + i * block.c.row_stride + j;
+      const std::byte* const* fetch = nullptr;
+      const std::byte* const* fetched = nullptr;
+      if (ahead != nullptr) {
+        fetch = ahead->next;
+        fetched = fetch + lesser(ahead->end - fetch, ahead->per_tile);
+        prefetch_rows<kRows>(c, block.c.row_stride, kWidth);
+      }
+      for (Index k = 0; k < block.k; k += kChunk) {
+        Tile<V, kRows, kVectors> tile;
+        tile.clear();
+        Index left = lesser(block.k - k, kChunk);
+        for (; left >= kUnroll; left -= kUnroll) {
+          if (fetch != fetched) prefetch_bytes<Lookahead::kBytes>(*fetch++);
+          take_steps<kUnroll>(tile, a, b);
+        }
+        for (; left > 0; --left) take_steps<1>(tile, a, b);
+        update_tile<L>(tile, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
+                       last);
+      }
+      if (ahead != nullptr) ahead->next = fetch;
+    }
+  }
+
+  template <int kRows>
+  CLIFFLESS_INLINE static void prefetch_rows(const T* c, Index stride, Index width) {
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kRows; ++i, c = opaque(c + stride)) {
+      for (Index j = width - 1; j >= 0; j -= kCacheLine / Index{sizeof(T)}) __builtin_prefetch(c + j);
+    }
+  }
+
+  template <int kRows, bool kDense>
+  CLIFFLESS_INLINE static void band(const Block<T>& block, Index i, Lookahead* ahead) {
+    Index j = 0;
+    const auto cover = [&]<int kVectors>() CLIFFLESS_LAMBDA {
+      const Index end = block.n - (block.n - j) % (Index{kVectors} * V::kLanes);
+      if (end > j) tiles<kRows, kVectors, kDense, false>(block, i, j, end, ahead);
+      j = end;
+    };
+    if constexpr (wide_vectors(kRows) > kPanelVectors) {
+      cover.template operator()<wide_vectors(kRows)>();
+    }
+    cover.template operator()<kPanelVectors>();
+    if (j == block.n) return;
+    with_constant<kPanelVectors>(ceil_div(block.n - j, V::kLanes), [&](auto n) CLIFFLESS_LAMBDA {
+      if constexpr (std::is_same_v<S, T> && V::kLanes > 1) {
+        if (block.n % V::kLanes != 0) return tiles<kRows, n, false, true>(block, i, j, block.n, ahead);
+      }
+      tiles<kRows, n, !std::is_same_v<S, T>, false>(block, i, j, block.n, ahead);
+    });
+  }
+
+ public:
+  static void run(const Block<T>& block, Lookahead* ahead) {
+    for (Index i = 0; i < block.m;) {
+      // The last two bands share what is left, so that neither is very short.
+      const Index left = block.m - i;
+      const Index rows = left >= 2 * L::kTileRows ? L::kTileRows
+                         : left > L::kTileRows    ? (left + 1) / 2
+                                                  : left;
+      with_constant<L::kTileRows>(rows, [&](auto n) CLIFFLESS_LAMBDA {
+        if constexpr (!std::is_same_v<S, T>) {
+          band<n, true>(block, i, ahead);
+        } else if (n == L::kTileRows && block.b.row_stride == kPanelWidth) {
+          band<n, n == L::kTileRows>(block, i, ahead);
+        } else {
+          band<n, false>(block, i, ahead);
+        }
+      });
+      i += rows;
+    }
+  }
+};
+
+}  // namespace cliffless::cpu

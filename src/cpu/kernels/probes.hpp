@@ -1,0 +1,50 @@
+// The loops that measure the machine's limits.
+#pragma once
+
+#include "cpu/kernels/tile.hpp"
+
+namespace cliffless::cpu {
+
+template <class L, int kRows, int kCols>
+CLIFFLESS_INLINE float any_lane_of(Tile<typename L::F32, kRows, kCols>& tile) {
+  using V = typename L::F32;
+  typename V::Reg total = V::splat(0);
+  tile.each([&](auto& sum, int, int) CLIFFLESS_LAMBDA { total = V::add(total, sum); });
+  float lanes[V::kLanes];
+  V::store(lanes, total);
+  return lanes[0];
+}
+
+/// Does `count` vector FMAs with nothing to wait for.
+template <class L>
+float probe_fma(Index count, float seed) {
+  using V = typename L::F32;
+  constexpr int kChains = L::kRegisters * 3 / 4;
+  const auto x = V::splat(seed);
+  Tile<V, 1, kChains> chains;
+  chains.each([&](auto& sum, int, int j) CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
+  for (; count > 0; count -= kChains) {
+    chains.each([&](auto& sum, int, int) CLIFFLESS_LAMBDA { sum = V::fma(sum, x, x); });
+  }
+  return any_lane_of<L>(chains);
+}
+
+/// Reads a multiple of 256 bytes as four streams: one would leave the prefetchers short of what
+/// the core can pull.
+template <class L>
+float probe_read(const float* data, Index bytes) {
+  using V = typename L::F32;
+  constexpr int kStreams = 4;
+  constexpr int kVectors = 16 / V::kLanes < 3 ? 16 / V::kLanes : 2;
+  const Index length = bytes / kStreams / Index{sizeof(float)};
+  Tile<V, kStreams, kVectors> sums;
+  sums.clear();
+  for (Index at = 0; at < length; at += Index{kVectors} * V::kLanes) {
+    sums.each([&](auto& sum, int i, int j) CLIFFLESS_LAMBDA {
+      sum = V::add(sum, V::load(data + i * length + at + j * V::kLanes));
+    });
+  }
+  return any_lane_of<L>(sums);
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,121 @@
+// Few rows of A times a row-major B that comes from memory. Walking down a tile's columns would
+// touch a new page at every step, so this walks along a few rows of B at a time, and each tile's
+// sums wait in memory for the next pass. They are the same sums as Multiply's.
+#pragma once
+
+#include "cpu/kernels/update.hpp"
+
+namespace cliffless::cpu {
+
+template <class L, class T, class S>
+class Stream {
+  using V = VectorOf<L, T>;
+  using Reg = typename V::Reg;
+  static constexpr int kVectors = L::kStreamVectors;
+  static constexpr Index kWidth = Index{kVectors} * V::kLanes;
+  /// Rows of B a pass. More would evict each other from an 8-way cache at a power-of-two stride.
+  static constexpr int kDepth = 8;
+
+  /// Adds `depth` steps to one tile's sums, which lie at `sums` with no gaps.
+  template <int kRows, class Depth, class LoadB>
+  CLIFFLESS_INLINE static void add_steps(T* sums, bool fresh, const T* a, Depth depth, LoadB b) {
+    Tile<V, kRows, kVectors> tile;
+    if (fresh) {
+      tile.clear();
+    } else {
+      tile.each([&](Reg& sum, int i, int j)
+                    CLIFFLESS_LAMBDA { sum = V::load(sums + i * kWidth + j * V::kLanes); });
+    }
+    const auto step = [&](int k) CLIFFLESS_LAMBDA {
+      tile.add_outer_product(
+          [&](int i) CLIFFLESS_LAMBDA { return V::splat(a[i * kChunkStride + k]); },
+          [&](int j) CLIFFLESS_LAMBDA { return b(k, j); });
+    };
+    if constexpr (std::is_integral_v<Depth>) {
+      for (int k = 0; k < depth; ++k) step(k);
+    } else {
+      CLIFFLESS_UNROLL
+      for (int k = 0; k < kDepth; ++k) step(k);
+    }
+    tile.each([&](Reg& sum, int i, int j)
+                  CLIFFLESS_LAMBDA { V::store(sums + i * kWidth + j * V::kLanes, sum); });
+  }
+
+  /// The rows of A form `bands` bands: first `tall` of kRows rows, then some of one row fewer.
+  struct Bands {
+    Index tall;
+    Index count;
+  };
+
+  template <int kRows, class Depth, class LoadB>
+  CLIFFLESS_INLINE static void add_bands(Bands bands, T* sums, bool fresh, const T* a,
+                                         Depth depth, LoadB b) {
+    Index band = 0;
+    for (; band < bands.tall; ++band, sums += kRows * kWidth, a += kRows * kChunkStride) {
+      add_steps<kRows>(sums, fresh, opaque(a), depth, b);
+    }
+    if constexpr (constexpr int kShort = kRows - 1; 2 * kRows > L::kStreamRows && kShort > 0) {
+      for (; band < bands.count; ++band, sums += kShort * kWidth, a += kShort * kChunkStride) {
+        add_steps<kShort>(sums, fresh, opaque(a), depth, b);
+      }
+    }
+  }
+
+  /// kDepth rows of B, over `strips` whole strips of kWidth columns.
+  template <int kRows>
+  [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const T* a, const S* b,
+                                     Index stride, T* sums, bool fresh) {
+    constexpr std::integral_constant<int, kDepth> kWhole;
+    for (; strips > 0; --strips, b += kWidth, sums += m * kWidth) {
+      const S* row = nullptr;
+      add_bands<kRows>(bands, sums, fresh, a, kWhole, [&](int k, int j) CLIFFLESS_LAMBDA {
+        if (j == 0) row = opaque(k == 0 ? b : row + stride);
+        return V::load(row + j * V::kLanes);
+      });
+    }
+  }
+
+  /// Any number of rows of B over one strip, of which `cols` columns exist.
+  template <int kRows>
+  [[gnu::noinline]] static void edge(Bands bands, int depth, Index cols, const T* a, const S* b,
+                                     Index stride, T* sums, bool fresh) {
+    add_bands<kRows>(bands, sums, fresh, a, depth, [&](int k, int j) CLIFFLESS_LAMBDA {
+      const Index count = cols - j * V::kLanes;
+      if (count <= 0) return V::splat(0);
+      return Access<L, T>::load_up_to(b + k * stride + j * V::kLanes, count);
+    });
+  }
+
+  template <int kRows>
+  static void sum_chunk(const Block<T>& block, Bands bands, T* partial) {
+    const Index stride = block.b.row_stride;
+    for (Index k = 0; k < block.k; k += kDepth) {
+      const auto depth = static_cast<int>(lesser(block.k - k, kDepth));
+      const S* b = static_cast<const S*>(block.b.data) + k * stride;
+      const Index whole = depth == kDepth ? block.n / kWidth : 0;
+      pass<kRows>(bands, block.m, whole, block.a + k, b, stride, partial, k == 0);
+      for (Index j = whole * kWidth; j < block.n; j += kWidth) {
+        edge<kRows>(bands, depth, block.n - j, block.a + k, b + j, stride, partial + j * block.m,
+                    k == 0);
+      }
+    }
+  }
+
+ public:
+  static void run(const Block<T>& block, T* partial) {
+    const Index count = ceil_div(block.m, L::kStreamRows);
+    const Index rows = ceil_div(block.m, count);
+    const Bands bands{block.m - (rows - 1) * count, count};
+    with_constant<L::kStreamRows>(
+        rows, [&](auto n) CLIFFLESS_LAMBDA { sum_chunk<n>(block, bands, partial); });
+    const Update<T> c = block.c;
+    for (Index i = 0; i < block.m; ++i) {
+      for (Index j = 0; j < block.n; j += kWidth) {
+        update_row<L>(partial + j * block.m + i * kWidth, lesser(block.n - j, kWidth),
+                      c.data + i * c.row_stride + j, c.alpha, c.beta);
+      }
+    }
+  }
+};
+
+}  // namespace cliffless::cpu

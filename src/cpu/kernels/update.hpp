@@ -1,0 +1,77 @@
+// How sums reach C. Every kernel goes through here, which is why they agree to the bit.
+#pragma once
+
+#include "cpu/kernels/tile.hpp"
+#include "cpu/target.hpp"
+
+namespace cliffless::cpu {
+
+/// Applies a tile's sums to C. Its last vector holds `last` columns; the others are whole.
+template <class L, class T, class V, int kRows, int kCols>
+CLIFFLESS_INLINE void update_tile(Tile<V, kRows, kCols>& tile, T* c, Index stride, T alpha, T beta,
+                                  Index last) {
+  using Reg = typename V::Reg;
+  using Memory = Access<L, T>;
+  const auto apply = [&](auto whole, auto combine) CLIFFLESS_LAMBDA {
+    T* row = c;
+    tile.each([&](Reg& sum, int /*i*/, int j) CLIFFLESS_LAMBDA {
+      T* at = row + j * V::kLanes;
+      const Index count = whole || j + 1 < kCols ? V::kLanes : last;
+      const auto old = [&]() CLIFFLESS_LAMBDA { return Memory::load_up_to(at, count); };
+      Memory::store_up_to(at, combine(sum, old), count);
+      if (j + 1 == kCols) row = opaque(row + stride);
+    });
+  };
+  const Reg scale = V::splat(alpha);
+  const auto replace = [&](Reg sum, auto /*old*/) CLIFFLESS_LAMBDA { return V::mul(scale, sum); };
+  const auto add = [&](Reg sum, auto old) CLIFFLESS_LAMBDA { return V::fma(scale, sum, old()); };
+  const auto blend = [&](Reg sum, auto old) CLIFFLESS_LAMBDA {
+    return V::fma(scale, sum, V::mul(V::splat(beta), old()));
+  };
+  if (last >= V::kLanes && beta == 1) {
+    apply(std::true_type{}, add);
+  } else if (last >= V::kLanes && beta == 0) {
+    apply(std::true_type{}, replace);
+  } else if (beta == 0) {
+    apply(std::false_type{}, replace);
+  } else {
+    apply(std::false_type{}, blend);
+  }
+}
+
+/// The same for one row of `cols` sums in memory.
+template <class L, class T>
+CLIFFLESS_INLINE void update_row(const T* sums, Index cols, T* c, T alpha, T beta) {
+  using V = VectorOf<L, T>;
+  for (Index j = 0; j < cols; j += V::kLanes) {
+    Tile<V, 1, 1> tile{{{Access<L, T>::load_up_to(sums + j, cols - j)}}};
+    update_tile<L>(tile, c + j, 0, alpha, beta, cols - j);
+  }
+}
+
+/// The same for one sum.
+template <class L, class T>
+CLIFFLESS_INLINE void update_scalar(T sum, T* c, T alpha, T beta) {
+  if (beta == 0) return write_as(c, alpha * sum);
+  const T old = beta * read_as<T>(c);
+  if constexpr (!L::kFused) {
+    write_as(c, alpha * sum + old);
+  } else if constexpr (std::is_same_v<T, float>) {
+    write_as(c, __builtin_fmaf(alpha, sum, old));
+  } else {
+    write_as(c, __builtin_fma(alpha, sum, old));
+  }
+}
+
+template <class L, class T>
+void add_chunks(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
+                Index cols, const Update<T>& c) {
+  for (Index chunk = 0; chunk < chunks; ++chunk) {
+    for (Index i = 0; i < rows; ++i) {
+      update_row<L>(sums + chunk * chunk_stride + i * stride, cols, c.data + i * c.row_stride,
+                    c.alpha, chunk == 0 ? c.beta : T{1});
+    }
+  }
+}
+
+}  // namespace cliffless::cpu

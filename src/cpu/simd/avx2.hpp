@@ -1,0 +1,209 @@
+// The vector layer for AVX2 with FMA and F16C. scalar.hpp states the contract.
+#pragma once
+
+#include <immintrin.h>
+
+#include "cpu/simd/partial.hpp"
+
+namespace cliffless::cpu::avx2 {
+
+/// Selects the first `count` 32-bit lanes.
+CLIFFLESS_INLINE __m256i first_lanes(int count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+CLIFFLESS_INLINE __m128i load_16_bytes(const void* p) {
+  return _mm_loadu_si128(static_cast<const __m128i_u*>(p));
+}
+
+/// Stores 2 to 32 bytes in pieces: a masked store takes tens of cycles on AMD's cores.
+CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
+  auto* p = static_cast<std::byte*>(to);
+  __m128i part = _mm256_castsi256_si128(v);
+  if (bytes > 16) {
+    write_as(p, part);
+    part = _mm256_extracti128_si256(v, 1);
+    p += 16;
+    bytes -= 16;
+  }
+  if (bytes == 16) return write_as(p, part);
+  if ((bytes & 8) != 0) {
+    _mm_storeu_si64(p, part);
+    part = _mm_unpackhi_epi64(part, part);
+    p += 8;
+  }
+  if ((bytes & 4) != 0) {
+    write_as(p, _mm_cvtsi128_si32(part));
+    part = _mm_srli_epi64(part, 32);
+    p += 4;
+  }
+  if ((bytes & 2) != 0) write_as(p, static_cast<std::uint16_t>(_mm_cvtsi128_si32(part)));
+}
+
+// A tile fills all 16 registers, and g++ finds an assignment without copies or spills only if it
+// is told one: sum number `slot` lives in ymm(4 + slot).
+#define CLIFFLESS_FMA_IN(instruction, number)                          \
+  if (slot + 4 == (number)) {                                          \
+    register Reg held asm("xmm" #number) = sum;                        \
+    asm volatile(instruction " %2, %1, %0" : "+x"(held) : "x"(a), "x"(b)); \
+    return held;                                                       \
+  }
+#define CLIFFLESS_FMA_IN_SLOT(op) \
+  CLIFFLESS_FMA_IN(op, 4) CLIFFLESS_FMA_IN(op, 5) CLIFFLESS_FMA_IN(op, 6) CLIFFLESS_FMA_IN(op, 7) \
+  CLIFFLESS_FMA_IN(op, 8) CLIFFLESS_FMA_IN(op, 9) CLIFFLESS_FMA_IN(op, 10) CLIFFLESS_FMA_IN(op, 11) \
+  CLIFFLESS_FMA_IN(op, 12) CLIFFLESS_FMA_IN(op, 13) CLIFFLESS_FMA_IN(op, 14) CLIFFLESS_FMA_IN(op, 15) \
+  return fma(a, b, sum)
+
+struct F32 {
+  using Scalar = float;
+  using Reg = __m256;
+  static constexpr int kLanes = 8;
+
+  CLIFFLESS_INLINE static Reg splat(float x) { return _mm256_set1_ps(x); }
+
+  CLIFFLESS_INLINE static Reg load(const float* p) { return _mm256_loadu_ps(p); }
+  CLIFFLESS_INLINE static Reg load_first(const float* p, int count) {
+    return _mm256_maskload_ps(p, first_lanes(count));
+  }
+  template <class Half>
+  CLIFFLESS_INLINE static Reg load(const Half* p) {
+    return widen(load_16_bytes(p), Half{});
+  }
+  template <class Half>
+  CLIFFLESS_INLINE static Reg load_first(const Half* p, int count) {
+    const Words words = read_partial(p, 2 * count);
+    return widen(
+        _mm_set_epi64x(static_cast<long long>(words.high), static_cast<long long>(words.low)),
+        Half{});
+  }
+
+  CLIFFLESS_INLINE static void store(float* p, Reg v) { _mm256_storeu_ps(p, v); }
+  CLIFFLESS_INLINE static void store_first(float* p, Reg v, int count) {
+    store_bytes(p, _mm256_castps_si256(v), 4 * count);
+  }
+  template <class Half>
+  CLIFFLESS_INLINE static void store(Half* p, Reg v) {
+    write_as(p, narrow(v, Half{}));
+  }
+  template <class Half>
+  CLIFFLESS_INLINE static void store_first(Half* p, Reg v, int count) {
+    store_bytes(p, _mm256_castsi128_si256(narrow(v, Half{})), 2 * count);
+  }
+
+  CLIFFLESS_INLINE static Reg add(Reg a, Reg b) { return _mm256_add_ps(a, b); }
+  CLIFFLESS_INLINE static Reg mul(Reg a, Reg b) { return _mm256_mul_ps(a, b); }
+  CLIFFLESS_INLINE static Reg fma(Reg a, Reg b, Reg c) { return _mm256_fmadd_ps(a, b, c); }
+  CLIFFLESS_INLINE static Reg accumulate(Reg a, Reg b, Reg sum, int slot) {
+    CLIFFLESS_FMA_IN_SLOT("vfmadd231ps");
+  }
+
+  CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], float (&sums)[4]) {
+    const Reg low = add(_mm256_unpacklo_ps(v[0], v[1]), _mm256_unpackhi_ps(v[0], v[1]));
+    const Reg high = add(_mm256_unpacklo_ps(v[2], v[3]), _mm256_unpackhi_ps(v[2], v[3]));
+    const Reg all = add(_mm256_shuffle_ps(low, high, 0x44), _mm256_shuffle_ps(low, high, 0xEE));
+    _mm_storeu_ps(sums, _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)));
+  }
+
+  CLIFFLESS_INLINE static void transpose(Reg (&r)[kLanes]) {
+    Reg t[kLanes];
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kLanes; i += 4) {
+      const Reg a = _mm256_unpacklo_ps(r[i], r[i + 1]);
+      const Reg b = _mm256_unpackhi_ps(r[i], r[i + 1]);
+      const Reg c = _mm256_unpacklo_ps(r[i + 2], r[i + 3]);
+      const Reg d = _mm256_unpackhi_ps(r[i + 2], r[i + 3]);
+      t[i] = _mm256_shuffle_ps(a, c, 0x44);
+      t[i + 1] = _mm256_shuffle_ps(a, c, 0xEE);
+      t[i + 2] = _mm256_shuffle_ps(b, d, 0x44);
+      t[i + 3] = _mm256_shuffle_ps(b, d, 0xEE);
+    }
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      r[i] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x20);
+      r[i + 4] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x31);
+    }
+  }
+
+ private:
+  CLIFFLESS_INLINE static Reg widen(__m128i v, Float16 /*from*/) { return _mm256_cvtph_ps(v); }
+  CLIFFLESS_INLINE static Reg widen(__m128i v, BFloat16 /*from*/) {
+    // The load unit does the broadcast, which leaves one shuffle in place of a widen and a shift.
+    const __m256i spread = _mm256_setr_epi32(0x0100FFFF, 0x0302FFFF, 0x0504FFFF, 0x0706FFFF,
+                                             0x0908FFFF, 0x0B0AFFFF, 0x0D0CFFFF, 0x0F0EFFFF);
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(v), spread));
+  }
+
+  CLIFFLESS_INLINE static __m128i narrow(Reg v, Float16 /*to*/) {
+    return _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+  }
+  CLIFFLESS_INLINE static __m128i narrow(Reg v, BFloat16 /*to*/) {
+    const __m256i bits = _mm256_castps_si256(v);
+    const __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    const __m256i up = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7FFF)), odd);
+    const __m256i quiet = _mm256_or_si256(bits, _mm256_set1_epi32(0x400000));
+    const __m256i nan = _mm256_castps_si256(_mm256_cmp_ps(v, v, _CMP_UNORD_Q));
+    const __m256i top = _mm256_srli_epi32(_mm256_blendv_epi8(up, quiet, nan), 16);
+    return _mm_packus_epi32(_mm256_castsi256_si128(top), _mm256_extracti128_si256(top, 1));
+  }
+};
+
+struct F64 {
+  using Scalar = double;
+  using Reg = __m256d;
+  static constexpr int kLanes = 4;
+
+  CLIFFLESS_INLINE static Reg splat(double x) { return _mm256_set1_pd(x); }
+  CLIFFLESS_INLINE static Reg load(const double* p) { return _mm256_loadu_pd(p); }
+  CLIFFLESS_INLINE static Reg load_first(const double* p, int count) {
+    return _mm256_maskload_pd(p, first_lanes(2 * count));
+  }
+  CLIFFLESS_INLINE static void store(double* p, Reg v) { _mm256_storeu_pd(p, v); }
+  CLIFFLESS_INLINE static void store_first(double* p, Reg v, int count) {
+    store_bytes(p, _mm256_castpd_si256(v), 8 * count);
+  }
+  CLIFFLESS_INLINE static Reg widen_low(F32::Reg v) {
+    return _mm256_cvtps_pd(_mm256_castps256_ps128(v));
+  }
+
+  CLIFFLESS_INLINE static Reg add(Reg a, Reg b) { return _mm256_add_pd(a, b); }
+  CLIFFLESS_INLINE static Reg mul(Reg a, Reg b) { return _mm256_mul_pd(a, b); }
+  CLIFFLESS_INLINE static Reg fma(Reg a, Reg b, Reg c) { return _mm256_fmadd_pd(a, b, c); }
+  CLIFFLESS_INLINE static Reg accumulate(Reg a, Reg b, Reg sum, int slot) {
+    CLIFFLESS_FMA_IN_SLOT("vfmadd231pd");
+  }
+
+  CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], double (&sums)[4]) {
+    const Reg low = add(_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]));
+    const Reg high = add(_mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3]));
+    store(sums,
+          add(_mm256_permute2f128_pd(low, high, 0x20), _mm256_permute2f128_pd(low, high, 0x31)));
+  }
+
+  CLIFFLESS_INLINE static void transpose(Reg (&r)[kLanes]) {
+    const Reg a = _mm256_unpacklo_pd(r[0], r[1]);
+    const Reg b = _mm256_unpackhi_pd(r[0], r[1]);
+    const Reg c = _mm256_unpacklo_pd(r[2], r[3]);
+    const Reg d = _mm256_unpackhi_pd(r[2], r[3]);
+    r[0] = _mm256_permute2f128_pd(a, c, 0x20);
+    r[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    r[2] = _mm256_permute2f128_pd(a, c, 0x31);
+    r[3] = _mm256_permute2f128_pd(b, d, 0x31);
+  }
+};
+
+#undef CLIFFLESS_FMA_IN_SLOT
+#undef CLIFFLESS_FMA_IN
+
+struct Layer {
+  using F32 = avx2::F32;
+  using F64 = avx2::F64;
+  static constexpr int kRegisters = 16;
+  static constexpr bool kFused = true;
+  static constexpr int kTileRows = 6;
+  static constexpr int kTileVectors = 2;
+  static constexpr int kStreamRows = 6;
+  static constexpr int kStreamVectors = 2;
+  static constexpr int kDotRows = 4;
+};
+
+}  // namespace cliffless::cpu::avx2

@@ -1,0 +1,139 @@
+// What one instruction set gives the drivers. Routines neither allocate nor schedule, and touch no
+// byte outside the matrices that they are given. `T` is the type of the sums, float or double.
+#pragma once
+
+#include <cstddef>
+
+#include "core/arithmetic.hpp"
+#include "core/dtype.hpp"
+#include "platform/isa.hpp"
+
+namespace cliffless::cpu {
+
+/// Each output is summed in a lane of its own, in chunks of this many terms added in order. The
+/// chunks fix the bits of a result, so this is not for tuning.
+inline constexpr Index kChunk = 256;
+/// The same for dot products, whose terms are dealt to the lanes in turn.
+inline constexpr Index kDotChunk = 1024;
+/// The row stride of a copy of A that is one chunk deep; the padding spreads rows over cache sets.
+inline constexpr Index kChunkStride = kChunk + 16;
+
+/// Elements of any type, at any strides.
+template <class Void>
+struct Strided {
+  Void* data;
+  Index row_stride;
+  Index col_stride;
+};
+
+/// A matrix cut into panels of the target's panel width: element (r, c) lies at
+/// (c / width) * panel_stride + r * row_stride + c % width. A row-major matrix is the case
+/// panel_stride == width.
+template <class Element>
+struct Panels {
+  Element* data;
+  Index row_stride;
+  Index panel_stride;
+};
+
+/// A row-major C, and how a chunk's sums join it: C = alpha·sums + beta·C for the first chunk,
+/// and C += alpha·sums for each later one. beta = 0 does not read C.
+template <class T>
+struct Update {
+  T* data;
+  Index row_stride;
+  T alpha;
+  T beta;
+};
+
+/// Memory to fetch while multiplying: each entry is the start of kBytes. A tile takes at most
+/// `per_tile` entries, and `next` is left at the first that was not taken.
+struct Lookahead {
+  static constexpr Index kBytes = 4 * kCacheLine;
+
+  const std::byte* const* next;
+  const std::byte* const* end;
+  Index per_tile;
+};
+
+/// The product of a row-major A (m x k) and B (k x n).
+template <class T>
+struct Block {
+  Index m;
+  Index n;
+  Index k;
+  const T* a;
+  Index a_stride;
+  Panels<const void> b;
+  Update<T> c;
+};
+
+template <class T>
+struct DenseRoutines {
+  /// The routines that read or write one storage type. Those that a target lacks are null.
+  struct ForType {
+    /// Register tiles over the whole block. B of another type than `T` must be padded to whole
+    /// vectors. `ahead` may be null.
+    void (*multiply)(const Block<T>& block, Lookahead* ahead);
+    /// The same sums for one chunk, reading a row-major B a few whole rows at a time. A's stride
+    /// is kChunkStride, and `partial` has room for m x (n + stream_width) sums.
+    void (*stream)(const Block<T>& block, T* partial);
+    /// Dot products. Here `b` holds Bᵀ, row-major.
+    void (*dot)(const Block<T>& block);
+    /// Copies to `T`. It pads each row with zeros to whole vectors if `pad` is set.
+    void (*widen)(Strided<const void> from, Index rows, Index cols, Panels<T> to, bool pad);
+    /// Rounds a row-major matrix of `T`.
+    void (*narrow)(const T* from, Index stride, Index rows, Index cols, Strided<void> to);
+  };
+
+  ForType for_type[kRealTypes];
+  /// Applies `chunks` consecutive matrices of sums, each rows x cols and `chunk_stride` apart.
+  void (*add_chunks)(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
+                     Index cols, const Update<T>& c);
+
+  CLIFFLESS_INLINE const ForType& operator[](DType dtype) const {
+    return for_type[static_cast<int>(dtype)];
+  }
+};
+
+/// The register tiles, for the drivers and the cost model. Widths count elements.
+struct Geometry {
+  int lanes;
+  int tile_rows;
+  int panel_width;
+  int stream_rows;
+  int stream_width;
+  int dot_rows;
+};
+
+struct Target {
+  Isa isa;
+  /// What the CPU must run: `isa`, except where a test builds an emulation.
+  Isa needs;
+  Geometry f32_geometry;
+  Geometry f64_geometry;
+  DenseRoutines<float> f32;
+  DenseRoutines<double> f64;
+  /// See kernels/probes.hpp.
+  float (*probe_fma)(Index count, float seed);
+  float (*probe_read)(const float* data, Index bytes);
+
+  template <class T>
+  CLIFFLESS_INLINE const DenseRoutines<T>& routines() const {
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return f32;
+    } else {
+      return f64;
+    }
+  }
+  CLIFFLESS_INLINE const Geometry& geometry(DType compute) const {
+    return compute == DType::f64 ? f64_geometry : f32_geometry;
+  }
+};
+
+extern const Target kScalarTarget;
+extern const Target kNeonTarget;
+extern const Target kAvx2Target;
+extern const Target kAvx512Target;
+
+}  // namespace cliffless::cpu

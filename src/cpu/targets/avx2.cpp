@@ -1,0 +1,9 @@
+#include "cpu/simd/avx2.hpp"
+
+#include "cpu/kernels/make_target.hpp"
+
+namespace cliffless::cpu {
+
+constinit const Target kAvx2Target = make_target<avx2::Layer>(Isa::avx2, Isa::avx2);
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,9 @@
+#include "cpu/simd/neon.hpp"
+
+#include "cpu/kernels/make_target.hpp"
+
+namespace cliffless::cpu {
+
+constinit const Target kNeonTarget = make_target<neon::Layer>(Isa::neon, Isa::neon);
+
+}  // namespace cliffless::cpu

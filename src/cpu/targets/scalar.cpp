@@ -1,0 +1,9 @@
+#include "cpu/simd/scalar.hpp"
+
+#include "cpu/kernels/make_target.hpp"
+
+namespace cliffless::cpu {
+
+constinit const Target kScalarTarget = make_target<scalar::Layer>(Isa::scalar, Isa::scalar);
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/problem.hpp"
+#include "measure/limits.hpp"
+#include "measure/timing.hpp"
+
+namespace cliffless {
+
+struct BenchSettings {
+  std::string plan;
+  bool cold = false;
+  /// Seconds of samples for each problem.
+  double budget = 0.25;
+};
+
+struct Measurement {
+  Problem problem;
+  /// The threads allowed. The plan says how many it uses.
+  int threads = 1;
+  std::string plan;
+  Timing timing;
+  /// The time that the machine's limits allow.
+  double limit = 0;
+  /// Describes a wrong element.
+  std::optional<std::string> error;
+};
+
+/// Times a problem on each of the thread counts, and checks each answer.
+std::vector<Measurement> bench_problem(const Problem& problem, const std::vector<int>& threads,
+                                       const BenchSettings& settings, Limits& limits);
+
+}  // namespace cliffless

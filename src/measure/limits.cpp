@@ -1,0 +1,86 @@
+#include "measure/limits.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "cpu/targets.hpp"
+#include "measure/timing.hpp"
+#include "platform/buffer.hpp"
+#include "platform/cpu_info.hpp"
+#include "platform/parallel.hpp"
+#include "platform/settings.hpp"
+
+namespace cliffless {
+namespace {
+
+constexpr double kBudget = 0.1;
+
+double measure_flops(int threads) {
+  constexpr Index kFmas = 2'400'000;
+  const cpu::Target& target = cpu::best_target();
+  const Index tasks = Index{2} * threads;
+  const Timing timing = time_calls(kBudget, [&] {
+    parallel_for({}, tasks, threads, [&](Index) { target.probe_fma(kFmas, 0.5F); });
+  });
+  return static_cast<double>(2 * kFmas * tasks * target.f32_geometry.lanes) / timing.best;
+}
+
+double measure_bandwidth(Index bytes, int threads) {
+  const Index share = round_up(ceil_div(bytes, threads), 256);
+  const Index passes = ceil_div(Index{16} << 20, share);
+  const Buffer buffer(share * threads);
+  const auto part = [&](Index task) { return buffer.data() + task * share; };
+  parallel_for({}, threads, threads, [&](Index task) { std::memset(part(task), 0, share); });
+  const Timing timing = time_calls(kBudget, [&] {
+    parallel_for({}, threads, threads, [&](Index task) {
+      for (Index pass = 0; pass < passes; ++pass) {
+        cpu::best_target().probe_read(reinterpret_cast<const float*>(part(task)), share);
+      }
+    });
+  });
+  return static_cast<double>(share * threads * passes) / timing.best;
+}
+
+Index operand_bytes(const Problem& problem, const Operand& operand, Index rows, Index cols) {
+  Index elements = rows * cols;
+  for (int axis = 0; axis < problem.batch.size(); ++axis) {
+    if (operand.batch_strides[axis] != 0) elements *= problem.batch[axis];
+  }
+  return elements * size_of(operand.dtype);
+}
+
+}  // namespace
+
+Index beyond_cache_bytes() {
+  // Some CPUs have one last-level cache for every eight cores.
+  const Index caches = cache_bytes(3) * ceil_div(settings().cores, 8);
+  return std::clamp<Index>(4 * caches, Index{256} << 20, Index{2} << 30);
+}
+
+double Limits::flops(DType compute, int threads) {
+  threads = std::min(threads, settings().cores);
+  double& known = flops_[threads];
+  if (known == 0) known = measure_flops(threads);
+  const cpu::Target& target = cpu::best_target();
+  return known * target.geometry(compute).lanes / target.f32_geometry.lanes;
+}
+
+double Limits::bandwidth(Index working_set, int threads) {
+  threads = std::min(threads, settings().cores);
+  const auto bytes = static_cast<Index>(std::bit_floor(
+      static_cast<std::uint64_t>(std::clamp<Index>(working_set, 16 << 10, beyond_cache_bytes()))));
+  double& known = bandwidth_[{bytes, threads}];
+  if (known == 0) known = measure_bandwidth(bytes, threads);
+  return known;
+}
+
+double Limits::seconds(const Problem& problem, Index working_set, int threads) {
+  return std::max(problem.flops() / flops(problem.compute_type(), threads),
+                  static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads));
+}
+
+Index least_traffic(const Problem& p) {
+  return operand_bytes(p, p.a, p.m, p.k) + operand_bytes(p, p.b, p.k, p.n) + operand_bytes(p, p.c, p.m, p.n);
+}
+
+}  // namespace cliffless

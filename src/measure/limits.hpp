@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+
+#include "core/problem.hpp"
+
+namespace cliffless {
+
+/// Bytes that will not stay in any cache between uses.
+Index beyond_cache_bytes();
+
+/// This machine's ceilings, each measured when first asked for, as the best of many short runs.
+class Limits {
+ public:
+  /// Operations a second in vector FMAs, counting two for each lane.
+  double flops(DType compute, int threads);
+
+  /// Bytes a second when reading a working set of about this size over and over.
+  double bandwidth(Index working_set, int threads);
+
+  /// The least time in which both limits allow the work.
+  double seconds(const Problem& problem, Index working_set, int threads);
+
+ private:
+  std::map<int, double> flops_;
+  std::map<std::pair<Index, int>, double> bandwidth_;
+};
+
+/// The bytes that a product must read or write at least once.
+Index least_traffic(const Problem& problem);
+
+}  // namespace cliffless

@@ -1,0 +1,131 @@
+#include "measure/model_benchmark.hpp"
+
+#include <algorithm>
+#include <cliffless/linear.hpp>
+#include <numeric>
+#include <span>
+
+#include "api/product.hpp"
+#include "measure/reference.hpp"
+#include "measure/workload.hpp"
+#include "plan/planner.hpp"
+
+namespace cliffless {
+namespace {
+
+using Matrices = std::span<const ModelWeights::Matrix>;
+
+Index bytes_of(Matrices matrices) {
+  return std::accumulate(matrices.begin(), matrices.end(), Index{0}, [](Index sum, const auto& m) {
+    return sum + m.w.shape[0] * m.w.shape[1] * size_of(m.w.dtype);
+  });
+}
+
+class ModelBench {
+ public:
+  ModelBench(const ModelWeights& weights, const ModelRun& run, const BenchSettings& settings, Limits& limits)
+      : run_(run),
+        settings_(settings),
+        limits_(limits),
+        options_{run.accuracy, run.threads, settings.plan},
+        bytes_(bytes_of(weights.matrices)),
+        x_(DType::f32, {run.batch * widest(weights, 1)}, 1),
+        y_(DType::f32, {run.batch * widest(weights, 0)}, 2) {}
+
+  /// Times passes over some of the matrices, packed for the while.
+  void time(Matrices matrices, FunctionRef<void(std::size_t)> progress) {
+    std::vector<Layer> layers;
+    for (const ModelWeights::Matrix& matrix : matrices) {
+      progress(layers.size());
+      layers.push_back(prepare(matrix));
+    }
+    const double budget = 4 * settings_.budget * static_cast<double>(bytes_of(matrices)) / static_cast<double>(bytes_);
+    double spent = 0;
+    for (int pass = 0; pass < 3 || spent < budget; ++pass) {
+      for (const Layer& layer : layers) {
+        const double seconds = seconds_of([&] { multiply(layer); });
+        groups_[layer.group].measurement.timing.samples.push_back(seconds);
+        spent += seconds;
+      }
+    }
+  }
+
+  std::vector<MatrixGroup> finish() {
+    for (MatrixGroup& group : groups_) group.measurement.timing = summarize(group.measurement.timing.samples);
+    return groups_;
+  }
+
+ private:
+  struct Layer {
+    View x;
+    View w;
+    std::optional<PackedMatrix> packed;
+    MutableView y;
+    std::size_t group = 0;
+  };
+
+  static Index widest(const ModelWeights& weights, int axis) {
+    Index most = 1;
+    for (const ModelWeights::Matrix& matrix : weights.matrices) most = greater(most, matrix.w.shape[axis]);
+    return most;
+  }
+
+  void multiply(const Layer& layer) const {
+    layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options_) : linear(layer.x, layer.w, layer.y, {}, options_);
+  }
+
+  Layer prepare(const ModelWeights::Matrix& matrix) {
+    const View& w = matrix.w;
+    Layer layer{View(x_.data(0), DType::f32, {run_.batch, w.shape[1]}), w, std::nullopt,
+                MutableView(y_.data(0), DType::f32, {run_.batch, w.shape[0]})};
+    if (run_.packed && w.dtype != DType::f64) layer.packed = pack(w);
+    const Problem problem = describe_product(Op::linear, layer.x, w.transposed(), layer.y, run_.accuracy, layer.packed.has_value());
+    while (layer.group < groups_.size() && groups_[layer.group].measurement.problem != problem) ++layer.group;
+    if (layer.group == groups_.size()) {
+      Measurement& fresh = groups_.emplace_back().measurement;
+      fresh.problem = problem;
+      fresh.threads = run_.threads;
+      fresh.plan = to_string(choose_plan(problem, run_.threads, settings_.plan));
+      fresh.limit = limits_.seconds(problem, bytes_, run_.threads);
+    }
+    MatrixGroup& group = groups_[layer.group];
+    group.names.push_back(matrix.name);
+    group.count += matrix.repeats;
+    y_.poison();
+    multiply(layer);
+    if (const auto error = find_error({layer.x, w.transposed(), layer.y}, kCheckedTerms / 4)) {
+      group.measurement.error = matrix.name + ": " + *error;
+    }
+    return layer;
+  }
+
+  const ModelRun& run_;
+  const BenchSettings& settings_;
+  Limits& limits_;
+  Options options_;
+  Index bytes_;
+  Tensor x_;
+  Tensor y_;
+  std::vector<MatrixGroup> groups_;
+};
+
+}  // namespace
+
+std::vector<MatrixGroup> bench_model(const ModelWeights& weights, const ModelRun& run,
+                                     const BenchSettings& settings, Limits& limits,
+                                     FunctionRef<void(std::size_t)> progress) {
+  // A large model is packed a stretch at a time, each far larger than the caches.
+  const Index stretch = 4 * beyond_cache_bytes();
+  ModelBench bench(weights, run, settings, limits);
+  for (Matrices left = weights.matrices; !left.empty();) {
+    std::size_t count = 1;
+    while (count < left.size() && bytes_of(left.first(count)) < stretch) ++count;
+    if (bytes_of(left.subspan(count)) < stretch / 2) count = left.size();
+    const std::size_t done = weights.matrices.size() - left.size();
+    bench.time(left.first(count), [&](std::size_t more) { progress(done + more); });
+    left = left.subspan(count);
+  }
+  return bench.finish();
+}
+
+}  // namespace cliffless

@@ -1,0 +1,90 @@
+#include "measure/model_weights.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/dtype.hpp"
+#include "core/text.hpp"
+
+namespace cliffless {
+namespace {
+
+struct Llama {
+  std::string_view name;
+  Index width;
+  Index hidden;
+  int layers;
+};
+constexpr std::array<Llama, 3> kLlamas = {
+    {{"llama-7b", 4096, 11008, 32}, {"llama-13b", 5120, 13824, 40}, {"llama-33b", 6656, 17920, 60}}};
+constexpr Index kLlamaVocabulary = 32000;
+
+/// The layer's own name: "q_proj" of "model.layers.0.self_attn.q_proj.weight".
+std::string_view layer_of(std::string_view name) {
+  if (name.ends_with(".weight")) name.remove_suffix(7);
+  return name.substr(name.rfind('.') + 1);
+}
+
+/// A file does not say how a tensor is used, so this goes by the names in common use.
+bool is_look_up_table(std::string_view name) {
+  const std::string_view layer = layer_of(name);
+  return (layer.find("emb") != std::string_view::npos && layer != "embed_out") || layer == "wte" ||
+         layer == "wpe" || layer == "shared" || layer == "relative_attention_bias";
+}
+
+/// GPT-2's layers store (K, N). They have biases, which tell them from layers that store (N, K).
+bool is_stored_transposed(const Model& model, const std::string& name, const View& w) {
+  if (!name.ends_with(".weight") || w.shape[0] == w.shape[1]) return false;
+  const std::string bias = name.substr(0, name.size() - 6) + "bias";
+  return model.contains(bias) && model.at(bias).shape == Dims{w.shape[1]};
+}
+
+std::string reason_to_skip(const std::string& name, const View& w) {
+  if (w.rank() < 2) return "a vector, such as a bias or a norm's scale";
+  if (w.rank() > 2) return "more than two dimensions";
+  if (w.shape[0] == 0 || w.shape[1] == 0) return "empty";
+  if (!is_real(w.dtype)) return concat("of type ", w.dtype);
+  if (is_look_up_table(name)) return "a look-up table (an output layer tied to it is not counted)";
+  return "";
+}
+
+}  // namespace
+
+ModelWeights weights_of(const Model& model) {
+  ModelWeights weights;
+  weights.file = model;
+  for (const std::string& name : model.names()) {
+    try {
+      const View w = model.at(name);
+      if (const std::string reason = reason_to_skip(name, w); !reason.empty()) {
+        weights.skipped.push_back({name, reason});
+      } else {
+        weights.matrices.push_back({name, is_stored_transposed(model, name, w) ? w.transposed() : w});
+      }
+    } catch (const FormatError& error) {
+      weights.skipped.push_back({name, error.what()});
+    }
+  }
+  return weights;
+}
+
+bool is_built_in_model(std::string_view name) {
+  return std::ranges::find(kLlamas, name, &Llama::name) != kLlamas.end();
+}
+
+ModelWeights built_in_weights(std::string_view name, DType dtype) {
+  const Llama& llama = *std::ranges::find(kLlamas, name, &Llama::name);
+  ModelWeights weights;
+  const auto add = [&](const char* layer, Index n, Index k, int repeats) {
+    const Tensor& tensor = weights.made.emplace_back(dtype, Dims{n, k}, weights.made.size() + 10);
+    weights.matrices.push_back({layer, tensor.view(), repeats});
+  };
+  for (const char* layer : {"q_proj", "k_proj", "v_proj", "o_proj"}) add(layer, llama.width, llama.width, llama.layers);
+  for (const char* layer : {"gate_proj", "up_proj"}) add(layer, llama.hidden, llama.width, llama.layers);
+  add("down_proj", llama.width, llama.hidden, llama.layers);
+  add("lm_head", kLlamaVocabulary, llama.width, 1);
+  weights.skipped.push_back({"embed_tokens", "a look-up table"});
+  return weights;
+}
+
+}  // namespace cliffless

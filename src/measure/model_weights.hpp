@@ -1,0 +1,41 @@
+// Which tensors of a model are multiplied, and by what shape.
+#pragma once
+
+#include <cliffless/model.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "measure/tensor.hpp"
+
+namespace cliffless {
+
+struct ModelWeights {
+  struct Matrix {
+    std::string name;
+    /// (N, K).
+    View w;
+    /// How many of the model's matrices it stands for.
+    int repeats = 1;
+  };
+  struct Skipped {
+    std::string name;
+    std::string reason;
+  };
+
+  std::vector<Matrix> matrices;
+  std::vector<Skipped> skipped;
+  /// What the views point into.
+  std::optional<Model> file;
+  std::vector<Tensor> made;
+};
+
+ModelWeights weights_of(const Model& model);
+
+/// Whether it is "llama-7b", "llama-13b" or "llama-33b".
+bool is_built_in_model(std::string_view name);
+
+/// One random layer of a built-in model, standing for them all, and the output matrix.
+ModelWeights built_in_weights(std::string_view name, DType dtype);
+
+}  // namespace cliffless

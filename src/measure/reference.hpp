@@ -1,0 +1,31 @@
+// Checks a product element by element against plain f64 sums.
+#pragma once
+
+#include <cliffless/view.hpp>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "core/arithmetic.hpp"
+
+namespace cliffless {
+
+/// The claim that c = alpha·a·b + beta·addend. All have one rank, two or more, and one batch
+/// shape; a stride of 0 broadcasts.
+struct ProductClaim {
+  View a;
+  View b;
+  View c;
+  double alpha = 1;
+  double beta = 0;
+  /// What C held, or a bias. Not read if beta is 0.
+  View addend{};
+};
+
+/// Describes an element that is outside the error bound of docs/accuracy.md, if it finds one.
+/// It recomputes all elements if that takes at most `most_terms` terms. Otherwise it recomputes
+/// the corners and an even sample, and checks only that the others are not NaN.
+std::optional<std::string> find_error(const ProductClaim& claim,
+                                      Index most_terms = std::numeric_limits<Index>::max());
+
+}  // namespace cliffless

@@ -1,0 +1,74 @@
+#include "measure/tensor.hpp"
+
+#include <cstring>
+
+#include "core/dtype.hpp"
+#include "core/scalar.hpp"
+#include "platform/parallel.hpp"
+
+namespace cliffless {
+namespace {
+
+/// Uniform in [-1, 1), and the same for the same arguments.
+double random_at(std::uint64_t seed, std::uint64_t index) {
+  std::uint64_t x = (index + (seed << 40) + 1) * 0x9E3779B97F4A7C15U;
+  x = (x ^ x >> 32) * 0xD6E8FEB86659FD93U;
+  x = (x ^ x >> 32) * 0xD6E8FEB86659FD93U;
+  return static_cast<double>(static_cast<std::int64_t>(x)) * 0x1p-63;
+}
+
+void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit) {
+  if (axis == shape.size()) return visit(offset);
+  for (Index i = 0; i < shape[axis]; ++i) visit_from(axis + 1, offset + i * strides[axis], shape, strides, visit);
+}
+
+}  // namespace
+
+double element_at(const void* data, DType dtype, Index offset) {
+  return visit_real(dtype, [&]<class T>(T) -> double { return widen(read_as<T>(static_cast<const T*>(data) + offset)); });
+}
+
+void set_element(void* data, DType dtype, Index offset, double value) {
+  visit_real(dtype, [&]<class T>(T) { write_as(static_cast<T*>(data) + offset, convert_scalar<T>(value)); });
+}
+
+void for_each_offset(const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit) {
+  visit_from(0, 0, shape, strides, visit);
+}
+
+Extent extent_of(const Dims& shape, const Dims& strides) {
+  Extent extent{0, 1};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const Index reach = (shape[axis] - 1) * strides[axis];
+    extent.first += lesser(reach, 0);
+    extent.count += std::abs(reach);
+  }
+  return extent;
+}
+
+void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
+  constexpr Index kEach = 1 << 18;
+  parallel_for({}, ceil_div(count, kEach), default_threads(), [&](Index task) {
+    visit_real(dtype, [&]<class T>(T) {
+      using Drawn = decltype(widen(T{}));
+      for (Index i = task * kEach; i < lesser(count, (task + 1) * kEach); ++i) {
+        write_as(static_cast<T*>(data) + i, convert_scalar<T>(static_cast<Drawn>(random_at(seed, i))));
+      }
+    });
+  });
+}
+
+Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed, Index copies) {
+  const Extent extent = extent_of(shape, strides);
+  copy_bytes_ = round_up(extent.count * size_of(dtype), kCacheLine);
+  buffer_ = Buffer(copy_bytes_ * copies);
+  view_ = MutableView(buffer_.data() - extent.first * size_of(dtype), dtype, shape, strides);
+  fill_random(buffer_.data(), dtype, copy_bytes_ / size_of(dtype), seed);
+  for (Index copy = 1; copy < copies; ++copy) {
+    std::memcpy(buffer_.data() + copy * copy_bytes_, buffer_.data(), copy_bytes_);
+  }
+}
+
+void Tensor::poison() const { std::memset(buffer_.data(), 0xFF, buffer_.size()); }
+
+}  // namespace cliffless

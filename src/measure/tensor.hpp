@@ -1,0 +1,46 @@
+// Test data: tensors that own their memory, and single elements of any real type.
+#pragma once
+
+#include <cliffless/view.hpp>
+
+#include "core/function_ref.hpp"
+#include "platform/buffer.hpp"
+
+namespace cliffless {
+
+double element_at(const void* data, DType dtype, Index offset);
+void set_element(void* data, DType dtype, Index offset, double value);
+
+/// Calls `visit` with the offset of every element, in row-major order.
+void for_each_offset(const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit);
+
+/// The offsets that a non-empty view reaches: [first, first + count).
+struct Extent {
+  Index first;
+  Index count;
+};
+Extent extent_of(const Dims& shape, const Dims& strides);
+
+/// Fills memory with seeded values from -1 to 1, on all threads.
+void fill_random(void* data, DType dtype, Index count, std::uint64_t seed);
+
+/// A non-empty tensor of random values, in one or more equal copies.
+class Tensor {
+ public:
+  Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed, Index copies = 1);
+  Tensor(DType dtype, const Dims& shape, std::uint64_t seed)
+      : Tensor(dtype, shape, contiguous_strides(shape), seed) {}
+
+  const MutableView& view() const { return view_; }
+  void* data(Index copy) const { return static_cast<std::byte*>(view_.data) + copy * copy_bytes_; }
+
+  /// Makes every element of every copy a NaN, so that one left unwritten shows.
+  void poison() const;
+
+ private:
+  Index copy_bytes_;
+  Buffer buffer_;
+  MutableView view_;
+};
+
+}  // namespace cliffless

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "core/function_ref.hpp"
+
+namespace cliffless {
+
+/// Seconds a call.
+struct Timing {
+  double median = 0;
+  double best = 0;
+  /// The interquartile range, as a share of the median.
+  double spread = 0;
+  std::vector<double> samples;
+};
+
+Timing summarize(std::vector<double> samples);
+
+double seconds_of(FunctionRef<void()> call);
+
+/// Warms up, then takes samples for about `budget` seconds, and three at least. A sample holds
+/// enough calls that reading the clock does not count.
+Timing time_calls(double budget, FunctionRef<void()> call);
+
+}  // namespace cliffless

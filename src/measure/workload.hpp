@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cliffless/linear.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "measure/tensor.hpp"
+
+namespace cliffless {
+
+/// Random operands for a problem, to be run through the public API as a user would.
+class Workload {
+ public:
+  /// When `cold`, successive runs take turns through more copies than the caches hold.
+  Workload(const Problem& problem, bool cold);
+
+  void run(const Options& options);
+
+  /// Runs once more into an output of NaNs, and describes a wrong element if there is one.
+  std::optional<std::string> check(const Options& options);
+
+  /// The bytes that runs cycle through.
+  Index working_set() const;
+
+ private:
+  Problem problem_;
+  Index copies_;
+  Index next_ = 0;
+  Tensor a_;
+  Tensor b_;
+  Tensor c_;
+  std::vector<PackedMatrix> packed_;
+  View a_view_;
+  View b_view_;  // For `linear`, W.
+  MutableView c_view_;
+};
+
+/// The bytes of a warm workload.
+Index footprint(const Problem& problem);
+
+/// Terms that a benchmark's check recomputes.
+inline constexpr Index kCheckedTerms = Index{1} << 22;
+
+}  // namespace cliffless

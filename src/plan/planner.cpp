@@ -1,0 +1,116 @@
+#include "plan/planner.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "core/text.hpp"
+#include "cpu/dense/tiny.hpp"
+#include "plan/request.hpp"
+#include "plan/table.hpp"
+#include "platform/float_mode.hpp"
+
+namespace cliffless {
+namespace {
+
+/// The cheapest plan that has been considered.
+class Search {
+ public:
+  explicit Search(const Problem& problem) : problem_(problem) {}
+
+  void consider(const Request& request, int threads) {
+    request.kernel->candidates(problem_, threads, [&](const Plan& candidate) {
+      const Plan plan = request.applied_to(candidate);
+      if (const char* reason = plan.kernel->refusal(problem_, plan)) {
+        if (refusal == nullptr) refusal = reason;
+      } else if (const double cycles = plan.kernel->cost(problem_, plan); cycles < cost) {
+        best = plan;
+        cost = cycles;
+      }
+    });
+  }
+
+  /// Tries `threads`, and fewer where that many would have too little to do.
+  void consider_parallel(const Request& request, int threads, double serial_cost) {
+    constexpr double kLeastShare = 1500;
+    constexpr double kAmpleShare = 100000;
+    for (; threads > 1; threads = (threads + 1) / 2) {
+      if (serial_cost / threads > kLeastShare) consider(request, threads);
+      if (serial_cost / threads > kAmpleShare) break;
+    }
+  }
+
+  Plan best;
+  double cost = std::numeric_limits<double>::infinity();
+  const char* refusal = nullptr;
+
+ private:
+  const Problem& problem_;
+};
+
+bool is_tiny(const Problem& p) {
+  const auto plain = [&](const Operand& x) { return x.dtype == p.compute_type() && x.col_stride == 1; };
+  return p.batch.empty() && cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
+}
+
+Search search_within(const Problem& problem, const Request& request, int threads) {
+  Search search(problem);
+  search.consider(request, request.threads.value_or(1));
+  if (!request.threads) search.consider_parallel(request, threads, search.cost);
+  return search;
+}
+
+Plan choose_freely(const Problem& problem, int threads) {
+  const bool tiny = is_tiny(problem);
+  Search search(problem);
+  for (const Record& record : kernel_table()) {
+    if (record.preferred && (!tiny || record.kernel->family() == "direct")) {
+      search.consider({record.kernel.get()}, 1);
+    }
+  }
+  if (tiny) return search.best;
+  const std::string_view order = search.best.kernel->order();
+  const double serial_cost = search.cost;
+  for (const Record& record : kernel_table()) {
+    if (record.preferred && (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {
+      search.consider_parallel({record.kernel.get()}, threads, serial_cost);
+    }
+  }
+  return search.best;
+}
+
+}  // namespace
+
+Plan choose_plan(const Problem& problem, int threads, std::string_view forced) {
+  const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
+  if (forced.empty()) return choose_freely(problem, threads);
+  const Search search = search_within(problem, parse_request(forced), threads);
+  if (search.best.kernel == nullptr) refuse("plan '", forced, "' does not apply: ", search.refusal);
+  return search.best;
+}
+
+std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::string_view forced) {
+  const Plan chosen = choose_plan(problem, threads, forced);
+  const double chosen_cost = chosen.kernel->cost(problem, chosen);
+  std::vector<Verdict> verdicts;
+  for (const Record& record : kernel_table()) {
+    const Kernel& kernel = *record.kernel;
+    if (&kernel == chosen.kernel) {
+      verdicts.push_back({kernel.name(), to_string(chosen), chosen_cost, ""});
+      continue;
+    }
+    const Search own = search_within(problem, {&kernel}, threads);
+    if (record.unavailable != nullptr || own.best.kernel == nullptr) {
+      verdicts.push_back({kernel.name(), "", 0, record.unavailable != nullptr ? record.unavailable : own.refusal});
+      continue;
+    }
+    const char* reason = !forced.empty()           ? "another plan is forced"
+                         : !record.preferred       ? "a faster instruction set is available"
+                         : own.cost >= chosen_cost ? "estimated to be slower"
+                         : is_tiny(problem)        ? "tiny products always go direct"
+                                                   : "its bits would depend on the thread count";
+    verdicts.push_back({kernel.name(), to_string(own.best), own.cost, reason});
+  }
+  return verdicts;
+}
+
+}  // namespace cliffless

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "core/kernel.hpp"
+
+namespace cliffless {
+
+/// A plan as a caller gave it, perhaps in part: the planner chooses the rest.
+struct Request {
+  const Kernel* kernel = nullptr;
+  std::optional<int> threads{};
+  std::array<std::optional<Index>, Plan::kMaxParameters> values{};
+
+  Plan applied_to(Plan plan) const;
+};
+
+/// Reads "[target.]family[,name=value]...". Throws std::invalid_argument, listing the choices.
+Request parse_request(std::string_view text);
+
+}  // namespace cliffless

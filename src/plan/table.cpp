@@ -1,0 +1,29 @@
+#include "plan/table.hpp"
+
+#include "core/lazy.hpp"
+#include "cpu/dense/dense_kernel.hpp"
+#include "cpu/targets.hpp"
+
+namespace cliffless {
+namespace {
+
+std::vector<Record> make_table() {
+  std::vector<Record> records;
+  for (const cpu::Target* target : cpu::all_targets()) {
+    const auto add = [&](std::unique_ptr<const Kernel> kernel) {
+      records.push_back({std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
+    };
+    for (const cpu::Family* family : {&cpu::kDirect, &cpu::kTiled, &cpu::kStream, &cpu::kDot}) {
+      add(std::make_unique<cpu::DenseKernel>(*target, *family));
+    }
+  }
+  return records;
+}
+
+constinit Lazy<std::vector<Record>> table;
+
+}  // namespace
+
+const std::vector<Record>& kernel_table() { return table.get(make_table); }
+
+}  // namespace cliffless

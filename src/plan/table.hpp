@@ -1,0 +1,22 @@
+// The table of kernels. Dispatch, `explain`, the benchmarks and the tests all walk it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/kernel.hpp"
+
+namespace cliffless {
+
+struct Record {
+  std::unique_ptr<const Kernel> kernel;
+  /// Why this process cannot run it, or null.
+  const char* unavailable;
+  /// It is of the fastest available target, from which the planner chooses.
+  bool preferred;
+};
+
+/// Every kernel in this build, the fastest target's first.
+const std::vector<Record>& kernel_table();
+
+}  // namespace cliffless

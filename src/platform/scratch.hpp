@@ -1,0 +1,32 @@
+#pragma once
+
+#include "platform/buffer.hpp"
+
+namespace cliffless {
+
+/// Working memory, borrowed from what this thread keeps between calls so that a warm call
+/// allocates nothing. It holds whatever the last borrower left.
+class Scratch {
+ public:
+  /// A thread keeps one buffer for each use.
+  enum class Use {
+    task,  // Private to one task.
+    call,  // Shared among the tasks of a call.
+  };
+  /// Kernels refuse plans that need more than this for one use: 32 MB a thread in all.
+  static constexpr Index kLimit = Index{14} << 20;
+
+  Scratch(Use use, Index bytes);
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  std::byte* data() const { return buffer_.data(); }
+
+ private:
+  // Moved out while in use, since an executor may start another call on a thread that waits.
+  Buffer* home_ = nullptr;
+  Buffer buffer_;
+};
+
+}  // namespace cliffless

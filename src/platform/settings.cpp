@@ -1,0 +1,50 @@
+#include "platform/settings.hpp"
+
+#include <cliffless/options.hpp>
+#include <cstdlib>
+
+#include "core/lazy.hpp"
+#include "core/text.hpp"
+#include "platform/cores.hpp"
+
+namespace cliffless {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+Settings read_settings() {
+  Settings result;
+  result.cores = result.threads = usable_cores();
+  if (const auto text = variable("CLIFFLESS_NUM_THREADS"); !text.empty()) {
+    const int count = parse_number<int>(text).value_or(-1);
+    if (count < 0 || count > kMaxThreads) {
+      refuse("CLIFFLESS_NUM_THREADS is '", text, "'; use 1 to ", kMaxThreads, ", or 0 for all");
+    }
+    if (count > 0) result.threads = count;
+  }
+  if (const auto text = variable("CLIFFLESS_MAX_ISA"); !text.empty()) {
+    try {
+      result.max_isa = parse_isa(text);
+    } catch (const std::invalid_argument& error) {
+      refuse("CLIFFLESS_MAX_ISA: ", error.what());
+    }
+  }
+  const auto verbose = variable("CLIFFLESS_VERBOSE");
+  result.verbose = !verbose.empty() && verbose != "0";
+  return result;
+}
+
+constinit Lazy<Settings> the_settings;
+
+}  // namespace
+
+const Settings& settings() { return the_settings.get(read_settings); }
+
+int default_threads() { return settings().threads; }
+
+std::string_view version() { return CLIFFLESS_VERSION; }
+
+}  // namespace cliffless

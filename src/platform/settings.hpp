@@ -1,0 +1,20 @@
+// The environment variables, read once, at the first call.
+#pragma once
+
+#include <optional>
+
+#include "platform/isa.hpp"
+
+namespace cliffless {
+
+struct Settings {
+  int cores = 1;
+  int threads = 1;
+  std::optional<Isa> max_isa;
+  bool verbose = false;
+};
+
+/// Throws std::invalid_argument if a variable has a value that makes no sense.
+const Settings& settings();
+
+}  // namespace cliffless

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cliffless/options.hpp>
+
+namespace cliffless {
+
+/// The library's pool. Workers start when first needed, spin briefly between jobs and then sleep.
+/// The caller works too, and works alone if the pool is busy or no thread can be started. A child
+/// of fork gets a new pool.
+Executor& thread_pool();
+
+}  // namespace cliffless
