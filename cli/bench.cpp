@@ -33,13 +33,15 @@ void check_fits_memory(const Problem& problem) {
   }
 }
 
-void run_model(const std::string& name, const ModelWeights& weights, const Flags& flags, Limits& limits, Report& report) {
+void run_model(const std::string& name, const ModelWeights& weights, const Flags& flags,
+               Limits& limits, Report& report) {
   const std::vector<int> batches = expand_counts("--batch", flags.batches, 1 << 16);
   report.begin_model(name, weights);
   if (weights.matrices.empty()) refuse(name, " has no weight matrix to run");
   for (const int batch : batches) {
     for (const int threads : flags.threads) {
-      const ModelRun run{batch, threads, flags.relaxed ? Accuracy::relaxed : Accuracy::strict, !flags.unpacked};
+      const ModelRun run{batch, threads, flags.relaxed ? Accuracy::relaxed : Accuracy::strict,
+                         !flags.unpacked};
       const auto progress = [&](std::size_t done) {
         show_progress(fmt::format("[{}/{}] batch {}", done + 1, weights.matrices.size(), batch));
       };
@@ -51,7 +53,8 @@ void run_model(const std::string& name, const ModelWeights& weights, const Flags
 void run_model(const std::string& name, const Flags& flags, Limits& limits, Report& report) {
   if (!is_built_in_model(name)) {
     if (!std::filesystem::exists(name)) {
-      refuse("'", name, "' is not a file or folder, a built-in model (llama-7b, llama-13b, llama-33b), ",
+      refuse("'", name,
+             "' is not a file or folder, a built-in model (llama-7b, llama-13b, llama-33b), ",
              "or a problem such as matmul:f32:512x512x512");
     }
     return run_model(name, weights_of(load(name)), flags, limits, report);
@@ -88,7 +91,8 @@ int bench(const Flags& flags) {
   Report report(flags.json, flags.bench.cold, width);
   for (std::size_t i = 0; i < problems.size(); ++i) {
     show_progress(fmt::format("[{}/{}] {}", i + 1, problems.size(), to_string(problems[i])));
-    for (const Measurement& result : bench_problem(problems[i], flags.threads, flags.bench, limits)) report.add(result);
+    for (const Measurement& result : bench_problem(problems[i], flags.threads, flags.bench, limits))
+      report.add(result);
   }
   for (const std::string& model : models) run_model(model, flags, limits, report);
   return report.finish() ? 0 : 1;

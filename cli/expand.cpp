@@ -16,7 +16,8 @@ void expand_range(std::string_view item, std::size_t dots, std::vector<std::stri
   const Index last = parse_number(rest[0]).value_or(0);
   const bool doubles = rest.size() == 1;
   const Index step = doubles ? 1 : parse_number(rest[1]).value_or(0);
-  if (rest.size() > 2 || first < 1 || last < first || step < 1 || greater(last, step) > Index{1} << 40) {
+  if (rest.size() > 2 || first < 1 || last < first || step < 1 ||
+      greater(last, step) > Index{1} << 40) {
     refuse("'", item, "' is not a range; write 1..64 to double, or 10..50+10 to count in steps");
   }
   for (Index value = first; value <= last; value += doubles ? value : step) {
@@ -43,7 +44,8 @@ std::vector<int> expand_counts(std::string_view option, std::string_view text, i
   std::vector<int> counts;
   for (const std::string& value : expand_list(text)) {
     counts.push_back(parse_number<int>(value).value_or(0));
-    if (counts.back() < 1 || counts.back() > most) refuse(option, " is '", value, "'; use 1 to ", most);
+    if (counts.back() < 1 || counts.back() > most)
+      refuse(option, " is '", value, "'; use 1 to ", most);
   }
   return counts;
 }
@@ -56,7 +58,8 @@ std::vector<std::string> expand_word(std::string_view word) {
     const std::string_view field = rest.substr(0, rest.find_first_of(numeric ? ":=x" : ":="));
     const std::string_view separator = rest.substr(field.size(), 1);
     const std::vector<std::string> values = expand_list(field);
-    if (words.size() * values.size() > kMostValues) refuse("'", word, "' stands for more than ", kMostValues, " problems");
+    if (words.size() * values.size() > kMostValues)
+      refuse("'", word, "' stands for more than ", kMostValues, " problems");
     std::vector<std::string> longer;
     for (const std::string& start : words) {
       for (const std::string& value : values) longer.push_back(concat(start, value, separator));

@@ -28,13 +28,15 @@ Json explanation(const Problem& problem, int threads, const std::string& forced)
 
 void print_explanation(const Json& result) {
   const auto text = [](const Json& value) { return value.get<std::string>(); };
-  fmt::print("problem  {}\nplan     {} ({})\n\n", text(result["problem"]), text(result["plan"]), text(result["source"]));
+  fmt::print("problem  {}\nplan     {} ({})\n\n", text(result["problem"]), text(result["plan"]),
+             text(result["source"]));
   fmt::print("{:16} {:>9}  {}\n", "kernel", "cycles", "verdict");
   for (const Json& kernel : result["kernels"]) {
     const std::string plan = text(kernel["plan"]);
     fmt::print("{:16} {:>9}  {}{}\n", text(kernel["name"]),
                plan.empty() ? "-" : fmt::format("{:.3g}", kernel["cycles"].get<double>()),
-               text(kernel["verdict"]), plan.empty() ? "" : " (" + plan.substr(plan.find(',') + 1) + ")");
+               text(kernel["verdict"]),
+               plan.empty() ? "" : " (" + plan.substr(plan.find(',') + 1) + ")");
   }
 }
 
@@ -44,7 +46,8 @@ int explain(const Flags& flags) {
   Json results = Json::array();
   for (const std::string& subject : flags.subjects) {
     for (const std::string& word : expand_word(subject)) {
-      for (const int threads : flags.threads) results.push_back(explanation(parse_problem(word), threads, flags.bench.plan));
+      for (const int threads : flags.threads)
+        results.push_back(explanation(parse_problem(word), threads, flags.bench.plan));
     }
   }
   if (flags.json) {

@@ -20,7 +20,8 @@ int info(const Flags& flags) {
   if (flags.json) {
     Json kernels = Json::array();
     for (const Record& record : kernel_table()) {
-      Json& entry = kernels.emplace_back(Json{{"name", record.kernel->name()}, {"available", record.unavailable == nullptr}});
+      Json& entry = kernels.emplace_back(
+          Json{{"name", record.kernel->name()}, {"available", record.unavailable == nullptr}});
       if (record.unavailable != nullptr) entry["reason"] = record.unavailable;
     }
     print_json({{"version", kJsonVersion},
@@ -37,10 +38,12 @@ int info(const Flags& flags) {
 
   fmt::print("cliffless  {}\n", version());
   fmt::print("cpu        {}\n", printable(cpu_name()));
-  fmt::print("caches     L1 {} KB, L2 {} KB, L3 {} KB\n", cache_bytes(1) >> 10, cache_bytes(2) >> 10, cache_bytes(3) >> 10);
+  fmt::print("caches     L1 {} KB, L2 {} KB, L3 {} KB\n", cache_bytes(1) >> 10,
+             cache_bytes(2) >> 10, cache_bytes(3) >> 10);
   fmt::print("threads    {} (usable cores: {})\n", threads, settings().cores);
   fmt::print("isa        {}\n", target);
-  fmt::print("limits     {:.0f} GFLOP/s in f32, {:.0f} in f64, {:.1f} GB/s from memory\n", f32, f64, memory);
+  fmt::print("limits     {:.0f} GFLOP/s in f32, {:.0f} in f64, {:.1f} GB/s from memory\n", f32, f64,
+             memory);
   fmt::print("kernels");
   std::string_view listed;
   for (const Record& record : kernel_table()) {

@@ -38,21 +38,28 @@ int run(int argc, char** argv) {
     return sub;
   };
 
-  CLI::App* bench_command = command("bench", "Time problems or a model's weights, and check the answers");
+  CLI::App* bench_command =
+      command("bench", "Time problems or a model's weights, and check the answers");
   bench_command->add_option("subjects", flags.subjects,
                             "Problems, model files or folders, or llama-7b, llama-13b, llama-33b");
-  bench_command->add_flag("--cold", flags.bench.cold, "Take the operands from memory, not from cache");
+  bench_command->add_flag("--cold", flags.bench.cold,
+                          "Take the operands from memory, not from cache");
   bench_command->add_option("--time", flags.bench.budget, "Seconds of samples for each problem")
-      ->check(CLI::Range(0.0, 3600.0))->capture_default_str();
+      ->check(CLI::Range(0.0, 3600.0))
+      ->capture_default_str();
   bench_command->add_flag("--relaxed", flags.relaxed, "Use relaxed accuracy throughout");
-  bench_command->add_option("--batch", flags.batches, "For a model: rows of activations")->capture_default_str();
-  bench_command->add_option("--type", flags.types, "For a built-in model: the weights' types")->capture_default_str();
+  bench_command->add_option("--batch", flags.batches, "For a model: rows of activations")
+      ->capture_default_str();
+  bench_command->add_option("--type", flags.types, "For a built-in model: the weights' types")
+      ->capture_default_str();
   bench_command->add_flag("--unpacked", flags.unpacked, "For a model: use the weights as they lie");
 
-  CLI::App* explain_command = command("explain", "Show a problem's plan, and why the other kernels lost");
+  CLI::App* explain_command =
+      command("explain", "Show a problem's plan, and why the other kernels lost");
   explain_command->add_option("problems", flags.subjects, "Problems")->required();
   for (CLI::App* sub : {bench_command, explain_command}) {
-    sub->add_option("--plan", flags.bench.plan, "Force a kernel and any of its parameters: tiled,tn=128");
+    sub->add_option("--plan", flags.bench.plan,
+                    "Force a kernel and any of its parameters: tiled,tn=128");
     sub->footer(kProblemHelp);
   }
   command("info", "Show the CPU, its measured limits and the kernels");
@@ -66,8 +73,10 @@ int run(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return 2;
   }
-  if (device != "cpu") refuse("--device is '", device, "', and this build has kernels only for cpu");
-  flags.threads = threads.empty() ? std::vector{default_threads()} : expand_counts("--threads", threads, kMaxThreads);
+  if (device != "cpu")
+    refuse("--device is '", device, "', and this build has kernels only for cpu");
+  flags.threads = threads.empty() ? std::vector{default_threads()}
+                                  : expand_counts("--threads", threads, kMaxThreads);
   if (bench_command->parsed()) return bench(flags);
   return explain_command->parsed() ? explain(flags) : info(flags);
 }
@@ -84,7 +93,8 @@ int fail(std::string_view message) {
 int main(int argc, char** argv) {
   try {
     const int status = cliffless::cli::run(argc, argv);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) return cliffless::cli::fail("cannot write the output");
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      return cliffless::cli::fail("cannot write the output");
     return status;
   } catch (const std::bad_alloc&) {
     return cliffless::cli::fail("out of memory");

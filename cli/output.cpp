@@ -17,7 +17,8 @@ std::string printable(std::string_view text) {
   for (const unsigned char c : text) {
     const bool c1_control = previous == 0xC2 && c >= 0x80 && c < 0xA0;
     if (c1_control) result.pop_back();
-    result += c < 0x20 || c == 0x7F || c1_control ? fmt::format("\\x{:02x}", c) : std::string(1, static_cast<char>(c));
+    result += c < 0x20 || c == 0x7F || c1_control ? fmt::format("\\x{:02x}", c)
+                                                  : std::string(1, static_cast<char>(c));
     previous = c;
   }
   return result;

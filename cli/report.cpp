@@ -34,20 +34,23 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   show_progress("");
   if (!json_) {
     if (results_.empty() && !headed_) {
-      fmt::print("{}, {}{}\n", printable(cpu_name()), name_of(cpu::best_target().isa), cold_ ? ", cold caches" : "");
+      fmt::print("{}, {}{}\n", printable(cpu_name()), name_of(cpu::best_target().isa),
+                 cold_ ? ", cold caches" : "");
     }
     if (!headed_) {
-      fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:>5}  {}\n", "problem", width_, "threads", "time",
-                 "spread", "GFLOP/s", "GB/s", "limit", "check", "kernel");
+      fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:>5}  {}\n", "problem", width_,
+                 "threads", "time", "spread", "GFLOP/s", "GB/s", "limit", "check", "kernel");
     }
     headed_ = true;
-    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.1f} {:6.1f} {:4.0f}% {:>5}  {}\n", concat(label, word), width_, threads,
-               format_seconds(timing.median), 100 * timing.spread, gflops, gbps, 100 * limit / timing.median,
+    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.1f} {:6.1f} {:4.0f}% {:>5}  {}\n",
+               concat(label, word), width_, threads, format_seconds(timing.median),
+               100 * timing.spread, gflops, gbps, 100 * limit / timing.median,
                error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
   if (error) {
-    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan, printable(*error));
+    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan,
+               printable(*error));
     correct_ = false;
   }
   return results_.emplace_back(Json{{"version", kJsonVersion},
@@ -71,16 +74,20 @@ void Report::begin_model(std::string_view name, const ModelWeights& weights) {
   std::FILE* out = json_ ? stderr : stdout;
   fmt::print(out, "{}{}: {} weight matrices\n", headed_ ? "\n" : "", printable(name), count);
   std::map<std::string, std::map<std::string, std::vector<std::string>>> skipped;
-  for (const auto& [tensor, reason] : weights.skipped) skipped[reason][pattern_of(tensor)].push_back(tensor);
+  for (const auto& [tensor, reason] : weights.skipped)
+    skipped[reason][pattern_of(tensor)].push_back(tensor);
   for (const auto& [reason, patterns] : skipped) {
     fmt::print(out, "skipped, {}:\n", printable(reason));
     for (const auto& [pattern, names] : patterns) {
-      fmt::print(out, "  {}\n", printable(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
+      fmt::print(
+          out, "  {}\n",
+          printable(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
     }
   }
 }
 
-void Report::add_model_run(std::string_view name, const ModelRun& run, const std::vector<MatrixGroup>& groups) {
+void Report::add_model_run(std::string_view name, const ModelRun& run,
+                           const std::vector<MatrixGroup>& groups) {
   double seconds = 0;
   double limit = 0;
   for (const MatrixGroup& group : groups) {
@@ -94,11 +101,15 @@ void Report::add_model_run(std::string_view name, const ModelRun& run, const std
   headed_ = false;
   for (const MatrixGroup& group : groups) {
     add(group.measurement, fmt::format("{:3} x ", group.count))
-        .update({{"model", name}, {"batch", run.batch}, {"count", group.count}, {"tensors", group.names},
+        .update({{"model", name},
+                 {"batch", run.batch},
+                 {"count", group.count},
+                 {"tensors", group.names},
                  {"ms_per_token", ms_per_token}});
   }
   if (json_) return;
-  fmt::print("batch {}: matmul takes {:.4g} ms a token, at {:.0f}% of the limit\n", run.batch, ms_per_token, 100 * limit / seconds);
+  fmt::print("batch {}: matmul takes {:.4g} ms a token, at {:.0f}% of the limit\n", run.batch,
+             ms_per_token, 100 * limit / seconds);
 }
 
 bool Report::finish() const {

@@ -14,7 +14,8 @@ class Report {
   void add(const Measurement& measurement);
 
   void begin_model(std::string_view name, const ModelWeights& weights);
-  void add_model_run(std::string_view name, const ModelRun& run, const std::vector<MatrixGroup>& groups);
+  void add_model_run(std::string_view name, const ModelRun& run,
+                     const std::vector<MatrixGroup>& groups);
 
   /// Returns whether every answer was right.
   bool finish() const;

@@ -22,12 +22,13 @@ foreach(isa IN LISTS isas)
   list(APPEND kernel_objects $<TARGET_OBJECTS:cliffless_${isa}>)
 endforeach()
 set(CLIFFLESS_ISAS ${isas} PARENT_SCOPE)
+set(CLIFFLESS_KERNEL_OBJECTS ${kernel_objects} PARENT_SCOPE)
 
 file(GLOB sources CONFIGURE_DEPENDS
   api/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp plan/*.cpp platform/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu/targets/[a-z0-9_]+\\.cpp$")
 add_library(cliffless_portable OBJECT ${sources})
-target_link_libraries(cliffless_portable PRIVATE cliffless_options nlohmann_json::nlohmann_json)
+target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
 
 # What users link. It exports the public API alone, and stays loaded since its threads do.
@@ -47,4 +48,4 @@ target_link_libraries(cliffless_internal PUBLIC cliffless_options)
 
 file(GLOB sources CONFIGURE_DEPENDS measure/*.cpp)
 add_library(cliffless_measure STATIC EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(cliffless_measure PUBLIC cliffless_internal)
+target_link_libraries(cliffless_measure PUBLIC cliffless_options)

@@ -44,26 +44,8 @@ CLIFFLESS_API std::string_view name_of(DType dtype);
 
 /// Bytes an element.
 constexpr std::int64_t size_of(DType dtype) {
-  switch (dtype) {
-    case DType::c128:
-      return 16;
-    case DType::f64:
-    case DType::c64:
-    case DType::i64:
-    case DType::u64:
-      return 8;
-    case DType::f32:
-    case DType::i32:
-    case DType::u32:
-      return 4;
-    case DType::f16:
-    case DType::bf16:
-    case DType::i16:
-    case DType::u16:
-      return 2;
-    default:
-      return 1;
-  }
+  constexpr std::uint8_t kSizes[32] = {4, 8, 2, 2, 8, 16, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 2, 4, 8};
+  return kSizes[static_cast<unsigned>(dtype) % 32];
 }
 
 constexpr DType dtype_of(const float* /*element*/) { return DType::f32; }

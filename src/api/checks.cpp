@@ -38,7 +38,8 @@ void check_view(const Named& argument) {
     refuse(op, ": ", name, " with shape ", view.shape, " and strides ", view.strides,
            " spans more than 2^48 elements");
   }
-  if (view.data == nullptr) refuse(op, ": ", name, " has shape ", view.shape, " but a null pointer");
+  if (view.data == nullptr)
+    refuse(op, ": ", name, " has shape ", view.shape, " but a null pointer");
 }
 
 void check_distinct(const Named& output) {
@@ -57,7 +58,8 @@ void check_apart(const Named& output, const Named& input) {
 
 int allowed_threads(const char* op, const Options& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
-    refuse(op, ": threads is ", options.threads, "; use 1 to ", kMaxThreads, ", or 0 for the default");
+    refuse(op, ": threads is ", options.threads, "; use 1 to ", kMaxThreads,
+           ", or 0 for the default");
   }
   if (options.threads > 0) return options.threads;
   if (options.executor != nullptr) return std::clamp(options.executor->threads(), 1, kMaxThreads);

@@ -14,17 +14,21 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
   const Named named_y{"linear", "the output", y};
   for (const Named* argument : {&named_x, &named_w, &named_y}) check_view(*argument);
   if (const Dims shape = linear_shape(x.shape, w.shape); y.shape != shape) {
-    refuse("linear: x ", x.shape, " and w ", w.shape, " give ", shape, ", but the output has shape ", y.shape);
+    refuse("linear: x ", x.shape, " and w ", w.shape, " give ", shape,
+           ", but the output has shape ", y.shape);
   }
   const bool wide = x.dtype == DType::f64 || w.dtype == DType::f64 || y.dtype == DType::f64;
-  if (packed && wide) refuse("linear: with packed weights, x and the output must be f32, f16 or bf16, not f64");
+  if (packed && wide)
+    refuse("linear: with packed weights, x and the output must be f32, f16 or bf16, not f64");
   Arguments arguments{x.data, w.data, output.data};
   if (bias) {
     check_view({"linear", "bias", *bias});
     if (bias->shape != Dims{w.shape[0]}) {
-      refuse("linear: w ", w.shape, " needs a bias of shape ", Dims{w.shape[0]}, ", not ", bias->shape);
+      refuse("linear: w ", w.shape, " needs a bias of shape ", Dims{w.shape[0]}, ", not ",
+             bias->shape);
     }
-    if (bias->dtype == DType::f64 && !wide) refuse("linear: bias is f64, but the sums are f32; convert it to f32");
+    if (bias->dtype == DType::f64 && !wide)
+      refuse("linear: bias is f64, but the sums are f32; convert it to f32");
     arguments.bias = bias->data;
     arguments.bias_type = bias->dtype;
     arguments.bias_stride = bias->strides[0];
@@ -35,7 +39,8 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
   check_apart(named_y, named_x);
   check_apart(named_y, named_w);
   if (bias) check_apart(named_y, {"linear", "bias", *bias});
-  run_product(describe_product(Op::linear, x, w.transposed(), y, options.accuracy, packed), arguments, options, threads);
+  run_product(describe_product(Op::linear, x, w.transposed(), y, options.accuracy, packed),
+              arguments, options, threads);
 }
 
 }  // namespace

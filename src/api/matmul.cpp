@@ -43,7 +43,11 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   const cpu::Target& target = cpu::best_target();
   const StandardFloatMode mode;
   const cpu::Block<T> block{
-      m, n, k, static_cast<const T*>(a.data), a.strides[0],
+      m,
+      n,
+      k,
+      static_cast<const T*>(a.data),
+      a.strides[0],
       {b.data, b.strides[0], target.geometry(c.dtype).panel_width},
       {static_cast<T*>(c.data), c.strides[0], static_cast<T>(alpha), static_cast<T>(beta)}};
   target.routines<T>()[c.dtype].multiply(block, nullptr);
@@ -58,7 +62,8 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   const Named named_c{"matmul", "the output", c};
   for (const Named* argument : {&named_a, &named_b, &named_c}) check_view(*argument);
   if (const Dims shape = matmul_shape(a.shape, b.shape); c.shape != shape) {
-    refuse("matmul: shapes ", a.shape, " and ", b.shape, " give ", shape, ", but the output has shape ", c.shape);
+    refuse("matmul: shapes ", a.shape, " and ", b.shape, " give ", shape,
+           ", but the output has shape ", c.shape);
   }
   const int threads = allowed_threads("matmul", options);
   if (is_empty(c.shape)) return;
@@ -76,14 +81,16 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
     refuse("matmul: shapes ", a, " and ", b, " include a scalar; scale with alpha instead");
   }
   if (const Index inner = b[std::max(b.size() - 2, 0)]; a.back() != inner) {
-    refuse("matmul: shapes ", a, " and ", b, " do not fit: a has ", a.back(), " columns and b has ", inner, " rows");
+    refuse("matmul: shapes ", a, " and ", b, " do not fit: a has ", a.back(), " columns and b has ",
+           inner, " rows");
   }
   Dims shape;
   for (int back = std::max(a.size(), b.size()); back > 2; --back) {
     const Index in_a = back <= a.size() ? a[a.size() - back] : 1;
     const Index in_b = back <= b.size() ? b[b.size() - back] : 1;
     if (in_a != in_b && in_a != 1 && in_b != 1) {
-      refuse("matmul: shapes ", a, " and ", b, " have batch sizes ", in_a, " and ", in_b, ", which do not broadcast");
+      refuse("matmul: shapes ", a, " and ", b, " have batch sizes ", in_a, " and ", in_b,
+             ", which do not broadcast");
     }
     shape.push_back(in_a == 1 ? in_b : in_a);
   }
@@ -94,7 +101,8 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
 
 void matmul(const View& a, const View& b, const MutableView& c, double alpha, double beta,
             const Options& options) {
-  if (options.plan.empty() && options.threads >= 0 && options.threads <= kMaxThreads && alpha != 0) {
+  if (options.plan.empty() && options.threads >= 0 && options.threads <= kMaxThreads &&
+      alpha != 0) {
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
   }

@@ -35,12 +35,14 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
   const Named named{"unpack", "the output", output};
   check_view(named);
   if (w.dtype != packed.dtype() || w.shape != packed.shape()) {
-    refuse("unpack: the weights are ", packed.dtype(), ' ', packed.shape(), ", but the output is ", w.dtype, ' ', w.shape);
+    refuse("unpack: the weights are ", packed.dtype(), ' ', packed.shape(), ", but the output is ",
+           w.dtype, ' ', w.shape);
   }
   const int threads = allowed_threads("unpack", options);
   if (is_empty(w.shape)) return;
   check_distinct(named);
-  cpu::unpack_panels(cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);
+  cpu::unpack_panels(cpu::best_target(), packed.storage().panels.data(), w, {options.executor},
+                     threads);
 }
 
 }  // namespace cliffless

@@ -79,8 +79,9 @@ void run_product(const Problem& problem, const Arguments& arguments, const Optio
   const auto start = std::chrono::steady_clock::now();
   const Plan plan = run_quietly(problem, arguments, options, threads);
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  const std::string line = concat("cliffless: ", to_string(problem), ' ',
-                                  plan.kernel != nullptr ? to_string(plan) : "scale", ' ', took.count(), " ms\n");
+  const std::string line =
+      concat("cliffless: ", to_string(problem), ' ',
+             plan.kernel != nullptr ? to_string(plan) : "scale", ' ', took.count(), " ms\n");
   std::fputs(line.c_str(), stderr);
 }
 

@@ -15,7 +15,7 @@ class Kernel;
 
 /// A kernel with values for its parameters.
 struct Plan {
-  static constexpr int kMaxParameters = 8;
+  static constexpr int kMaxParameters = 10;
 
   const Kernel* kernel = nullptr;
   int threads = 1;

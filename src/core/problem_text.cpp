@@ -33,7 +33,8 @@ Operand laid_out(const Problem& p, const Role& role, bool by_columns, Index lead
   if (leading == 0) leading = by_columns ? rows : cols;
   operand.row_stride = by_columns || rows == 1 ? 1 : leading;
   operand.col_stride = by_columns && cols > 1 ? leading : 1;
-  Index stride = p.op == Op::linear && role.operand == &Problem::b ? 0 : leading * (by_columns ? cols : rows);
+  Index stride =
+      p.op == Op::linear && role.operand == &Problem::b ? 0 : leading * (by_columns ? cols : rows);
   for (int axis = p.batch.size() - 1; axis >= 0; --axis) {
     operand.batch_strides[axis] = stride;
     stride *= p.batch[axis];
@@ -92,7 +93,8 @@ class Parser {
     p_.n = sizes[sizes.size() / 2];
     p_.k = sizes.back();
     for (std::size_t i = 3; i < parts.size(); ++i) option(parts[i]);
-    if (p_.packed && p_.compute_type() == DType::f64) fail("packed weights do not go with f64; add :unpacked");
+    if (p_.packed && p_.compute_type() == DType::f64)
+      fail("packed weights do not go with f64; add :unpacked");
     for (std::size_t i = 0; i < 3; ++i) lay_out(roles_of(p_.op)[i], layouts_[i]);
     simplify(p_);
     return p_;
@@ -134,7 +136,8 @@ class Parser {
       p_.accuracy = text == "strict" ? Accuracy::strict : Accuracy::relaxed;
     } else if (p_.op == Op::linear && (text == "packed" || text == "unpacked")) {
       p_.packed = text == "packed";
-    } else if ((text.size() == 2 || text.size() == 3) && text.find_first_not_of("nt") == std::string_view::npos) {
+    } else if ((text.size() == 2 || text.size() == 3) &&
+               text.find_first_not_of("nt") == std::string_view::npos) {
       for (std::size_t i = 0; i < text.size(); ++i) layouts_[i].transposed = text[i] == 't';
     } else if (const auto pair = split(text, '='); pair.size() != 2 || !setting(pair[0], pair[1])) {
       fail("unknown option '", text, "'; `cliffless bench --help` lists them");
@@ -166,7 +169,8 @@ class Parser {
   void lay_out(const Role& role, const Layout& layout) {
     const bool by_columns = layout.transposed != by_columns_unless_told(p_.op, role);
     const Index line = p_.*(by_columns ? role.rows : role.cols);
-    if (layout.leading != 0 && layout.leading < line) fail("ld", role.letter, " must be at least ", line);
+    if (layout.leading != 0 && layout.leading < line)
+      fail("ld", role.letter, " must be at least ", line);
     double elements = static_cast<double>(greater(line, layout.leading)) *
                       static_cast<double>(p_.*(by_columns ? role.cols : role.rows));
     for (const Index extent : p_.batch) elements *= static_cast<double>(extent);
@@ -175,12 +179,16 @@ class Parser {
     if (layout.strides.empty()) return;
     const int rank = p_.batch.size();
     if (layout.strides.size() != rank + 2) fail('s', role.letter, " needs ", rank + 2, " strides");
-    double reach = std::abs(static_cast<double>(layout.strides[rank]) * static_cast<double>(p_.*role.rows - 1)) +
-                   std::abs(static_cast<double>(layout.strides[rank + 1]) * static_cast<double>(p_.*role.cols - 1));
+    double reach = std::abs(static_cast<double>(layout.strides[rank]) *
+                            static_cast<double>(p_.*role.rows - 1)) +
+                   std::abs(static_cast<double>(layout.strides[rank + 1]) *
+                            static_cast<double>(p_.*role.cols - 1));
     for (int axis = 0; axis < rank; ++axis) {
       operand.batch_strides[axis] = layout.strides[axis];
-      reach += std::abs(static_cast<double>(layout.strides[axis]) * static_cast<double>(p_.batch[axis] - 1));
-      if (by_columns_unless_told(p_.op, role) && layout.strides[axis] != 0) fail("w cannot change along a batch");
+      reach += std::abs(static_cast<double>(layout.strides[axis]) *
+                        static_cast<double>(p_.batch[axis] - 1));
+      if (by_columns_unless_told(p_.op, role) && layout.strides[axis] != 0)
+        fail("w cannot change along a batch");
     }
     if (reach > static_cast<double>(kLargest)) fail(role.letter, " spans more than 2^40 elements");
     operand.row_stride = layout.strides[rank];

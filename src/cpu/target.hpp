@@ -36,6 +36,16 @@ struct Panels {
   Index panel_stride;
 };
 
+/// Where `widen` writes: the same, with panels of one to four vectors. A width of 0 means that
+/// the matrix is row-major.
+template <class T>
+struct Packing {
+  T* data;
+  Index row_stride;
+  Index panel_stride = 0;
+  Index width = 0;
+};
+
 /// A row-major C, and how a chunk's sums join it: C = alpha·sums + beta·C for the first chunk,
 /// and C += alpha·sums for each later one. beta = 0 does not read C.
 template <class T>
@@ -68,6 +78,12 @@ struct Block {
   Update<T> c;
 };
 
+/// A panel of B that is yet to be packed: where each vector of its first row lies.
+struct Unpacked {
+  const void* vectors[4];
+  Index row_stride;
+};
+
 template <class T>
 struct DenseRoutines {
   /// The routines that read or write one storage type. Those that a target lacks are null.
@@ -78,15 +94,21 @@ struct DenseRoutines {
     /// The same sums for one chunk, reading a row-major B a few whole rows at a time. A's stride
     /// is kChunkStride, and `partial` has room for m x (n + stream_width) sums.
     void (*stream)(const Block<T>& block, T* partial);
+    /// `column` for a whole panel, which it fills from `source` as it goes.
+    void (*column_packing)(const Block<T>& block, const Unpacked& source, Lookahead& ahead);
     /// Dot products. Here `b` holds Bᵀ, row-major.
     void (*dot)(const Block<T>& block);
     /// Copies to `T`. It pads each row with zeros to whole vectors if `pad` is set.
-    void (*widen)(Strided<const void> from, Index rows, Index cols, Panels<T> to, bool pad);
+    void (*widen)(const Strided<const void>& from, Index rows, Index cols, const Packing<T>& to,
+                  bool pad);
     /// Rounds a row-major matrix of `T`.
     void (*narrow)(const T* from, Index stride, Index rows, Index cols, Strided<void> to);
   };
 
   ForType for_type[kRealTypes];
+  /// One chunk, and at most column_width columns. B is one packed panel of that width, and Aᵀ is
+  /// packed in panels of column_panel_rows, `a_stride` apart.
+  void (*column)(const Block<T>& block, Lookahead& ahead);
   /// Applies `chunks` consecutive matrices of sums, each rows x cols and `chunk_stride` apart.
   void (*add_chunks)(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
                      Index cols, const Update<T>& c);
@@ -101,6 +123,9 @@ struct Geometry {
   int lanes;
   int tile_rows;
   int panel_width;
+  int column_rows;
+  int column_panel_rows;
+  int column_width;
   int stream_rows;
   int stream_width;
   int dot_rows;

@@ -16,7 +16,8 @@ class Shards {
     const std::string_view suffix = std::string_view(stem_).substr(stem_.size() - kSuffix);
     const int index = parse_number<int>(suffix.substr(1, 5)).value_or(0);
     const int count = parse_number<int>(suffix.substr(10)).value_or(0);
-    if (suffix[0] == '-' && suffix.substr(6, 4) == "-of-" && index >= 1 && index <= count) count_ = count;
+    if (suffix[0] == '-' && suffix.substr(6, 4) == "-of-" && index >= 1 && index <= count)
+      count_ = count;
   }
 
   int count() const { return count_; }
@@ -85,7 +86,8 @@ Model load(const fs::path& path) {
   for (const auto& [tensor, shard] : index) shards.insert(shard);
   for (const std::string& shard : shards) read(entry.parent_path() / shard);
   for (const auto& [tensor, shard] : index) {
-    if (!contents->tensors.contains(tensor)) refuse_file(entry, "it lists tensor '", tensor, "' in ", shard, ", which lacks it");
+    if (!contents->tensors.contains(tensor))
+      refuse_file(entry, "it lists tensor '", tensor, "' in ", shard, ", which lacks it");
   }
   return Model(contents);
 }

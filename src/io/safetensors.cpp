@@ -18,12 +18,25 @@ constexpr int kDeepestNesting = 32;
 constexpr int kMostValues = 10'000'000;
 
 constexpr std::array<std::pair<std::string_view, DType>, 19> kTypes = {{
-    {"F32", DType::f32}, {"F64", DType::f64}, {"F16", DType::f16}, {"BF16", DType::bf16},
-    {"C64", DType::c64}, {"F8_E4M3", DType::f8_e4m3fn}, {"F8_E5M2", DType::f8_e5m2},
-    {"F8_E4M3FNUZ", DType::f8_e4m3fnuz}, {"F8_E5M2FNUZ", DType::f8_e5m2fnuz},
-    {"F8_E8M0", DType::f8_e8m0}, {"BOOL", DType::boolean}, {"I8", DType::i8}, {"I16", DType::i16},
-    {"I32", DType::i32}, {"I64", DType::i64}, {"U8", DType::u8}, {"U16", DType::u16},
-    {"U32", DType::u32}, {"U64", DType::u64},
+    {"F32", DType::f32},
+    {"F64", DType::f64},
+    {"F16", DType::f16},
+    {"BF16", DType::bf16},
+    {"C64", DType::c64},
+    {"F8_E4M3", DType::f8_e4m3fn},
+    {"F8_E5M2", DType::f8_e5m2},
+    {"F8_E4M3FNUZ", DType::f8_e4m3fnuz},
+    {"F8_E5M2FNUZ", DType::f8_e5m2fnuz},
+    {"F8_E8M0", DType::f8_e8m0},
+    {"BOOL", DType::boolean},
+    {"I8", DType::i8},
+    {"I16", DType::i16},
+    {"I32", DType::i32},
+    {"I64", DType::i64},
+    {"U8", DType::u8},
+    {"U16", DType::u16},
+    {"U32", DType::u32},
+    {"U64", DType::u64},
 }};
 
 /// Parsed JSON takes many times its text in memory, so the limits are checked first.
@@ -67,8 +80,11 @@ struct Entry {
 
 Entry read_entry(const MappedFile& file, const std::string& name, const json& fields) {
   const auto numbers = [&](const char* key) {
-    const auto is_size = [](const json& x) { return x.is_number_unsigned() && x.get<std::uint64_t>() < 1ULL << 62; };
-    if (!fields.contains(key) || !fields[key].is_array() || !std::all_of(fields[key].begin(), fields[key].end(), is_size)) {
+    const auto is_size = [](const json& x) {
+      return x.is_number_unsigned() && x.get<std::uint64_t>() < 1ULL << 62;
+    };
+    if (!fields.contains(key) || !fields[key].is_array() ||
+        !std::all_of(fields[key].begin(), fields[key].end(), is_size)) {
       refuse_file(file.path(), "tensor '", name, "' needs a list of sizes as its ", key);
     }
     return fields[key].get<std::vector<std::uint64_t>>();
@@ -85,18 +101,24 @@ Entry read_entry(const MappedFile& file, const std::string& name, const json& fi
 
 Model::Contents::Tensor describe(const MappedFile& file, const Entry& entry, const char* data) {
   const auto defect = [&](const auto&... why) {
-    return Model::Contents::Tensor{{}, concat(file.path().string(), ": tensor '", entry.name, "' ", why...)};
+    return Model::Contents::Tensor{
+        {}, concat(file.path().string(), ": tensor '", entry.name, "' ", why...)};
   };
-  const auto* type = std::ranges::find(kTypes, entry.dtype, &std::pair<std::string_view, DType>::first);
-  if (type == kTypes.end()) return defect("has type ", entry.dtype, ", which cliffless cannot read");
+  const auto* type =
+      std::ranges::find(kTypes, entry.dtype, &std::pair<std::string_view, DType>::first);
+  if (type == kTypes.end())
+    return defect("has type ", entry.dtype, ", which cliffless cannot read");
   auto bytes = static_cast<std::uint64_t>(size_of(type->second));
   bool overflows = false;
-  for (const std::uint64_t extent : entry.shape) overflows |= __builtin_mul_overflow(bytes, extent, &bytes);
+  for (const std::uint64_t extent : entry.shape)
+    overflows |= __builtin_mul_overflow(bytes, extent, &bytes);
   if (overflows || bytes != entry.end - entry.begin) {
     refuse_file(file.path(), "tensor '", entry.name, "' has ", entry.end - entry.begin,
-                " bytes, which does not fit its type ", entry.dtype, " and shape ", json(entry.shape));
+                " bytes, which does not fit its type ", entry.dtype, " and shape ",
+                json(entry.shape));
   }
-  if (entry.shape.size() > kMaxRank) return defect("has ", entry.shape.size(), " dimensions, and the limit is 8");
+  if (entry.shape.size() > kMaxRank)
+    return defect("has ", entry.shape.size(), " dimensions, and the limit is 8");
   Dims shape;
   for (const std::uint64_t extent : entry.shape) shape.push_back(static_cast<std::int64_t>(extent));
   return {View(data + entry.begin, type->second, shape), ""};
@@ -108,7 +130,8 @@ void read_safetensors(const MappedFile& file, Model::Contents& contents) {
   file.require(8, "the length of its header");
   const auto length = read_as<std::uint64_t>(file.bytes().data());
   if (length > kLongestHeader) {
-    refuse_file(file.path(), "not a safetensors file: its header would have ", length, " bytes, and the limit is ", kLongestHeader);
+    refuse_file(file.path(), "not a safetensors file: its header would have ", length,
+                " bytes, and the limit is ", kLongestHeader);
   }
   const std::uint64_t start = 8 + length;
   file.require(start, "its header");
@@ -120,7 +143,9 @@ void read_safetensors(const MappedFile& file, Model::Contents& contents) {
       entries.push_back(read_entry(file, item.key(), item.value()));
     } else if (item.value().is_object()) {
       for (const auto& note : item.value().items()) {
-        contents.metadata.emplace(note.key(), note.value().is_string() ? note.value().get<std::string>() : note.value().dump());
+        contents.metadata.emplace(note.key(), note.value().is_string()
+                                                  ? note.value().get<std::string>()
+                                                  : note.value().dump());
       }
     }
   }
@@ -130,19 +155,23 @@ void read_safetensors(const MappedFile& file, Model::Contents& contents) {
   std::uint64_t end = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != end) {
-      refuse_file(file.path(), "tensor '", entry.name, "' starts at offset ", entry.begin, ", but the data before it ends at ", end);
+      refuse_file(file.path(), "tensor '", entry.name, "' starts at offset ", entry.begin,
+                  ", but the data before it ends at ", end);
     }
     end = entry.end;
   }
   file.require(start + end, "its tensors");
   if (file.bytes().size() > start + end) {
-    refuse_file(file.path(), "expected ", start + end, " bytes, but the file has ", file.bytes().size());
+    refuse_file(file.path(), "expected ", start + end, " bytes, but the file has ",
+                file.bytes().size());
   }
-  for (const Entry& entry : entries) contents.add(file, entry.name, describe(file, entry, file.bytes().data() + start));
+  for (const Entry& entry : entries)
+    contents.add(file, entry.name, describe(file, entry, file.bytes().data() + start));
 }
 
 std::map<std::string, std::string> read_safetensors_index(const MappedFile& file) {
-  if (file.bytes().size() > kLongestHeader) refuse_file(file.path(), "an index may have at most ", kLongestHeader, " bytes");
+  if (file.bytes().size() > kLongestHeader)
+    refuse_file(file.path(), "an index may have at most ", kLongestHeader, " bytes");
   const json index = parse_object(file, file.bytes());
   try {
     return index.at("weight_map").get<std::map<std::string, std::string>>();

@@ -80,7 +80,8 @@ double Limits::seconds(const Problem& problem, Index working_set, int threads) {
 }
 
 Index least_traffic(const Problem& p) {
-  return operand_bytes(p, p.a, p.m, p.k) + operand_bytes(p, p.b, p.k, p.n) + operand_bytes(p, p.c, p.m, p.n);
+  return operand_bytes(p, p.a, p.m, p.k) + operand_bytes(p, p.b, p.k, p.n) +
+         operand_bytes(p, p.c, p.m, p.n);
 }
 
 }  // namespace cliffless

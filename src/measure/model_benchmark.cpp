@@ -23,7 +23,8 @@ Index bytes_of(Matrices matrices) {
 
 class ModelBench {
  public:
-  ModelBench(const ModelWeights& weights, const ModelRun& run, const BenchSettings& settings, Limits& limits)
+  ModelBench(const ModelWeights& weights, const ModelRun& run, const BenchSettings& settings,
+             Limits& limits)
       : run_(run),
         settings_(settings),
         limits_(limits),
@@ -39,7 +40,8 @@ class ModelBench {
       progress(layers.size());
       layers.push_back(prepare(matrix));
     }
-    const double budget = 4 * settings_.budget * static_cast<double>(bytes_of(matrices)) / static_cast<double>(bytes_);
+    const double budget = 4 * settings_.budget * static_cast<double>(bytes_of(matrices)) /
+                          static_cast<double>(bytes_);
     double spent = 0;
     for (int pass = 0; pass < 3 || spent < budget; ++pass) {
       for (const Layer& layer : layers) {
@@ -51,7 +53,8 @@ class ModelBench {
   }
 
   std::vector<MatrixGroup> finish() {
-    for (MatrixGroup& group : groups_) group.measurement.timing = summarize(group.measurement.timing.samples);
+    for (MatrixGroup& group : groups_)
+      group.measurement.timing = summarize(group.measurement.timing.samples);
     return groups_;
   }
 
@@ -66,12 +69,14 @@ class ModelBench {
 
   static Index widest(const ModelWeights& weights, int axis) {
     Index most = 1;
-    for (const ModelWeights::Matrix& matrix : weights.matrices) most = greater(most, matrix.w.shape[axis]);
+    for (const ModelWeights::Matrix& matrix : weights.matrices)
+      most = greater(most, matrix.w.shape[axis]);
     return most;
   }
 
   void multiply(const Layer& layer) const {
-    layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options_) : linear(layer.x, layer.w, layer.y, {}, options_);
+    layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options_)
+                 : linear(layer.x, layer.w, layer.y, {}, options_);
   }
 
   Layer prepare(const ModelWeights::Matrix& matrix) {
@@ -79,8 +84,10 @@ class ModelBench {
     Layer layer{View(x_.data(0), DType::f32, {run_.batch, w.shape[1]}), w, std::nullopt,
                 MutableView(y_.data(0), DType::f32, {run_.batch, w.shape[0]})};
     if (run_.packed && w.dtype != DType::f64) layer.packed = pack(w);
-    const Problem problem = describe_product(Op::linear, layer.x, w.transposed(), layer.y, run_.accuracy, layer.packed.has_value());
-    while (layer.group < groups_.size() && groups_[layer.group].measurement.problem != problem) ++layer.group;
+    const Problem problem = describe_product(Op::linear, layer.x, w.transposed(), layer.y,
+                                             run_.accuracy, layer.packed.has_value());
+    while (layer.group < groups_.size() && groups_[layer.group].measurement.problem != problem)
+      ++layer.group;
     if (layer.group == groups_.size()) {
       Measurement& fresh = groups_.emplace_back().measurement;
       fresh.problem = problem;

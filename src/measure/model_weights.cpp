@@ -15,8 +15,9 @@ struct Llama {
   Index hidden;
   int layers;
 };
-constexpr std::array<Llama, 3> kLlamas = {
-    {{"llama-7b", 4096, 11008, 32}, {"llama-13b", 5120, 13824, 40}, {"llama-33b", 6656, 17920, 60}}};
+constexpr std::array<Llama, 3> kLlamas = {{{"llama-7b", 4096, 11008, 32},
+                                           {"llama-13b", 5120, 13824, 40},
+                                           {"llama-33b", 6656, 17920, 60}}};
 constexpr Index kLlamaVocabulary = 32000;
 
 /// The layer's own name: "q_proj" of "model.layers.0.self_attn.q_proj.weight".
@@ -59,7 +60,8 @@ ModelWeights weights_of(const Model& model) {
       if (const std::string reason = reason_to_skip(name, w); !reason.empty()) {
         weights.skipped.push_back({name, reason});
       } else {
-        weights.matrices.push_back({name, is_stored_transposed(model, name, w) ? w.transposed() : w});
+        weights.matrices.push_back(
+            {name, is_stored_transposed(model, name, w) ? w.transposed() : w});
       }
     } catch (const FormatError& error) {
       weights.skipped.push_back({name, error.what()});
@@ -79,8 +81,10 @@ ModelWeights built_in_weights(std::string_view name, DType dtype) {
     const Tensor& tensor = weights.made.emplace_back(dtype, Dims{n, k}, weights.made.size() + 10);
     weights.matrices.push_back({layer, tensor.view(), repeats});
   };
-  for (const char* layer : {"q_proj", "k_proj", "v_proj", "o_proj"}) add(layer, llama.width, llama.width, llama.layers);
-  for (const char* layer : {"gate_proj", "up_proj"}) add(layer, llama.hidden, llama.width, llama.layers);
+  for (const char* layer : {"q_proj", "k_proj", "v_proj", "o_proj"})
+    add(layer, llama.width, llama.width, llama.layers);
+  for (const char* layer : {"gate_proj", "up_proj"})
+    add(layer, llama.hidden, llama.width, llama.layers);
   add("down_proj", llama.width, llama.hidden, llama.layers);
   add("lm_head", kLlamaVocabulary, llama.width, 1);
   weights.skipped.push_back({"embed_tokens", "a look-up table"});

@@ -32,14 +32,16 @@ Rounding rounding_of(DType dtype) {
 /// The offset of index `at`, leaving out one axis.
 Index offset_of(const View& view, const Dims& at, int without = -1) {
   Index offset = 0;
-  for (int axis = 0; axis < at.size(); ++axis) offset += axis == without ? 0 : at[axis] * view.strides[axis];
+  for (int axis = 0; axis < at.size(); ++axis)
+    offset += axis == without ? 0 : at[axis] * view.strides[axis];
   return offset;
 }
 
 std::optional<std::string> check_element(const ProductClaim& claim, Index position) {
   const auto& [a, b, c, alpha, beta, addend] = claim;
   Dims at = c.shape;
-  for (int axis = c.rank() - 1; axis >= 0; position /= c.shape[axis--]) at[axis] = position % c.shape[axis];
+  for (int axis = c.rank() - 1; axis >= 0; position /= c.shape[axis--])
+    at[axis] = position % c.shape[axis];
   const int last = c.rank() - 1;
   const Index depth = alpha == 0 ? 0 : a.shape[last];
   double sum = 0;
@@ -56,7 +58,8 @@ std::optional<std::string> check_element(const ProductClaim& claim, Index positi
       }
     });
   });
-  const double old = beta == 0 ? 0 : beta * element_at(addend.data, addend.dtype, offset_of(addend, at));
+  const double old =
+      beta == 0 ? 0 : beta * element_at(addend.data, addend.dtype, offset_of(addend, at));
   const double expected = alpha * sum + old;
   magnitude = std::abs(alpha) * magnitude + std::abs(old);
 
@@ -66,7 +69,8 @@ std::optional<std::string> check_element(const ProductClaim& claim, Index positi
   const auto terms = static_cast<double>(depth);
   const double roundings = std::min(terms, 1024.0) + terms / 256 + 4;
   const double own_error = (terms + 2) * 0x1p-53 * magnitude;
-  const double summed = roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error;
+  const double summed =
+      roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error;
   const double bound = summed + output.relative * (std::abs(expected) + summed) + output.absolute;
   const double got = element_at(c.data, c.dtype, offset_of(c, at));
   if (std::isfinite(expected) ? std::abs(got - expected) <= bound
@@ -95,7 +99,8 @@ std::optional<std::string> find_error(const ProductClaim& claim, Index most_term
   for (const Index corner : {Index{0}, width - 1, count - width, count - 1}) check(corner);
   // Multiples of the golden ratio spread evenly, and fall in step with no tile size.
   for (Index i = 1; i <= samples; ++i) {
-    check(static_cast<Index>(std::fmod(static_cast<double>(i) * 0.6180339887498949, 1) * static_cast<double>(count)));
+    check(static_cast<Index>(std::fmod(static_cast<double>(i) * 0.6180339887498949, 1) *
+                             static_cast<double>(count)));
   }
   Index position = 0;
   for_each_offset(c.shape, c.strides, [&](Index offset) {

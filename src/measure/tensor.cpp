@@ -17,19 +17,25 @@ double random_at(std::uint64_t seed, std::uint64_t index) {
   return static_cast<double>(static_cast<std::int64_t>(x)) * 0x1p-63;
 }
 
-void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit) {
+void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides,
+                FunctionRef<void(Index)> visit) {
   if (axis == shape.size()) return visit(offset);
-  for (Index i = 0; i < shape[axis]; ++i) visit_from(axis + 1, offset + i * strides[axis], shape, strides, visit);
+  for (Index i = 0; i < shape[axis]; ++i)
+    visit_from(axis + 1, offset + i * strides[axis], shape, strides, visit);
 }
 
 }  // namespace
 
 double element_at(const void* data, DType dtype, Index offset) {
-  return visit_real(dtype, [&]<class T>(T) -> double { return widen(read_as<T>(static_cast<const T*>(data) + offset)); });
+  return visit_real(dtype, [&]<class T>(T) -> double {
+    return widen(read_as<T>(static_cast<const T*>(data) + offset));
+  });
 }
 
 void set_element(void* data, DType dtype, Index offset, double value) {
-  visit_real(dtype, [&]<class T>(T) { write_as(static_cast<T*>(data) + offset, convert_scalar<T>(value)); });
+  visit_real(dtype, [&]<class T>(T) {
+    write_as(static_cast<T*>(data) + offset, convert_scalar<T>(value));
+  });
 }
 
 void for_each_offset(const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit) {
@@ -52,13 +58,15 @@ void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
     visit_real(dtype, [&]<class T>(T) {
       using Drawn = decltype(widen(T{}));
       for (Index i = task * kEach; i < lesser(count, (task + 1) * kEach); ++i) {
-        write_as(static_cast<T*>(data) + i, convert_scalar<T>(static_cast<Drawn>(random_at(seed, i))));
+        write_as(static_cast<T*>(data) + i,
+                 convert_scalar<T>(static_cast<Drawn>(random_at(seed, i))));
       }
     });
   });
 }
 
-Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed, Index copies) {
+Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed,
+               Index copies) {
   const Extent extent = extent_of(shape, strides);
   copy_bytes_ = round_up(extent.count * size_of(dtype), kCacheLine);
   buffer_ = Buffer(copy_bytes_ * copies);

@@ -12,7 +12,8 @@ Timing summarize(std::vector<double> samples) {
   const auto quantile = [&](double share) {
     const double place = share * static_cast<double>(sorted.size() - 1);
     const auto below = static_cast<std::size_t>(place);
-    return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], place - std::floor(place));
+    return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
+                     place - std::floor(place));
   };
   const double median = quantile(0.5);
   return {median, sorted.front(), (quantile(0.75) - quantile(0.25)) / median, std::move(samples)};

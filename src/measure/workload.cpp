@@ -19,17 +19,6 @@ View view_of(const Problem& problem, const Operand& operand, Index rows, Index c
   return view;
 }
 
-Tensor tensor_for(const Problem& problem, const Operand& operand, Index rows, Index cols,
-                  std::uint64_t seed, Index copies) {
-  const View view = view_of(problem, operand, rows, cols);
-  return {view.dtype, view.shape, view.strides, seed, copies};
-}
-
-Operand source_of_b(const Problem& problem) {
-  if (!problem.packed) return problem.b;
-  return {.dtype = problem.b.dtype, .row_stride = 1, .col_stride = problem.k};
-}
-
 Index copies_for(const Problem& problem, bool cold) {
   if (!cold) return 1;
   const Index wanted = ceil_div(beyond_cache_bytes(), least_traffic(problem) + 3 * kCacheLine);
@@ -38,26 +27,38 @@ Index copies_for(const Problem& problem, bool cold) {
 
 }  // namespace
 
-Index footprint(const Problem& p) {
-  const auto bytes = [&](const Operand& operand, Index rows, Index cols) {
-    const View view = view_of(p, operand, rows, cols);
+OperandViews views_of(const Problem& p) {
+  const Operand unpacked{.dtype = p.b.dtype, .row_stride = 1, .col_stride = p.k};
+  return {view_of(p, p.a, p.m, p.k), view_of(p, p.packed ? unpacked : p.b, p.k, p.n),
+          view_of(p, p.c, p.m, p.n)};
+}
+
+View weights_in(const View& b) {
+  const int last = b.rank() - 1;
+  return {
+      b.data, b.dtype, {b.shape[last], b.shape[last - 1]}, {b.strides[last], b.strides[last - 1]}};
+}
+
+Index footprint(const Problem& problem) {
+  const auto bytes = [](const View& view) {
     return extent_of(view.shape, view.strides).count * size_of(view.dtype);
   };
-  return bytes(p.a, p.m, p.k) + (p.packed ? 2 : 1) * bytes(source_of_b(p), p.k, p.n) + bytes(p.c, p.m, p.n);
+  const OperandViews views = views_of(problem);
+  return bytes(views.a) + (problem.packed ? 2 : 1) * bytes(views.b) + bytes(views.c);
 }
 
 Workload::Workload(const Problem& problem, bool cold)
+    : Workload(problem, views_of(problem), copies_for(problem, cold)) {}
+
+Workload::Workload(const Problem& problem, const OperandViews& views, Index copies)
     : problem_(problem),
-      copies_(copies_for(problem, cold)),
-      a_(tensor_for(problem, problem.a, problem.m, problem.k, 1, copies_)),
-      b_(tensor_for(problem, source_of_b(problem), problem.k, problem.n, 2, problem.packed ? 1 : copies_)),
-      c_(tensor_for(problem, problem.c, problem.m, problem.n, 3, copies_)),
+      copies_(copies),
+      a_(views.a.dtype, views.a.shape, views.a.strides, 1, copies),
+      b_(views.b.dtype, views.b.shape, views.b.strides, 2, problem.packed ? 1 : copies),
+      c_(views.c.dtype, views.c.shape, views.c.strides, 3, copies),
       a_view_(a_.view()),
-      b_view_(b_.view()),
+      b_view_(problem.op == Op::linear ? weights_in(b_.view()) : View(b_.view())),
       c_view_(c_.view()) {
-  if (problem.op != Op::linear) return;
-  const Operand b = source_of_b(problem);
-  b_view_ = View(b_view_.data, b.dtype, {problem.n, problem.k}, {b.col_stride, b.row_stride});
   for (Index copy = 0; problem.packed && copy < copies_; ++copy) packed_.push_back(pack(b_view_));
 }
 

@@ -10,6 +10,18 @@
 
 namespace cliffless {
 
+/// The types, shapes and strides of a problem's operands, with no data. For packed weights, `b`
+/// is what to pack.
+struct OperandViews {
+  View a;
+  View b;
+  View c;
+};
+OperandViews views_of(const Problem& problem);
+
+/// The W of `linear`, from its B.
+View weights_in(const View& b);
+
 /// Random operands for a problem, to be run through the public API as a user would.
 class Workload {
  public:
@@ -25,6 +37,8 @@ class Workload {
   Index working_set() const;
 
  private:
+  Workload(const Problem& problem, const OperandViews& views, Index copies);
+
   Problem problem_;
   Index copies_;
   Index next_ = 0;

@@ -47,7 +47,8 @@ class PlanCache {
 
 Plan cached_plan(const Problem& problem, int threads, std::string_view forced) {
   auto* cache = per_thread<PlanCache>();
-  return cache != nullptr ? cache->find(problem, threads, forced) : choose_plan(problem, threads, forced);
+  return cache != nullptr ? cache->find(problem, threads, forced)
+                          : choose_plan(problem, threads, forced);
 }
 
 }  // namespace cliffless

@@ -48,7 +48,9 @@ class Search {
 };
 
 bool is_tiny(const Problem& p) {
-  const auto plain = [&](const Operand& x) { return x.dtype == p.compute_type() && x.col_stride == 1; };
+  const auto plain = [&](const Operand& x) {
+    return x.dtype == p.compute_type() && x.col_stride == 1;
+  };
   return p.batch.empty() && cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
 }
 
@@ -71,7 +73,8 @@ Plan choose_freely(const Problem& problem, int threads) {
   const std::string_view order = search.best.kernel->order();
   const double serial_cost = search.cost;
   for (const Record& record : kernel_table()) {
-    if (record.preferred && (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {
+    if (record.preferred &&
+        (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {
       search.consider_parallel({record.kernel.get()}, threads, serial_cost);
     }
   }
@@ -100,7 +103,8 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
     }
     const Search own = search_within(problem, {&kernel}, threads);
     if (record.unavailable != nullptr || own.best.kernel == nullptr) {
-      verdicts.push_back({kernel.name(), "", 0, record.unavailable != nullptr ? record.unavailable : own.refusal});
+      verdicts.push_back(
+          {kernel.name(), "", 0, record.unavailable != nullptr ? record.unavailable : own.refusal});
       continue;
     }
     const char* reason = !forced.empty()           ? "another plan is forced"

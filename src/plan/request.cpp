@@ -11,7 +11,8 @@ const Kernel* find_kernel(std::string_view name) {
   for (const Record& record : kernel_table()) {
     const Kernel& kernel = *record.kernel;
     if (name == kernel.name() || (record.preferred && name == kernel.family())) {
-      if (record.unavailable != nullptr) refuse("plan '", name, "' cannot run: ", record.unavailable);
+      if (record.unavailable != nullptr)
+        refuse("plan '", name, "' cannot run: ", record.unavailable);
       return &kernel;
     }
     if (record.unavailable == nullptr) known += concat(known.empty() ? "" : ", ", kernel.name());
@@ -22,7 +23,8 @@ const Kernel* find_kernel(std::string_view name) {
 Index value_of(const Parameter& parameter, std::string_view text) {
   const std::optional<Index> value = parse_number(text);
   if (!value || *value < parameter.least || *value > parameter.most) {
-    refuse("plan parameter ", parameter.name, " is '", text, "'; use ", parameter.least, " to ", parameter.most);
+    refuse("plan parameter ", parameter.name, " is '", text, "'; use ", parameter.least, " to ",
+           parameter.most);
   }
   return *value;
 }
@@ -50,7 +52,8 @@ void set(Request& request, std::string_view setting) {
 }  // namespace
 
 Plan Request::applied_to(Plan plan) const {
-  for (std::size_t i = 0; i < values.size(); ++i) plan.values[i] = values[i].value_or(plan.values[i]);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    plan.values[i] = values[i].value_or(plan.values[i]);
   return plan;
 }
 

@@ -11,9 +11,11 @@ std::vector<Record> make_table() {
   std::vector<Record> records;
   for (const cpu::Target* target : cpu::all_targets()) {
     const auto add = [&](std::unique_ptr<const Kernel> kernel) {
-      records.push_back({std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
+      records.push_back(
+          {std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
     };
-    for (const cpu::Family* family : {&cpu::kDirect, &cpu::kTiled, &cpu::kStream, &cpu::kDot}) {
+    for (const cpu::Family* family :
+         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream, &cpu::kDot}) {
       add(std::make_unique<cpu::DenseKernel>(*target, *family));
     }
   }

@@ -6,26 +6,39 @@ namespace cliffless::cpu {
 
 double distance(const Matrix& matrix, Index rows, Index cols) {
   const double bytes = real(rows) * real(cols) * real(matrix.element_size());
-  return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.06 : 0.18;
+  return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.05 : 0.22;
 }
 
 double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance) {
   if (distance == 0) return 0;
-  const bool by_rows = rows == 1 || (cols > 1 && std::abs(matrix.col_stride) <= std::abs(matrix.row_stride));
+  const bool by_rows =
+      rows == 1 || (cols > 1 && std::abs(matrix.col_stride) <= std::abs(matrix.row_stride));
   const Index inner = std::abs(by_rows ? matrix.col_stride : matrix.row_stride);
   const Index outer = std::abs(by_rows ? matrix.row_stride : matrix.col_stride);
   const Index length = by_rows ? cols : rows;
   const double run = real(length * lesser(greater(inner, 1) * matrix.element_size(), kCacheLine));
   // The hardware prefetcher loses about this many bytes' time wherever a run starts.
-  const double restart = std::min(real((outer - length * inner) * matrix.element_size()), 1500.0);
+  const double restart = std::min(real((outer - length * inner) * matrix.element_size()), 1000.0);
   return real(by_rows ? rows : cols) * (run + std::max(restart, 0.0)) * distance;
+}
+
+double fetch_b_cost(const Product& whole, Index rows, Index cols) {
+  const double far = distance(whole.b, whole.k, whole.n);
+  if (!whole.packed) return fetch_cost(whole.b, rows, cols, far);
+  // Software prefetches keep fewer lines in flight than the hardware does in a long run.
+  return 1.3 * far * real(rows * cols * whole.b.element_size());
+}
+
+double copy_b_cost(const Product& part, Index rows) {
+  return copy_cost(part, part.packed ? Matrix{nullptr, part.b.dtype, 0, 1} : part.b, rows, part.n);
 }
 
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols) {
   const Index lanes = product.geometry().lanes;
   const double vectors = real(ceil_div(cols, lanes));
   const double call = 50;
-  if (matrix.col_stride == 1) return call + real(rows) * (1.3 * vectors + (cols % lanes != 0 ? 3 : 0));
+  if (matrix.col_stride == 1)
+    return call + real(rows) * (1.3 * vectors + (cols % lanes != 0 ? 3 : 0));
   if (matrix.row_stride == 1 && rows > 1) return call + 3 * vectors * real(round_up(rows, lanes));
   return call + real(rows) * (1.5 * real(cols) + 4 * vectors);
 }
@@ -38,9 +51,11 @@ double multiply_cost(const Product& part, bool widens_b) {
   const double rows = real(part.m) / bands;
   const double fmas = rows * real(vectors) / 2;
   const double loads = (real(vectors) + rows * tiles) / 2;
-  const double step = std::max({fmas + (widens_b ? 0.2 * real(vectors) : 0), 1.1 * loads, 4.0});
+  const double step = std::max({fmas + (widens_b ? 0.2 * real(vectors) : 0), 1.35 * loads, 4.0});
   const double update = 12 * tiles + 2 * fmas + (part.n % g.lanes != 0 ? 3 * rows : 0);
-  return bands * (step * real(part.k) + update * real(ceil_div(part.k, kChunk)) + 30);
+  // The first tile of a band brings its rows of A into L1.
+  const double first = 0.02 * real(part.m * part.sum_size()) * real(part.k);
+  return first + bands * (step * real(part.k) + update * real(ceil_div(part.k, kChunk)) + 30);
 }
 
 }  // namespace cliffless::cpu

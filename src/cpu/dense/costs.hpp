@@ -21,6 +21,10 @@ double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance)
 /// Cycles to widen or narrow rows x cols that are in cache.
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols);
 
+/// The same two for a block of B, which may be packed.
+double fetch_b_cost(const Product& whole, Index rows, Index cols);
+double copy_b_cost(const Product& part, Index rows);
+
 /// Cycles in the register tiles, with operands in cache.
 double multiply_cost(const Product& part, bool widens_b);
 

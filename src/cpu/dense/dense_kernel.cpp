@@ -12,39 +12,42 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr Index kLargest = Index{1} << 24;
-constexpr std::array<Parameter, 8> kParameters = {{{"swap", 0, 1},
-                                                   {"tm", 1, kLargest},
-                                                   {"tn", 1, kLargest},
-                                                   {"split", 0, kLargest},
-                                                   {"kc", 1, kLargest},
-                                                   {"copy_a", 0, 1},
-                                                   {"copy_b", 0, 1},
-                                                   {"prefetch", 0, 1}}};
+constexpr std::array kCommonSettings = {
+    Setting{{"swap", 0, 1}, &Blocking::swap}, Setting{{"tm", 1, kLargestSetting}, &Blocking::tm},
+    Setting{{"tn", 1, kLargestSetting}, &Blocking::tn}, Setting{{"taper", 0, 8}, &Blocking::taper},
+    Setting{{"split", 0, kLargestSetting}, &Blocking::split}};
 
-Blocking blocking_of(const Plan& plan) {
-  const auto& v = plan.values;
-  return {v[0] != 0, v[1], v[2], v[3], v[4], v[5] != 0, v[6] != 0, v[7] != 0};
-}
-
-Plan plan_of(const Kernel* kernel, const Blocking& b, int threads) {
-  return {kernel, threads, {b.swap, b.tm, b.tn, b.split, b.kc, b.copy_a, b.copy_b, b.prefetch}};
-}
-
-/// Cycles for `count` tasks of `each`. Cores differ in speed, so long tasks leave some idle.
-double spread(double count, double each, int threads) {
+/// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
+/// in speed, so some are idle for part of that.
+double spread(double count, double each, int threads, double last = 1) {
   if (threads == 1) return count * each;
   const double waking = 1500 + 100.0 * threads;
-  return waking + (std::ceil(count / threads - 0.05) + 0.15) * (each + 150);
+  return waking + (std::ceil(count / threads / last - 0.05) + 0.12) * last *
+                      (each + (count > 16.0 * threads ? 0 : 400));
 }
 
 }  // namespace
 
 DenseKernel::DenseKernel(const Target& target, const Family& family)
-    : Kernel(name_of(target.isa), family.name), target_(target), family_(family) {}
+    : Kernel(name_of(target.isa), family.name), target_(target), family_(family) {
+  for (const auto settings : {std::span<const Setting>(kCommonSettings), family.settings}) {
+    for (const Setting& setting : settings) {
+      parameters_.push_back(setting.parameter);
+      values_.push_back(setting.value);
+    }
+  }
+}
 
-std::span<const Parameter> DenseKernel::parameters() const {
-  return std::span(kParameters).first(family_.parameter_count);
+Blocking DenseKernel::blocking_of(const Plan& plan) const {
+  Blocking blocking;
+  for (std::size_t i = 0; i < values_.size(); ++i) blocking.*values_[i] = plan.values[i];
+  return blocking;
+}
+
+Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
+  Plan plan{this, threads};
+  for (std::size_t i = 0; i < values_.size(); ++i) plan.values[i] = blocking.*values_[i];
+  return plan;
 }
 
 void DenseKernel::candidates(const Problem& problem, int threads,
@@ -54,11 +57,12 @@ void DenseKernel::candidates(const Problem& problem, int threads,
     const Product whole = orient(target_, problem, {}, swap);
     family_.variants(whole, [&](Blocking blocking) {
       blocking.swap = swap;
-      blocking.tm = lesser(blocking.tm, kLargest / 2);
-      blocking.tn = lesser(blocking.tn, kLargest / 2);
+      blocking.tm = lesser(blocking.tm, kLargestSetting / 2);
+      blocking.tn = lesser(blocking.tn, kLargestSetting / 2);
       if (!whole.c.is_plain(whole.compute)) {
         // Buffered sums should stay in L2 if K is short, and may go to L3 if it repays that.
-        const Index room = std::clamp<Index>(whole.k << 12, kBlockBytes / 2, 4 << 20) / whole.sum_size();
+        const Index room =
+            std::clamp<Index>(whole.k << 12, kBlockBytes / 2, 4 << 20) / whole.sum_size();
         blocking.tn = lesser(blocking.tn, greater(room / lesser(whole.m, blocking.tm), 256));
         blocking.tm = lesser(blocking.tm, room / round_up(lesser(whole.n, blocking.tn), 16));
       }
@@ -69,13 +73,17 @@ void DenseKernel::candidates(const Problem& problem, int threads,
 
 void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking blocking,
                                 int threads, FunctionRef<void(const Plan&)> offer) const {
-  const Geometry& g = whole.geometry();
+  const Index row_unit = whole.geometry().*family_.row_unit;
+  const Index col_unit = column_unit(family_, whole);
   const Index fewest_down = ceil_div(whole.m, blocking.tm);
   const Index fewest_across = ceil_div(whole.n, blocking.tn);
   const auto offer_grid = [&](Index down, Index across) {
-    blocking.tm = lesser(round_up(ceil_div(whole.m, down), g.tile_rows), whole.m);
-    blocking.tn = round_up(ceil_div(whole.n, across), g.panel_width);
-    offer(plan_of(this, blocking, threads));
+    blocking.tm = lesser(round_up(ceil_div(whole.m, down), row_unit), whole.m);
+    blocking.tn = round_up(ceil_div(whole.n, across), col_unit);
+    const bool tapers = threads > 1 && blocking.split == 0 &&
+                        real(blocking.tm * blocking.tn) * real(whole.k) > 1 << 20;
+    for (blocking.taper = 0; blocking.taper <= (tapers ? 4 : 0); blocking.taper += 2)
+      offer(plan_of(blocking, threads));
   };
   offer_grid(fewest_down, fewest_across);
   if (threads == 1 || family_.refusal(whole, blocking) != nullptr) return;
@@ -89,10 +97,10 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
   for (Index down = fewest_down;; down *= 2) {
     for (Index across = fewest_across;; across = finer(across, products * down)) {
       offer_grid(down, across);
-      if (blocking.tn == g.panel_width || products * down * across >= enough) break;
+      if (blocking.tn == col_unit || products * down * across >= enough) break;
     }
     offer_grid(finer(down, products * fewest_across), fewest_across);
-    if (down * g.tile_rows >= whole.m || products * down * fewest_across >= enough) break;
+    if (down * row_unit >= whole.m || products * down * fewest_across >= enough) break;
   }
 
   const Index chunks = lesser(ceil_div(whole.k, family_.chunk), chunks_a_wave(whole));
@@ -100,7 +108,7 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
   blocking.split = ceil_div(chunks, enough);
   for (Index across = fewest_across;; across *= 2) {
     offer_grid(fewest_down, across);
-    if (blocking.tn == g.panel_width || across * chunks >= threads) break;
+    if (blocking.tn == col_unit || across * chunks >= threads) break;
   }
 }
 
@@ -127,11 +135,28 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   const Product part = whole.tile(0, 0, blocking.tm, blocking.tn);
   const double products = real(problem.batch_count());
   const double tiles = real(whole.m) / real(part.m) * real(whole.n) / real(part.n);
-  double output = 0.5 * fetch_cost(part.c, part.m, part.n, distance(whole.c, whole.m, whole.n));
-  if (sums_bytes(part) > 0) output += copy_cost(part, part.c, part.m, part.n);
-  constexpr double kTileCall = 60;
+  // The kernels prefetch C as they go, but copying out of a buffer waits for both sides.
+  const double far = distance(whole.c, whole.m, whole.n);
+  double output = 0.3 * far * real(part.m * part.n * part.c.element_size());
+  if (sums_bytes(part) > 0) {
+    output =
+        copy_cost(part, part.c, part.m, part.n) * (sums_bytes(part) > kBlockBytes ? 2.5 : 1.2) +
+        fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1 : 3);
+  }
+  constexpr double kTileCall = 100;
   if (blocking.split == 0) {
-    return spread(products * tiles, family_.cost(whole, part, blocking) + output + kTileCall, plan.threads);
+    const double each = family_.cost(whole, part, blocking) + output + kTileCall;
+    if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
+    double pieces = output;
+    double last = 1;
+    for (Index level = 0; level <= blocking.taper; ++level) {
+      const Piece piece = tapered(family_, part, blocking, level);
+      if (piece.rows <= 0 || piece.cols <= 0) continue;
+      pieces +=
+          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + 4 * kTileCall;
+      last = real(piece.rows * piece.cols) / real(part.m * part.n);
+    }
+    return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
   const double chunks = real(ceil_div(whole.k, family_.chunk));
   const double each = family_.cost(whole, part.slice(0, family_.chunk), blocking) + kTileCall;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "cpu/dense/family.hpp"
 
 namespace cliffless::cpu {
@@ -9,7 +11,7 @@ class DenseKernel final : public Kernel {
  public:
   DenseKernel(const Target& target, const Family& family);
 
-  std::span<const Parameter> parameters() const override;
+  std::span<const Parameter> parameters() const override { return parameters_; }
   void candidates(const Problem& problem, int threads,
                   FunctionRef<void(const Plan&)> offer) const override;
   const char* refusal(const Problem& problem, const Plan& plan) const override;
@@ -19,11 +21,15 @@ class DenseKernel final : public Kernel {
            const Context& context) const override;
 
  private:
+  Blocking blocking_of(const Plan& plan) const;
+  Plan plan_of(const Blocking& blocking, int threads) const;
   void offer_tilings(const Product& whole, Index products, Blocking blocking, int threads,
                      FunctionRef<void(const Plan&)> offer) const;
 
   const Target& target_;
   const Family& family_;
+  std::vector<Parameter> parameters_;
+  std::vector<Index Blocking::*> values_;
 };
 
 }  // namespace cliffless::cpu

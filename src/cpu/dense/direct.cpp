@@ -10,7 +10,8 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 }
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
-  if (!whole.a.is_plain(whole.compute)) return "A's rows are not contiguous in the type of the sums";
+  if (!whole.a.is_plain(whole.compute))
+    return "A's rows are not contiguous in the type of the sums";
   if (!whole.packed && !whole.b.is_plain(whole.compute)) {
     return "B's rows are not contiguous in the type of the sums";
   }
@@ -47,7 +48,8 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>&
 
 }  // namespace
 
-constinit const Family kDirect{"direct", "lanes",  kChunk, 4,    variants,
-                               refusal,  scratch, cost,   compute<float>, compute<double>};
+constinit const Family kDirect{
+    "direct", "lanes", kChunk,  {},   &Geometry::tile_rows, &Geometry::panel_width,
+    variants, refusal, scratch, cost, compute<float>,       compute<double>};
 
 }  // namespace cliffless::cpu

@@ -3,11 +3,14 @@
 namespace cliffless::cpu {
 namespace {
 
+constexpr std::array kSettings = {kDepthSetting, kCopyASetting};
+
 /// Columns of B to copy at once, where they cannot be read in place.
 constexpr Index kCopiedColumns = 24;
 
 bool reads_b_in_place(const Product& product) {
-  return product.b.row_stride == 1 && (product.compute == DType::f32 || product.b.dtype == DType::f64);
+  return product.b.row_stride == 1 &&
+         (product.compute == DType::f32 || product.b.dtype == DType::f64);
 }
 
 /// The padding keeps the rows of a copy in different cache sets.
@@ -17,7 +20,8 @@ Index copy_stride(const Product& part, const Blocking& blocking) {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, 48);
-  const Index chunks = reads_b_in_place(whole) ? kBlockBytes / whole.sum_size() / rows / kDotChunk : 1;
+  const Index chunks =
+      reads_b_in_place(whole) ? kBlockBytes / whole.sum_size() / rows / kDotChunk : 1;
   Blocking blocking{.tm = rows, .tn = whole.n, .kc = greater(chunks, 1) * kDotChunk};
   blocking.copy_a = true;
   offer(blocking);
@@ -46,16 +50,19 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double widening = part.b.dtype != part.compute ? 0.15 : 0;
   const double step = std::max(0.54 * real(part.m) + widening * bands, 1.0);
   const double reduce = 3.5 * real(part.m) + (part.k % g.lanes != 0 ? 10 : 6) * bands;
-  double work = cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
+  double work =
+      cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
   double copies = 0;
   if (blocking.copy_a) {
     copies += blocks * copy_cost(part, part.a, part.m, depth);
   } else if (part.m > 1) {
     work *= 1.1;  // Rows in place may straddle cache lines, or share their sets.
   }
-  if (!reads_b_in_place(part)) copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
+  if (!reads_b_in_place(part))
+    copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  const double b = blocks * real(part.n) / real(together) * fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
+  const double b = blocks * real(part.n) / real(together) *
+                   fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
   return overlapped(work, b) + copies + 40 +
          fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
 }
@@ -69,10 +76,15 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
   T* b_copy = a_copy + (blocking.copy_a ? part.m * stride : 0);
   for (Index k = 0; k < part.k; k += blocking.kc) {
     const Product slice = part.slice(k, blocking.kc);
-    Block<T> block{slice.m, slice.n, slice.k, reinterpret_cast<const T*>(slice.a.data), slice.a.row_stride,
-                   {slice.b.data, slice.b.col_stride, 0}, continued(sums, k)};
+    Block<T> block{slice.m,
+                   slice.n,
+                   slice.k,
+                   reinterpret_cast<const T*>(slice.a.data),
+                   slice.a.row_stride,
+                   {slice.b.data, slice.b.col_stride, 0},
+                   continued(sums, k)};
     if (blocking.copy_a) {
-      routines[slice.a.dtype].widen(slice.a.strided(), slice.m, slice.k, row_major(part, a_copy, stride), true);
+      routines[slice.a.dtype].widen(slice.a.strided(), slice.m, slice.k, {a_copy, stride}, true);
       block.a = a_copy;
       block.a_stride = stride;
     }
@@ -85,7 +97,7 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
       block.n = lesser(slice.n - j, kCopiedColumns);
       block.c.data = sums.data + j;
       routines[slice.b.dtype].widen(slice.b.from(0, j).transposed().strided(), block.n, slice.k,
-                                    row_major(part, b_copy, stride), true);
+                                    {b_copy, stride}, true);
       routines[part.compute].dot(block);
     }
   }
@@ -93,7 +105,8 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
 
 }  // namespace
 
-constinit const Family kDot{"dot",   "dots",  kDotChunk, 6,    variants,
-                            refusal, scratch, cost,      compute<float>, compute<double>};
+constinit const Family kDot{
+    "dot",    "dots",  kDotChunk, kSettings, &Geometry::dot_rows, &Geometry::panel_width,
+    variants, refusal, scratch,   cost,      compute<float>,      compute<double>};
 
 }  // namespace cliffless::cpu

@@ -9,21 +9,36 @@
 
 namespace cliffless::cpu {
 
-/// A plan's parameters. A family has the first few.
+/// A plan's parameters. Every family has the first five, and its own choice of the others.
 struct Blocking {
-  /// Compute Cᵀ = Bᵀ·Aᵀ. The other parameters apply after this.
-  bool swap = false;
+  /// 1: compute Cᵀ = Bᵀ·Aᵀ. The other parameters apply after this.
+  Index swap = 0;
   /// A task's tile of C.
   Index tm = 0;
   Index tn = 0;
+  /// How many times each thread's last tile is halved, so that faster cores can take more.
+  Index taper = 0;
   /// If not 0, a task takes this many chunks of K instead of all.
   Index split = 0;
-  /// The depth of a cache block.
+  /// Cache blocks.
+  Index mc = 0;
+  Index nc = 0;
   Index kc = 0;
-  bool copy_a = false;
-  bool copy_b = false;
-  bool prefetch = false;
+  /// Each 0 or 1.
+  Index copy_a = 0;
+  Index copy_b = 0;
+  Index prefetch = 0;
 };
+
+/// A parameter, and where its value goes.
+struct Setting {
+  Parameter parameter;
+  Index Blocking::*value;
+};
+
+inline constexpr Index kLargestSetting = Index{1} << 24;
+inline constexpr Setting kDepthSetting{{"kc", 1, kLargestSetting}, &Blocking::kc};
+inline constexpr Setting kCopyASetting{{"copy_a", 0, 1}, &Blocking::copy_a};
 
 /// An operand, or part of one.
 struct Matrix {
@@ -64,12 +79,18 @@ struct Product {
 
   /// At most `rows` x `cols` of C from (i, j).
   Product tile(Index i, Index j, Index rows, Index cols) const {
-    return {target,       compute,      packed,      lesser(m - i, rows), lesser(n - j, cols), k,
-            a.from(i, 0), b.from(0, j), c.from(i, j)};
+    return {target, compute,      packed,       lesser(m - i, rows), lesser(n - j, cols),
+            k,      a.from(i, 0), b.from(0, j), c.from(i, j)};
   }
   /// At most `depth` terms from term `first`.
   Product slice(Index first, Index depth) const {
-    return {target, compute, packed, m, n, lesser(k - first, depth), a.from(0, first), b.from(first, 0), c};
+    return {target,           compute,          packed, m, n, lesser(k - first, depth),
+            a.from(0, first), b.from(first, 0), c};
+  }
+  /// The top of any column of B.
+  const std::byte* b_column(Index j) const {
+    const Index within = packed ? j % geometry().panel_width : 0;
+    return b.from(0, j - within).data + within * b.element_size();
   }
   /// B where it lies, if it is packed or its columns are adjacent.
   Panels<const void> b_panels() const {
@@ -87,9 +108,12 @@ struct Family {
   std::string_view order;
   /// The terms that it sums in registers before adding them to C.
   Index chunk;
-  int parameter_count;
+  std::span<const Setting> settings;
+  /// Tasks' tiles are best in multiples of these.
+  int Geometry::*row_unit;
+  int Geometry::*col_unit;
 
-  /// Offers its choices of the parameters after `split`, each with the largest tile that suits.
+  /// Offers its choices of its own parameters, each with the largest tile that suits.
   void (*variants)(const Product& whole, FunctionRef<void(const Blocking&)> offer);
   const char* (*refusal)(const Product& whole, const Blocking& blocking);
   /// Bytes that `compute` needs for one tile.
@@ -102,8 +126,10 @@ struct Family {
 
 /// Register tiles on the operands where they lie: small products, and packed weights at few rows.
 extern const Family kDirect;
-/// Register tiles on a block of B packed for L2.
+/// The same tiles on a block of B in L2, with A read in place: middling and narrow products.
 extern const Family kTiled;
+/// Both operands packed: large products.
+extern const Family kBlocked;
 /// Few rows times a row-major B.
 extern const Family kStream;
 /// Few rows times a column-major B.
@@ -112,13 +138,25 @@ extern const Family kDot;
 /// What later blocks of K do to sums that an earlier one has updated.
 template <class T>
 Update<T> continued(Update<T> sums, Index k, Index row = 0) {
-  return {sums.data + row * sums.row_stride, sums.row_stride, sums.alpha, k == 0 ? sums.beta : T{1}};
+  return {sums.data + row * sums.row_stride, sums.row_stride, sums.alpha,
+          k == 0 ? sums.beta : T{1}};
 }
 
-/// A row-major matrix in the form that `widen` writes.
+/// Copies `count` columns of B from column `first` into panels of `width`, one after another.
 template <class T>
-Panels<T> row_major(const Product& product, T* data, Index stride) {
-  return {data, stride, product.geometry().panel_width};
+void pack_b(const Product& block, Index first, Index count, T* to, Index width) {
+  const auto widen = block.target->routines<T>()[block.b.dtype].widen;
+  if (!block.packed)
+    return widen(block.b.from(0, first).strided(), block.k, count,
+                 {to, width, block.k * width, width}, true);
+  // Pieces that cross the edge of neither kind of panel.
+  const Index own = block.geometry().panel_width;
+  for (Index j = 0, cols = 0; j < count; j += cols) {
+    cols = lesser(lesser(own - (first + j) % own, width - j % width),
+                  round_up(count - j, block.geometry().lanes));
+    widen({block.b_column(first + j), own, 1}, block.k, cols,
+          {to + (j - j % width) * block.k + j % width, width, 0, cols}, true);
+  }
 }
 
 }  // namespace cliffless::cpu

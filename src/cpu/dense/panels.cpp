@@ -27,7 +27,8 @@ void for_each_place(const Target& target, const BasicView<Void>& w, const Contex
         for (Index lane = 0; lane < width; ++lane) {
           const Index row = panel + lane;
           for (Index k = first; k < last; ++k) {
-            visit(element, row * row_stride + k * col_stride, panel * depth + k * width + lane, row < n);
+            visit(element, row * row_stride + k * col_stride, panel * depth + k * width + lane,
+                  row < n);
           }
         }
       }
@@ -49,8 +50,9 @@ void pack_panels(const Target& target, const View& w, std::byte* panels, const C
                  int threads) {
   for_each_place(target, w, context, threads,
                  [from = w.data, panels]<class Bits>(Bits, Index in_w, Index packed, bool exists) {
-                   write_as(reinterpret_cast<Bits*>(panels) + packed,
-                            exists ? read_as<Bits>(static_cast<const Bits*>(from) + in_w) : Bits{0});
+                   write_as(
+                       reinterpret_cast<Bits*>(panels) + packed,
+                       exists ? read_as<Bits>(static_cast<const Bits*>(from) + in_w) : Bits{0});
                  });
 }
 

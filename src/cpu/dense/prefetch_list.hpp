@@ -20,16 +20,26 @@ class PrefetchList {
     }
   }
 
+  /// The same for a product's B, which may be packed.
+  void add_b(const Product& block, Index part, Index parts) {
+    if (!block.packed) return add(block.b, block.k, block.n, part, parts);
+    const Index width = block.geometry().panel_width;
+    const Index row_bytes = width * block.b.element_size();
+    add_runs(block.b.data, block.b.col_stride * row_bytes, ceil_div(block.n, width),
+             block.k * row_bytes, part, parts);
+  }
+
   /// The same for `runs` runs of `bytes` each, `stride` bytes apart.
-  void add_runs(const std::byte* first, Index stride, Index runs, Index bytes, Index part,
-                Index parts) {
+  void add_runs(const std::byte* first, Index stride, Index runs, Index bytes, Index part = 0,
+                Index parts = 1) {
     if (stride == bytes) {
       bytes *= runs;
       runs = 1;
     }
     // A run that starts inside a line has one line more.
     const auto offsets = static_cast<Index>(reinterpret_cast<std::uintptr_t>(first)) | stride;
-    const Index per_run = ceil_div(bytes + (offsets % kCacheLine != 0 ? kCacheLine - 1 : 0), Lookahead::kBytes);
+    const Index per_run =
+        ceil_div(bytes + (offsets % kCacheLine != 0 ? kCacheLine - 1 : 0), Lookahead::kBytes);
     const Index last = greater(bytes - 1 - (Lookahead::kBytes - kCacheLine), 0);
     Index left = runs * per_run;
     Index step = 0;

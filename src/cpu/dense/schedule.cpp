@@ -1,6 +1,7 @@
 #include "cpu/dense/schedule.hpp"
 
 #include <array>
+#include <numeric>
 
 #include "platform/parallel.hpp"
 #include "platform/scratch.hpp"
@@ -8,10 +9,14 @@
 namespace cliffless::cpu {
 namespace {
 
-Index sums_stride(const Product& part) { return round_up(part.n, part.geometry().lanes); }
+Index sums_stride(const Product& part) {
+  const Index lanes = part.geometry().lanes;
+  return (part.n + lanes - 1) & -lanes;
+}
 
 Matrix matrix_of(const Operand& operand, const void* data) {
-  return {static_cast<const std::byte*>(data), operand.dtype, operand.row_stride, operand.col_stride};
+  return {static_cast<const std::byte*>(data), operand.dtype, operand.row_stride,
+          operand.col_stride};
 }
 
 /// The running sums of a part of C: in C itself if its type and strides allow, else in a buffer.
@@ -31,8 +36,8 @@ class Sums {
   void begin(const Matrix& bias) const {
     if (bias.data == nullptr && (!buffered_ || update_.beta == 0)) return;
     const Matrix& from = bias.data != nullptr ? bias : part_.c;
-    part_.target->routines<T>()[from.dtype].widen(
-        from.strided(), part_.m, part_.n, row_major(part_, update_.data, update_.row_stride), false);
+    part_.target->routines<T>()[from.dtype].widen(from.strided(), part_.m, part_.n,
+                                                  {update_.data, update_.row_stride}, false);
   }
 
   void end() const {
@@ -70,25 +75,37 @@ class Tasks {
       for (Index item = 0; item < products; ++item) run_split(product(item), context, threads);
       return;
     }
-    // A task takes several tiles where there are many: claiming one costs a cache miss.
     const Index total = products * tiles_;
-    const Index each = threads == 1 ? total : greater(total / (Index{16} * threads), 1);
-    parallel_for(context, threads == 1 ? 1 : ceil_div(total, each), threads, [&](Index task) {
-      run_tiles(task * each, lesser(total, (task + 1) * each));
+    if (threads == 1 && blocking_.taper == 0) {
+      parallel_for(context, 1, 1, [&](Index) { run_tiles(0, total); });
+      return;
+    }
+    const Index cut = blocking_.taper > 0 ? lesser(total, threads) : 0;
+    const Index uncut = total - cut;
+    // A task takes several tiles where there are many: claiming one costs a cache miss.
+    const Index each = greater(uncut / (Index{16} * threads), 1);
+    const Index groups = ceil_div(uncut, each);
+    parallel_for(context, groups + cut * (blocking_.taper + 1), threads, [&](Index task) {
+      if (task < groups) return run_tiles(task * each, lesser(uncut, (task + 1) * each));
+      const Index index = uncut + (task - groups) % cut;
+      run_tiles(index, index + 1, (task - groups) / cut);
     });
   }
 
  private:
+  /// Moves to another product of the batch.
+  void step(Product& part, int axis, Index count) const {
+    const Operand& left = blocking_.swap != 0 ? problem_.b : problem_.a;
+    const Operand& right = blocking_.swap != 0 ? problem_.a : problem_.b;
+    part.a.data += count * left.batch_strides[axis] * part.a.element_size();
+    part.b.data += count * right.batch_strides[axis] * part.b.element_size();
+    part.c.data += count * problem_.c.batch_strides[axis] * part.c.element_size();
+  }
+
   Product product(Index item) const {
     Product result = first_;
-    const Operand& left = blocking_.swap ? problem_.b : problem_.a;
-    const Operand& right = blocking_.swap ? problem_.a : problem_.b;
-    for (int axis = problem_.batch.size() - 1; item > 0; --axis) {
-      const Index at = axis == 0 ? item : item % problem_.batch[axis];
-      item = axis == 0 ? 0 : item / problem_.batch[axis];
-      result.a.data += at * left.batch_strides[axis] * result.a.element_size();
-      result.b.data += at * right.batch_strides[axis] * result.b.element_size();
-      result.c.data += at * problem_.c.batch_strides[axis] * result.c.element_size();
+    for (int axis = problem_.batch.size() - 1; item > 0; item /= problem_.batch[axis--]) {
+      step(result, axis, item % problem_.batch[axis]);
     }
     return result;
   }
@@ -101,25 +118,55 @@ class Tasks {
     return (blocking_.swap ? bias.transposed() : bias).from(i, j);
   }
 
-  void run_tiles(Index begin, Index end) const {
-    const Product largest = first_.tile(0, 0, blocking_.tm, blocking_.tn);
-    const Index own = round_up(family_.scratch(largest, blocking_), kCacheLine);
-    const Scratch scratch(Scratch::Use::task, own + sums_bytes(largest));
-    const auto run_tile = [&](const Product& part, Index i, Index j) {
-      const Sums<T> sums(part, arguments_, scratch.data() + own, sums_stride(part));
-      sums.begin(bias_from(i, j));
-      compute_(part, blocking_, sums.update(), scratch.data());
-      sums.end();
-    };
+  /// With a `level`, only that piece of each.
+  void run_tiles(Index begin, Index end, Index level = -1) const {
+    if (tiles_ == 1 && level < 0) return run_products(begin, end);
     for (Index index = begin; index < end; ++index) {
-      if (tiles_ == 1) {
-        run_tile(product(index), 0, 0);
-        continue;
-      }
       const Index i = index % tiles_ / across_ * blocking_.tm;
       const Index j = index % across_ * blocking_.tn;
-      run_tile(product(index / tiles_).tile(i, j, blocking_.tm, blocking_.tn), i, j);
+      const Product tile = product(index / tiles_).tile(i, j, blocking_.tm, blocking_.tn);
+      const Piece piece =
+          level < 0 ? Piece{0, 0, tile.m, tile.n} : tapered(family_, tile, blocking_, level);
+      if (piece.rows <= 0 || piece.cols <= 0) continue;
+      const Product part = tile.tile(piece.i, piece.j, piece.rows, piece.cols);
+      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part));
     }
+  }
+
+  /// Whole products of a batch, which may take only nanoseconds each.
+  void run_products(Index begin, Index end) const {
+    Product part = product(begin);
+    const Workspace workspace(*this, part);
+    const int last = problem_.batch.size() - 1;
+    for (Index item = begin, wrap = last > 0 ? round_up(begin + 1, problem_.batch[last]) : end;;) {
+      run_tile(part, 0, 0, workspace);
+      if (++item == end) return;
+      if (item < wrap) {
+        step(part, last, 1);
+      } else {
+        part = product(item);
+        wrap += problem_.batch[last];
+      }
+    }
+  }
+
+  /// The family's scratch memory, and then the buffer for the sums.
+  struct Workspace {
+    Index own;
+    Scratch scratch;
+
+    Workspace(const Tasks& tasks, const Product& part)
+        : own(round_up(tasks.family_.scratch(part, tasks.blocking_), kCacheLine)),
+          scratch(Scratch::Use::task, own + sums_bytes(part)) {}
+  };
+
+  [[gnu::always_inline]] void run_tile(const Product& part, Index i, Index j,
+                                       const Workspace& workspace) const {
+    const Sums<T> sums(part, arguments_, workspace.scratch.data() + workspace.own,
+                       sums_stride(part));
+    sums.begin(bias_from(i, j));
+    compute_(part, blocking_, sums.update(), workspace.scratch.data());
+    sums.end();
   }
 
   /// Tasks store the sums of each chunk apart, and those are then added in order: the bits are
@@ -156,10 +203,12 @@ class Tasks {
         const Index i = task / across * rows;
         const Index j = task % across * cols;
         const Product part = whole.tile(i, j, rows, cols);
-        const Sums<T> sums(part, arguments_, reinterpret_cast<std::byte*>(totals + i * stride + j), stride);
+        const Sums<T> sums(part, arguments_, reinterpret_cast<std::byte*>(totals + i * stride + j),
+                           stride);
         if (first == 0) sums.begin(bias_from(i, j));
-        whole.target->routines<T>().add_chunks(partial + i * stride + j, stride, chunk_stride, count,
-                                               part.m, part.n, continued(sums.update(), first));
+        whole.target->routines<T>().add_chunks(partial + i * stride + j, stride, chunk_stride,
+                                               count, part.m, part.n,
+                                               continued(sums.update(), first));
         if (first + count == chunks) sums.end();
       });
     }
@@ -189,7 +238,8 @@ void add_nothing(const Product& part, const Blocking& /*blocking*/, const Update
 
 }  // namespace
 
-Product orient(const Target& target, const Problem& problem, const Arguments& arguments, bool swap) {
+Product orient(const Target& target, const Problem& problem, const Arguments& arguments,
+               bool swap) {
   const DType compute = problem.compute_type();
   const Matrix a = matrix_of(problem.a, arguments.a);
   const Matrix c = matrix_of(problem.c, arguments.c);
@@ -207,6 +257,22 @@ Index sums_bytes(const Product& part) {
   return part.c.is_plain(part.compute) ? 0 : part.m * sums_stride(part) * part.sum_size();
 }
 
+Index column_unit(const Family& family, const Product& product) {
+  const Geometry& g = product.geometry();
+  return std::lcm(g.*family.col_unit, product.packed ? g.panel_width : 1);
+}
+
+Piece tapered(const Family& family, const Product& tile, const Blocking& blocking, Index level) {
+  const bool by_rows = tile.m >= tile.n;
+  const Index length = by_rows ? tile.m : tile.n;
+  const Index unit = by_rows ? tile.geometry().*family.row_unit : column_unit(family, tile);
+  const auto start = [&](Index at) {
+    return at > blocking.taper ? length : lesser(round_up(length - (length >> at), unit), length);
+  };
+  const Index size = start(level + 1) - start(level);
+  return by_rows ? Piece{start(level), 0, size, tile.n} : Piece{0, start(level), tile.m, size};
+}
+
 Index chunk_sums_bytes(const Product& whole) {
   return round_up(whole.m * sums_stride(whole) * whole.sum_size(), kCacheLine);
 }
@@ -217,9 +283,11 @@ void run_tasks(const Family& family, const Target& target, const Problem& proble
                const Blocking& blocking, const Arguments& arguments, const Context& context,
                int threads) {
   if (problem.compute_type() == DType::f64) {
-    Tasks<double>(family, family.compute_f64, target, problem, blocking, arguments).run(context, threads);
+    Tasks<double>(family, family.compute_f64, target, problem, blocking, arguments)
+        .run(context, threads);
   } else {
-    Tasks<float>(family, family.compute_f32, target, problem, blocking, arguments).run(context, threads);
+    Tasks<float>(family, family.compute_f32, target, problem, blocking, arguments)
+        .run(context, threads);
   }
 }
 

@@ -11,6 +11,21 @@ Product orient(const Target& target, const Problem& problem, const Arguments& ar
 /// Bytes of a buffer for the sums of this part of C: none if they can be kept in C itself.
 Index sums_bytes(const Product& part);
 
+/// Tiles begin at multiples of this many columns.
+Index column_unit(const Family& family, const Product& product);
+
+/// Part of a tile, which may be empty.
+struct Piece {
+  Index i;
+  Index j;
+  Index rows;
+  Index cols;
+};
+
+/// A tapered tile is cut across its longer side: half at level 0, a quarter at level 1, and all
+/// that is left at level `taper`.
+Piece tapered(const Family& family, const Product& tile, const Blocking& blocking, Index level);
+
 /// Bytes that a split along K keeps for each chunk.
 Index chunk_sums_bytes(const Product& whole);
 /// How many chunks a split sums before it adds them up, to bound that memory.

@@ -22,10 +22,11 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const Geometry& g = part.geometry();
   const double vectors = real(round_up(part.n, g.stream_width) / g.lanes);
   const double bands = real(ceil_div(part.m, g.stream_rows));
-  const double widening = part.b.dtype != part.compute ? 0.15 : 0;
+  const double widening = part.b.dtype != part.compute ? 0.25 : 0;
   const double edge = part.n % g.stream_width != 0 ? 5 * bands : 0;
-  const double step = vectors * (0.58 * real(part.m) + (0.35 + widening) * bands) + edge + 6;
-  const double per_chunk = copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) + 3 * vectors * real(part.m) + 60;
+  const double step = vectors * (0.62 * real(part.m) + (0.35 + widening) * bands) + edge + 6;
+  const double per_chunk =
+      copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) + 3 * vectors * real(part.m) + 60;
   const double work = step * real(round_up(part.k, 8)) + per_chunk * real(ceil_div(part.k, kChunk));
   return overlapped(work, fetch_cost(part.b, part.k, part.n, distance(whole.b, whole.k, whole.n))) +
          fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
@@ -38,7 +39,7 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>&
   T* a = reinterpret_cast<T*>(scratch);
   for (Index k = 0; k < part.k; k += kChunk) {
     const Product chunk = part.slice(k, kChunk);
-    routines[chunk.a.dtype].widen(chunk.a.strided(), chunk.m, chunk.k, row_major(part, a, kChunkStride), true);
+    routines[chunk.a.dtype].widen(chunk.a.strided(), chunk.m, chunk.k, {a, kChunkStride}, true);
     routines[chunk.b.dtype].stream(
         {chunk.m, chunk.n, chunk.k, a, kChunkStride, chunk.b_panels(), continued(sums, k)},
         a + chunk.m * kChunkStride);
@@ -47,7 +48,8 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>&
 
 }  // namespace
 
-constinit const Family kStream{"stream", "lanes",  kChunk, 4,    variants,
-                               refusal,  scratch, cost,   compute<float>, compute<double>};
+constinit const Family kStream{
+    "stream", "lanes", kChunk,  {},   &Geometry::stream_rows, &Geometry::stream_width,
+    variants, refusal, scratch, cost, compute<float>,         compute<double>};
 
 }  // namespace cliffless::cpu

@@ -10,6 +10,10 @@
 namespace cliffless::cpu {
 namespace {
 
+constexpr std::array kSettings = {kDepthSetting, kCopyASetting,
+                                  Setting{{"copy_b", 0, 1}, &Blocking::copy_b},
+                                  Setting{{"prefetch", 0, 1}, &Blocking::prefetch}};
+
 /// Rows of A to take at once. Where they are not contiguous, enough to use whole cache lines.
 Index band_rows(const Product& part, const Blocking& blocking) {
   const Index rows = part.geometry().tile_rows;
@@ -26,7 +30,8 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index width = whole.geometry().panel_width;
   const Index budget = kBlockBytes / whole.sum_size();
   const bool far_a = distance(whole.a, whole.m, whole.k) > 0;
-  const bool far = far_a || distance(whole.b, whole.k, whole.n) > 0 || distance(whole.c, whole.m, whole.n) > 0;
+  const bool far =
+      far_a || distance(whole.b, whole.k, whole.n) > 0 || distance(whole.c, whole.m, whole.n) > 0;
   Blocking blocking{.tm = 4096, .prefetch = far};
   blocking.tn = lesser(budget / lesser(round_up(whole.k, 64), kChunk), 1024);
   // A narrow B leaves room for more depth, and so for longer runs of A.
@@ -60,17 +65,21 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double chunks = real(ceil_div(part.k, kChunk));
   double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
   work += bands * chunks * (blocking.prefetch ? 120 : 20);
-  if (!blocking.copy_b && !part.packed && depth * std::abs(part.b.row_stride) * part.sum_size() > kL1Bytes) {
+  if (!blocking.copy_b && !part.packed &&
+      depth * std::abs(part.b.row_stride) * part.sum_size() > kL1Bytes) {
     work *= 1.5;
   }
   double copies = 0;
-  if (blocking.copy_a) copies += bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
-  const Matrix b = part.packed ? Matrix{nullptr, part.b.dtype, part.n, 1} : part.b;
-  if (blocking.copy_b) copies += blocks * copy_cost(part, b, depth, part.n) * (depth * part.n * part.sum_size() > kL1Bytes ? 1.6 : 1);
-  const double fetch_a = blocks * fetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
-  const double fetch_b = blocks * fetch_cost(b, depth, part.n, distance(whole.b, whole.k, whole.n));
+  if (blocking.copy_a)
+    copies += bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
+  if (blocking.copy_b)
+    copies +=
+        blocks * copy_b_cost(part, depth) * (depth * part.n * part.sum_size() > kL1Bytes ? 2.5 : 1);
+  const double fetch_a =
+      blocks * fetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
+  const double fetch_b = blocks * fetch_b_cost(whole, depth, part.n);
   if (!blocking.prefetch) return work + copies + fetch_a + fetch_b;
-  return overlapped(work, 0.4 * (fetch_a + fetch_b)) + copies + fetch_b / std::max(blocks, 2.0);
+  return overlapped(work, fetch_a + fetch_b) + copies + fetch_b / std::max(blocks, 2.0);
 }
 
 template <class T>
@@ -88,7 +97,11 @@ class Blocks {
   void run(const Update<T>& sums) {
     for (Index k = 0; k < part_.k; k += blocking_.kc) {
       const Product block = part_.slice(k, blocking_.kc);
-      const Panels<const void> b = blocking_.copy_b ? pack_b(block) : block.b_panels();
+      Panels<const void> b = block.b_panels();
+      if (blocking_.copy_b) {
+        pack_b(block, 0, block.n, b_copy_, width_);
+        b = {b_copy_, width_, block.k * width_};
+      }
       const DType b_type = blocking_.copy_b ? block.compute : block.b.dtype;
       const Index chunks = ceil_div(block.k, kChunk);
       Index steps_left = ceil_div(block.m, band_) * chunks;
@@ -96,9 +109,11 @@ class Blocks {
       const Index fetching = lesser(steps_left, 16 * chunks);
       for (Index i = 0, rows = 0; i < block.m; i += rows) {
         const Index left = block.m - i;
-        rows = left > band_ && left < 2 * band_ && block.a.col_stride == 1 ? (left + 1) / 2 : lesser(left, band_);
+        rows = left > band_ && left < 2 * band_ && block.a.col_stride == 1 ? (left + 1) / 2
+                                                                           : lesser(left, band_);
         for (Index kk = 0; kk < block.k; kk += kChunk, --steps_left) {
-          Block<T> step{rows, block.n, lesser(block.k - kk, kChunk), nullptr, 0, b, continued(sums, k + kk, i)};
+          Block<T> step{rows, block.n, lesser(block.k - kk, kChunk), nullptr,
+                        0,    b,       continued(sums, k + kk, i)};
           step.b.data = static_cast<const std::byte*>(b.data) + kk * b.row_stride * size_of(b_type);
           point_at_a(step, block.a.from(i, kk));
           if (!blocking_.prefetch) {
@@ -111,7 +126,8 @@ class Blocks {
             rows < left ? fetch_a(i + rows, k) : fetch_a(0, k + block.k);
           }
           if (steps_left <= fetching) fetch_b(k + block.k, fetching - steps_left, fetching);
-          Lookahead ahead = list_.take(ceil_div(block.n, width_) * ceil_div(rows, part_.geometry().tile_rows));
+          Lookahead ahead =
+              list_.take(ceil_div(block.n, width_) * ceil_div(rows, part_.geometry().tile_rows));
           routines_[b_type].multiply(step, &ahead);
         }
       }
@@ -119,22 +135,9 @@ class Blocks {
   }
 
  private:
-  Panels<const void> pack_b(const Product& block) {
-    const Panels<T> to{b_copy_, width_, block.k * width_};
-    const auto widen = routines_[block.b.dtype].widen;
-    if (block.packed) {
-      for (Index j = 0; j < block.n; j += width_) {
-        widen({block.b.from(0, j).data, width_, 1}, block.k, width_, {b_copy_ + j * block.k, width_, 0}, true);
-      }
-    } else {
-      widen(block.b.strided(), block.k, block.n, to, true);
-    }
-    return {to.data, to.row_stride, to.panel_stride};
-  }
-
   void point_at_a(Block<T>& step, const Matrix& a) {
     if (blocking_.copy_a) {
-      routines_[a.dtype].widen(a.strided(), step.m, step.k, row_major(part_, a_copy_, kChunkStride), true);
+      routines_[a.dtype].widen(a.strided(), step.m, step.k, {a_copy_, kChunkStride}, true);
     }
     step.a = blocking_.copy_a ? a_copy_ : reinterpret_cast<const T*>(a.data);
     step.a_stride = blocking_.copy_a ? kChunkStride : a.row_stride;
@@ -146,11 +149,7 @@ class Blocks {
   }
 
   void fetch_b(Index k, Index share, Index shares) {
-    if (k >= part_.k) return;
-    const Product next = part_.slice(k, blocking_.kc);
-    if (!next.packed) return list_.add(next.b, next.k, next.n, share, shares);
-    const Index row_bytes = width_ * next.b.element_size();
-    list_.add_runs(next.b.data, next.b.col_stride * row_bytes, ceil_div(next.n, width_), next.k * row_bytes, share, shares);
+    if (k < part_.k) list_.add_b(part_.slice(k, blocking_.kc), share, shares);
   }
 
   const Product& part_;
@@ -171,7 +170,8 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
 
 }  // namespace
 
-constinit const Family kTiled{"tiled", "lanes",  kChunk, 8,    variants,
-                              refusal, scratch, cost,   compute<float>, compute<double>};
+constinit const Family kTiled{
+    "tiled",  "lanes", kChunk,  kSettings, &Geometry::tile_rows, &Geometry::panel_width,
+    variants, refusal, scratch, cost,      compute<float>,       compute<double>};
 
 }  // namespace cliffless::cpu

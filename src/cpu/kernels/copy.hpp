@@ -13,12 +13,18 @@ class Copy {
   using Reg = typename V::Reg;
   using Memory = Access<L, T>;
   static constexpr int kLanes = V::kLanes;
-  static constexpr Index kPanelWidth = Index{L::kTileVectors} * kLanes;
 
-  CLIFFLESS_INLINE static T* at(const Panels<T>& to, Index row, Index col) {
-    const auto column = static_cast<std::uint64_t>(col);
-    return to.data + static_cast<Index>(column / kPanelWidth) * to.panel_stride +
-           row * to.row_stride + column % kPanelWidth;
+  /// Calls visit(first column, where its first row goes) for each vector of columns.
+  template <class Visit>
+  CLIFFLESS_INLINE static void for_each_vector(Index cols, const Packing<T>& to, Visit visit) {
+    T* panel = to.data;
+    for (Index j = 0, within = 0; j < cols; j += kLanes) {
+      visit(j, panel + within);
+      if ((within += kLanes) == to.width) {
+        within = 0;
+        panel += to.panel_stride;
+      }
+    }
   }
 
   /// Transposes at most kLanes x kLanes elements: `lines` lines of `length` are read, and
@@ -50,63 +56,75 @@ class Copy {
 
   /// Several rows move along together: memory then sees several streams, and each panel gets a
   /// run of whole lines.
-  static void widen_rows(const S* from, Index stride, Index rows, Index cols, Panels<T> to,
+  template <int kVectors>
+  static void widen_rows(const S* from, Index stride, Index rows, Index cols, const Packing<T>& to,
                          bool pad) {
-    const Index whole = cols / kPanelWidth * kPanelWidth;
+    constexpr Index kWidth = Index{kVectors} * kLanes;
+    const Index row_stride = to.row_stride;
+    const Index panel_stride = to.width == 0 ? kWidth : to.panel_stride;
     for (Index first = 0; first < rows; first += 8) {
       const Index count = lesser(rows - first, 8);
-      for (Index j = 0; j < whole; j += kPanelWidth) {
+      T* panel = to.data + first * row_stride;
+      Index j = 0;
+      for (; j + kWidth <= cols; j += kWidth, panel += panel_stride) {
         const S* source = from + first * stride + j;
-        T* target = at(to, first, j);
-        for (Index i = 0; i < count; ++i, source += stride, target += to.row_stride) {
+        T* target = panel;
+        for (Index i = 0; i < count; ++i, source += stride, target += row_stride) {
           CLIFFLESS_UNROLL
-          for (int v = 0; v < kPanelWidth; v += kLanes) V::store(target + v, Memory::load(source + v));
+          for (int v = 0; v < kWidth; v += kLanes) V::store(target + v, Memory::load(source + v));
         }
       }
-      for (Index j = whole; j < cols; j += kLanes) {
+      for (; j < cols; j += kLanes, panel += kLanes) {
         const S* source = from + first * stride + j;
-        T* target = at(to, first, j);
-        for (Index i = 0; i < count; ++i, source += stride, target += to.row_stride) {
-          Memory::store_up_to(target, Memory::load_up_to(source, cols - j), pad ? kLanes : cols - j);
+        T* target = panel;
+        for (Index i = 0; i < count; ++i, source += stride, target += row_stride) {
+          Memory::store_up_to(target, Memory::load_up_to(source, cols - j),
+                              pad ? kLanes : cols - j);
         }
       }
     }
   }
 
-  static void widen_columns(const S* from, Index stride, Index rows, Index cols, Panels<T> to,
-                            bool pad) {
-    for (Index j = 0; j < cols; j += kLanes) {
+  static void widen_columns(const S* from, Index stride, Index rows, Index cols,
+                            const Packing<T>& to, bool pad) {
+    const Index row_stride = to.row_stride;
+    for_each_vector(cols, to, [&](Index j, T* target) CLIFFLESS_LAMBDA {
       for (Index i = 0; i < rows; i += kLanes) {
-        transpose_square(from + j * stride + i, stride, cols - j, rows - i, at(to, i, j),
-                         to.row_stride, pad ? kLanes : cols - j);
+        transpose_square(from + j * stride + i, stride, cols - j, rows - i, target + i * row_stride,
+                         row_stride, pad ? kLanes : cols - j);
       }
-    }
+    });
   }
 
-  static void widen_scattered(Strided<const void> from, Index rows, Index cols, Panels<T> to,
+  static void widen_scattered(Strided<const void> from, Index rows, Index cols, Packing<T> to,
                               bool pad) {
     // In squares, so that neither stride has to be the short one.
     constexpr Index kSide = 32;
     for (Index first = 0; first < rows; first += kSide) {
-      for (Index j = 0; j < cols; j += kLanes) {
+      for_each_vector(cols, to, [&](Index j, T* column) CLIFFLESS_LAMBDA {
         const Index count = lesser(cols - j, kLanes);
         for (Index i = first; i < lesser(rows, first + kSide); ++i) {
           const S* source =
               static_cast<const S*>(from.data) + i * from.row_stride + j * from.col_stride;
-          T* target = at(to, i, j);
+          T* target = column + i * to.row_stride;
           if (pad) V::store(target, V::splat(0));
           for (Index s = 0; s < count; ++s) {
             write_as(target + s, convert_scalar<T>(read_as<S>(source + s * from.col_stride)));
           }
         }
-      }
+      });
     }
   }
 
  public:
-  static void widen(Strided<const void> from, Index rows, Index cols, Panels<T> to, bool pad) {
+  static void widen(const Strided<const void>& from, Index rows, Index cols, const Packing<T>& to,
+                    bool pad) {
     const auto* source = static_cast<const S*>(from.data);
-    if (from.col_stride == 1) return widen_rows(source, from.row_stride, rows, cols, to, pad);
+    if (from.col_stride == 1) {
+      return with_constant<4>(to.width == 0 ? 4 : to.width / kLanes, [&](auto n) CLIFFLESS_LAMBDA {
+        widen_rows<n>(source, from.row_stride, rows, cols, to, pad);
+      });
+    }
     if (from.row_stride == 1 && rows > 1) {
       return widen_columns(source, from.col_stride, rows, cols, to, pad);
     }

@@ -1,6 +1,7 @@
 // Instantiates every kernel for one vector layer.
 #pragma once
 
+#include "cpu/kernels/column.hpp"
 #include "cpu/kernels/copy.hpp"
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/multiply.hpp"
@@ -18,6 +19,7 @@ consteval typename DenseRoutines<T>::ForType make_routines_for() {
     if constexpr (Access<L, T>::template kNative<S>) {
       routines.multiply = Multiply<L, T, S>::run;
       routines.stream = Stream<L, T, S>::run;
+      routines.column_packing = Column<L, T>::template run_packing<S>;
       routines.dot = Dot<L, T, S>::run;
     }
   }
@@ -28,14 +30,19 @@ template <class L, class T>
 consteval DenseRoutines<T> make_routines() {
   return {{make_routines_for<L, T, float>(), make_routines_for<L, T, double>(),
            make_routines_for<L, T, Float16>(), make_routines_for<L, T, BFloat16>()},
+          Column<L, T>::run,
           add_chunks<L, T>};
 }
 
-template <class L>
-consteval Geometry make_geometry(int lanes) {
+template <class L, class T>
+consteval Geometry make_geometry() {
+  const int lanes = VectorOf<L, T>::kLanes;
   return {.lanes = lanes,
           .tile_rows = L::kTileRows,
           .panel_width = L::kTileVectors * lanes,
+          .column_rows = L::kColumnRows,
+          .column_panel_rows = Column<L, T>::kPanelRows,
+          .column_width = Column<L, T>::kWidth,
           .stream_rows = L::kStreamRows,
           .stream_width = L::kStreamVectors * lanes,
           .dot_rows = L::kDotRows};
@@ -45,12 +52,12 @@ template <class L>
 consteval Target make_target(Isa isa, Isa needs) {
   return {.isa = isa,
           .needs = needs,
-          .f32_geometry = make_geometry<L>(L::F32::kLanes),
-          .f64_geometry = make_geometry<L>(L::F64::kLanes),
+          .f32_geometry = make_geometry<L, float>(),
+          .f64_geometry = make_geometry<L, double>(),
           .f32 = make_routines<L, float>(),
           .f64 = make_routines<L, double>(),
- .probe_fma = probe_fma<L>,
- .probe_read = probe_read<L>};
+          .probe_fma = probe_fma<L>,
+          .probe_read = probe_read<L>};
 }
 
 }  // namespace cliffless::cpu

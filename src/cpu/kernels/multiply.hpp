@@ -13,6 +13,7 @@ class Multiply {
   static constexpr int kPanelVectors = L::kTileVectors;
   static constexpr int kPanelWidth = kPanelVectors * V::kLanes;
   static constexpr int kUnroll = 8;
+  static constexpr int kTallRows = 8;
 
   /// A tile of few rows spans several panels, or its FMAs would wait for each other.
   static constexpr int wide_vectors(int rows) {
@@ -94,7 +95,7 @@ class Multiply {
       if (ahead != nullptr) {
         fetch = ahead->next;
         fetched = fetch + lesser(ahead->end - fetch, ahead->per_tile);
-        prefetch_rows<kRows>(c, block.c.row_stride, kWidth);
+        prefetch_tile<kRows, kWidth>(c, block.c.row_stride);
       }
       for (Index k = 0; k < block.k; k += kChunk) {
         Tile<V, kRows, kVectors> tile;
@@ -109,14 +110,6 @@ class Multiply {
                        last);
       }
       if (ahead != nullptr) ahead->next = fetch;
-    }
-  }
-
-  template <int kRows>
-  CLIFFLESS_INLINE static void prefetch_rows(const T* c, Index stride, Index width) {
-    CLIFFLESS_UNROLL
-    for (int i = 0; i < kRows; ++i, c = opaque(c + stride)) {
-      for (Index j = width - 1; j >= 0; j -= kCacheLine / Index{sizeof(T)}) __builtin_prefetch(c + j);
     }
   }
 
@@ -135,7 +128,8 @@ class Multiply {
     if (j == block.n) return;
     with_constant<kPanelVectors>(ceil_div(block.n - j, V::kLanes), [&](auto n) CLIFFLESS_LAMBDA {
       if constexpr (std::is_same_v<S, T> && V::kLanes > 1) {
-        if (block.n % V::kLanes != 0) return tiles<kRows, n, false, true>(block, i, j, block.n, ahead);
+        if (block.n % V::kLanes != 0)
+          return tiles<kRows, n, false, true>(block, i, j, block.n, ahead);
       }
       tiles<kRows, n, !std::is_same_v<S, T>, false>(block, i, j, block.n, ahead);
     });
@@ -143,7 +137,15 @@ class Multiply {
 
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
-    for (Index i = 0; i < block.m;) {
+    Index i = 0;
+    if constexpr (std::is_same_v<S, T> && L::kTileRows < kTallRows && V::kLanes > 1) {
+      // One vector wide, a tile needs more rows to keep the FMA units busy.
+      for (; block.n <= V::kLanes && i + kTallRows <= block.m; i += kTallRows) {
+        block.n == V::kLanes ? tiles<kTallRows, 1, false, false>(block, i, 0, block.n, ahead)
+                             : tiles<kTallRows, 1, false, true>(block, i, 0, block.n, ahead);
+      }
+    }
+    while (i < block.m) {
       // The last two bands share what is left, so that neither is very short.
       const Index left = block.m - i;
       const Index rows = left >= 2 * L::kTileRows ? L::kTileRows

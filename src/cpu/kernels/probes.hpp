@@ -22,7 +22,8 @@ float probe_fma(Index count, float seed) {
   constexpr int kChains = L::kRegisters * 3 / 4;
   const auto x = V::splat(seed);
   Tile<V, 1, kChains> chains;
-  chains.each([&](auto& sum, int, int j) CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
+  chains.each([&](auto& sum, int, int j)
+                  CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
   for (; count > 0; count -= kChains) {
     chains.each([&](auto& sum, int, int) CLIFFLESS_LAMBDA { sum = V::fma(sum, x, x); });
   }

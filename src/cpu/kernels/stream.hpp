@@ -27,9 +27,9 @@ class Stream {
                     CLIFFLESS_LAMBDA { sum = V::load(sums + i * kWidth + j * V::kLanes); });
     }
     const auto step = [&](int k) CLIFFLESS_LAMBDA {
-      tile.add_outer_product(
-          [&](int i) CLIFFLESS_LAMBDA { return V::splat(a[i * kChunkStride + k]); },
-          [&](int j) CLIFFLESS_LAMBDA { return b(k, j); });
+      tile.add_outer_product([&](int i)
+                                 CLIFFLESS_LAMBDA { return V::splat(a[i * kChunkStride + k]); },
+                             [&](int j) CLIFFLESS_LAMBDA { return b(k, j); });
     };
     if constexpr (std::is_integral_v<Depth>) {
       for (int k = 0; k < depth; ++k) step(k);
@@ -48,8 +48,8 @@ class Stream {
   };
 
   template <int kRows, class Depth, class LoadB>
-  CLIFFLESS_INLINE static void add_bands(Bands bands, T* sums, bool fresh, const T* a,
-                                         Depth depth, LoadB b) {
+  CLIFFLESS_INLINE static void add_bands(Bands bands, T* sums, bool fresh, const T* a, Depth depth,
+                                         LoadB b) {
     Index band = 0;
     for (; band < bands.tall; ++band, sums += kRows * kWidth, a += kRows * kChunkStride) {
       add_steps<kRows>(sums, fresh, opaque(a), depth, b);

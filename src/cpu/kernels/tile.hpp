@@ -59,12 +59,12 @@ struct Access {
   }
 };
 
-/// Hides how a pointer was made, so that the compiler steps it instead of keeping one for each
-/// unrolled use and running out of registers.
+/// Hides how a pointer or offset was made, so that the compiler steps it instead of keeping one for
+/// each unrolled use and running out of registers.
 template <class T>
-CLIFFLESS_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+CLIFFLESS_INLINE T opaque(T place) {
+  asm("" : "+r"(place));
+  return place;
 }
 
 template <Index kBytes>
@@ -109,7 +109,8 @@ struct Tile {
       CLIFFLESS_UNROLL
       for (int h = 0; h < kHeld; ++h) {
         Reg& sum = kHoldB ? sums[p][h] : sums[h][p];
-        sum = kHeld > 1 ? V::accumulate(held[h], passing, sum, p * kHeld + h) : V::fma(held[h], passing, sum);
+        sum = kHeld > 1 ? V::accumulate(held[h], passing, sum, p * kHeld + h)
+                        : V::fma(held[h], passing, sum);
       }
     }
   }

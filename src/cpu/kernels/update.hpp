@@ -6,6 +6,17 @@
 
 namespace cliffless::cpu {
 
+/// Fetches a tile of C, so that it has arrived when its sums are ready.
+template <int kRows, Index kCols, class T>
+CLIFFLESS_INLINE void prefetch_tile(const T* c, Index stride) {
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < kRows; ++i, c = opaque(c + stride)) {
+    CLIFFLESS_UNROLL
+    for (Index j = 0; j < kCols; j += kCacheLine / Index{sizeof(T)}) __builtin_prefetch(c + j);
+    __builtin_prefetch(c + kCols - 1);
+  }
+}
+
 /// Applies a tile's sums to C. Its last vector holds `last` columns; the others are whole.
 template <class L, class T, class V, int kRows, int kCols>
 CLIFFLESS_INLINE void update_tile(Tile<V, kRows, kCols>& tile, T* c, Index stride, T alpha, T beta,

@@ -42,17 +42,19 @@ CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
 
 // A tile fills all 16 registers, and g++ finds an assignment without copies or spills only if it
 // is told one: sum number `slot` lives in ymm(4 + slot).
-#define CLIFFLESS_FMA_IN(instruction, number)                          \
-  if (slot + 4 == (number)) {                                          \
-    register Reg held asm("xmm" #number) = sum;                        \
+#define CLIFFLESS_FMA_IN(instruction, number)                              \
+  if (slot + 4 == (number)) {                                              \
+    register Reg held asm("xmm" #number) = sum;                            \
     asm volatile(instruction " %2, %1, %0" : "+x"(held) : "x"(a), "x"(b)); \
-    return held;                                                       \
+    return held;                                                           \
   }
-#define CLIFFLESS_FMA_IN_SLOT(op) \
-  CLIFFLESS_FMA_IN(op, 4) CLIFFLESS_FMA_IN(op, 5) CLIFFLESS_FMA_IN(op, 6) CLIFFLESS_FMA_IN(op, 7) \
-  CLIFFLESS_FMA_IN(op, 8) CLIFFLESS_FMA_IN(op, 9) CLIFFLESS_FMA_IN(op, 10) CLIFFLESS_FMA_IN(op, 11) \
-  CLIFFLESS_FMA_IN(op, 12) CLIFFLESS_FMA_IN(op, 13) CLIFFLESS_FMA_IN(op, 14) CLIFFLESS_FMA_IN(op, 15) \
-  return fma(a, b, sum)
+#define CLIFFLESS_FMA_IN_SLOT(op)                                                                 \
+  CLIFFLESS_FMA_IN(op, 4)                                                                         \
+  CLIFFLESS_FMA_IN(op, 5)                                                                         \
+  CLIFFLESS_FMA_IN(op, 6) CLIFFLESS_FMA_IN(op, 7) CLIFFLESS_FMA_IN(op, 8) CLIFFLESS_FMA_IN(op, 9) \
+      CLIFFLESS_FMA_IN(op, 10) CLIFFLESS_FMA_IN(op, 11) CLIFFLESS_FMA_IN(op, 12)                  \
+          CLIFFLESS_FMA_IN(op, 13) CLIFFLESS_FMA_IN(op, 14)                                       \
+              CLIFFLESS_FMA_IN(op, 15) return fma(a, b, sum)
 
 struct F32 {
   using Scalar = float;
@@ -201,6 +203,8 @@ struct Layer {
   static constexpr bool kFused = true;
   static constexpr int kTileRows = 6;
   static constexpr int kTileVectors = 2;
+  static constexpr int kColumnRows = 4;
+  static constexpr int kColumnVectors = 3;
   static constexpr int kStreamRows = 6;
   static constexpr int kStreamVectors = 2;
   static constexpr int kDotRows = 4;

@@ -19,7 +19,9 @@
 
 namespace cliffless::cpu::avx512 {
 
-CLIFFLESS_INLINE __mmask16 first_lanes(int count) { return static_cast<__mmask16>((1U << count) - 1); }
+CLIFFLESS_INLINE __mmask16 first_lanes(int count) {
+  return static_cast<__mmask16>((1U << count) - 1);
+}
 
 /// Transposes four vectors as a 4x4 matrix of 128-bit blocks.
 CLIFFLESS_INLINE void transpose_blocks(__m512& a, __m512& b, __m512& c, __m512& d) {
@@ -185,6 +187,8 @@ struct Layer {
   // Tall and narrow, since B is the operand that comes from L2.
   static constexpr int kTileRows = 12;
   static constexpr int kTileVectors = 2;
+  static constexpr int kColumnRows = 8;
+  static constexpr int kColumnVectors = 3;
   static constexpr int kStreamRows = 8;
   static constexpr int kStreamVectors = 2;
   static constexpr int kDotRows = 6;

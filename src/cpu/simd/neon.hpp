@@ -133,6 +133,8 @@ struct Layer {
   static constexpr bool kFused = true;
   static constexpr int kTileRows = 6;
   static constexpr int kTileVectors = 4;
+  static constexpr int kColumnRows = 8;
+  static constexpr int kColumnVectors = 3;
   static constexpr int kStreamRows = 6;
   static constexpr int kStreamVectors = 4;
   static constexpr int kDotRows = 6;

@@ -46,7 +46,9 @@ struct Vector {
   CLIFFLESS_INLINE static Reg fma(Reg a, Reg b, Reg c) { return a * b + c; }
   /// `fma` into sum number `slot` of a tile, with all three in registers. Left to themselves,
   /// compilers load a shared operand again for each use, and shuffle sums through the stack.
-  CLIFFLESS_INLINE static Reg accumulate(Reg a, Reg b, Reg sum, int /*slot*/) { return fma(a, b, sum); }
+  CLIFFLESS_INLINE static Reg accumulate(Reg a, Reg b, Reg sum, int /*slot*/) {
+    return fma(a, b, sum);
+  }
 
   /// The sums across the lanes of four vectors, each added in one and the same order.
   CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], T (&sums)[4]) {
@@ -65,6 +67,8 @@ struct Layer {
   /// The kernels' tiles of C, in rows and vectors.
   static constexpr int kTileRows = 3;
   static constexpr int kTileVectors = 4;
+  static constexpr int kColumnRows = 3;
+  static constexpr int kColumnVectors = 4;
   static constexpr int kStreamRows = 3;
   static constexpr int kStreamVectors = 4;
   static constexpr int kDotRows = 3;

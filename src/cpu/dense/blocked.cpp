@@ -1,0 +1,190 @@
+// Large products. For each chunk of K, B is packed once into narrow panels, and A a block of mc
+// rows at a time into L2; a panel then stays in L1 for a whole column of tiles. Each panel is
+// packed when the first block of A comes to it. Whatever is to be packed or read next, the
+// micro-kernel prefetches meanwhile: B in groups of nc columns, for the sake of longer runs.
+#include "cpu/dense/costs.hpp"
+#include "cpu/dense/prefetch_list.hpp"
+#include "cpu/dense/schedule.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting}, &Blocking::mc},
+                                  Setting{{"nc", 1, kLargestSetting}, &Blocking::nc}};
+
+/// Its inner loop against that of the other families, on a core that is shared.
+constexpr double kColumnGain = 0.94;
+
+/// The blocks of one tile, in whole panels.
+struct Blocks {
+  Index depth;
+  Index rows;
+  Index cols;
+  /// The columns of packed B to keep: with one block of A, each is used once.
+  Index kept;
+
+  Blocks(const Product& part, const Blocking& blocking) : depth(lesser(part.k, kChunk)) {
+    const Geometry& g = part.geometry();
+    rows = even_piece(part.m, blocking.mc, g.column_panel_rows);
+    cols = even_piece(part.n, blocking.nc, g.column_width);
+    kept = part.m <= rows ? g.column_width : round_up(part.n, g.column_width);
+  }
+};
+
+bool packs_as_it_goes(const Product& part) {
+  return (part.packed || part.b.col_stride == 1) &&
+         (part.compute == DType::f32 || part.b.dtype == DType::f64);
+}
+
+void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
+  const Index lines = kBlockBytes / kChunk / whole.sum_size();
+  offer({.tm = 4096,
+         .tn = 16 * lines + lines / 8,
+         .mc = lines * 3 / 4,
+         .nc = 384 / whole.b.element_size()});
+}
+
+const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
+
+Index scratch(const Product& part, const Blocking& blocking) {
+  const Blocks blocks(part, blocking);
+  return (blocks.rows + blocks.kept) * blocks.depth * part.sum_size() + kCacheLine;
+}
+
+double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Geometry& g = part.geometry();
+  const Blocks blocks(part, blocking);
+  const double chunks = real(ceil_div(part.k, kChunk));
+  const double tile_rows = real(ceil_div(part.m, g.column_rows));
+  const double panels = real(ceil_div(part.n, g.column_width));
+  const Index edge = ceil_div(part.n % g.column_width, g.lanes) * g.column_rows;
+  const double step =
+      real(ceil_div(part.n, g.lanes) * g.column_rows + (edge > 0 ? greater(8 - edge, 0) : 0)) / 2;
+  const double work = tile_rows * (kColumnGain * step * real(part.k) + 20 * panels * chunks) +
+                      chunks * panels * real(ceil_div(part.m, blocks.rows)) * 100;
+  const double slices = real(part.k) / real(blocks.depth);
+  const double copies =
+      slices * (2 * copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
+                (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth)) +
+      (blocks.kept > g.column_width ? 0.05 * real(part.n * part.sum_size()) * real(part.k) : 0);
+  const Index cols = lesser(blocks.cols, part.n);
+  const double fetches =
+      slices * (fetch_cost(part.a, part.m, blocks.depth, distance(whole.a, whole.m, whole.k)) +
+                real(part.n) / real(cols) * fetch_b_cost(whole, blocks.depth, cols));
+  // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
+  const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
+  return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), 0.85 * fetches) + copies;
+}
+
+template <class T>
+class Loops {
+ public:
+  Loops(const Product& part, const Blocking& blocking, std::byte* scratch)
+      : part_(part),
+        routines_(part.target->routines<T>()),
+        g_(part.geometry()),
+        blocks_(part, blocking),
+        a_copy_(reinterpret_cast<T*>(scratch)),
+        b_copy_(a_copy_ + round_up(blocks_.rows * blocks_.depth, kCacheLine / sizeof(T))) {}
+
+  void run(const Update<T>& sums) {
+    for (Index k = 0; k < part_.k; k += kChunk) {
+      const Product chunk = part_.slice(k, kChunk);
+      for (Index i = 0; i < chunk.m; i += blocks_.rows) {
+        const Index rows = lesser(chunk.m - i, blocks_.rows);
+        const Index a_stride = g_.column_panel_rows * chunk.k;
+        routines_[chunk.a.dtype].widen(
+            chunk.a.from(i, 0).transposed().strided(), chunk.k, rows,
+            {a_copy_, g_.column_panel_rows, a_stride, g_.column_panel_rows}, true);
+        for (Index j = 0; j < chunk.n; j += g_.column_width) {
+          plan_fetches(k, i, j);
+          Lookahead ahead = list_.take(ceil_div(rows, g_.column_rows));
+          T* panel = b_copy_ + (blocks_.kept > g_.column_width ? j * chunk.k : 0);
+          Block<T> block{rows,
+                         lesser(chunk.n - j, g_.column_width),
+                         chunk.k,
+                         a_copy_,
+                         a_stride,
+                         {panel, 0, 0},
+                         continued(sums, k, i)};
+          block.c.data += j;
+          if (i == 0 && block.n == g_.column_width && packs_as_it_goes(chunk)) {
+            routines_[chunk.b.dtype].column_packing(block, vectors_from(chunk, j), ahead);
+            continue;
+          }
+          if (i == 0) pack_b(chunk, j, block.n, panel, g_.column_width);
+          routines_.column(block, ahead);
+        }
+      }
+    }
+  }
+
+ private:
+  Unpacked vectors_from(const Product& chunk, Index j) const {
+    Unpacked source{{}, chunk.b.row_stride};
+    for (int v = 0; v * g_.lanes < g_.column_width; ++v)
+      source.vectors[v] = chunk.b_column(j + Index{v} * g_.lanes);
+    return source;
+  }
+
+  /// Lists what should arrive while the panel at column `j` is in use.
+  void plan_fetches(Index k, Index i, Index j) {
+    const Index width = g_.column_width;
+    const Index panels_left = ceil_div(part_.n - j, width);
+    const Index closing = lesser(ceil_div(part_.n, width), blocks_.cols / width);
+    const bool last_block = i + blocks_.rows >= part_.m;
+    const Index next_cols = (j / blocks_.cols + 1) * blocks_.cols;
+    if (i == 0 && next_cols < part_.n) {
+      fetch_b(k, next_cols, j % blocks_.cols / width, blocks_.cols / width);
+    } else if (part_.m > blocks_.rows && (panels_left == 1 ? !last_block : i > 0)) {
+      const Index depth = lesser(part_.k - k, kChunk);
+      const T* next = b_copy_ + (panels_left == 1 ? 0 : (j + width) * depth);
+      list_.add_runs(reinterpret_cast<const std::byte*>(next), 0, 1,
+                     width * depth * Index{sizeof(T)});
+    }
+    if (panels_left > closing) return;
+    const Index next_k = last_block ? k + kChunk : k;
+    const Index next_i = last_block ? 0 : i + blocks_.rows;
+    if (next_k >= part_.k) return;
+    if (last_block) fetch_b(next_k, 0, closing - panels_left, closing);
+    list_.add(part_.a.from(next_i, next_k), lesser(part_.m - next_i, blocks_.rows),
+              lesser(part_.k - next_k, kChunk), closing - panels_left, closing);
+  }
+
+  void fetch_b(Index k, Index j, Index share, Index shares) {
+    const Index first = part_.packed ? j - j % g_.panel_width : j;
+    list_.add_b(part_.slice(k, kChunk).tile(0, first, part_.m, blocks_.cols + j - first), share,
+                shares);
+  }
+
+  const Product& part_;
+  const DenseRoutines<T>& routines_;
+  const Geometry& g_;
+  Blocks blocks_;
+  T* a_copy_;
+  T* b_copy_;
+  PrefetchList list_;
+};
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
+             std::byte* scratch) {
+  Loops<T>(part, blocking, scratch).run(sums);
+}
+
+}  // namespace
+
+constinit const Family kBlocked{"blocked",
+                                "lanes",
+                                kChunk,
+                                kSettings,
+                                &Geometry::column_panel_rows,
+                                &Geometry::column_width,
+                                variants,
+                                refusal,
+                                scratch,
+                                cost,
+                                compute<float>,
+                                compute<double>};
+
+}  // namespace cliffless::cpu
