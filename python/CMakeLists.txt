@@ -1,0 +1,20 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(_core PRIVATE cliffless_internal Python::NumPy)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION cliffless COMPONENT python)
+else()
+  # A package that can be imported from <build>/python.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/cliffless)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/cliffless cliffless/*.py*)
+  foreach(file IN LISTS files)
+    configure_file(cliffless/${file} ${package}/${file} COPYONLY)
+  endforeach()
+endif()

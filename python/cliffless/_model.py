@@ -1,0 +1,43 @@
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ._core import ModelFiles
+
+
+class Model(Mapping[str, Any]):
+    """A model's tensors by name, as read-only arrays on the mapped files.
+
+    The files stay mapped while the model or any of its arrays lives.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = os.fspath(path)
+        self._files = ModelFiles(path)
+        self._names = dict.fromkeys(self._files.names())
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._files.metadata()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._files.tensor(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<cliffless.Model of {len(self)} tensors from {self._path!r}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Maps a safetensors file, any shard of a model, its index, or the folder that holds them."""
+    return Model(path)

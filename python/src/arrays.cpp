@@ -1,0 +1,154 @@
+#include "arrays.hpp"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+#include "core/dtype.hpp"
+
+namespace cliffless::python {
+namespace {
+
+/// In the order of DType.
+constexpr std::array kNumpyNames = {
+    "float32",        "float64",       "float16",     "bfloat16",        "complex64",
+    "complex128",     "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz",
+    "float8_e8m0fnu", "bool",          "int8",        "int16",           "int32",
+    "int64",          "uint8",         "uint16",      "uint32",          "uint64"};
+
+std::array<PyArray_Descr*, kNumpyNames.size()> descriptors;
+
+/// A new reference, which NumPy's constructors take over.
+PyArray_Descr* descriptor_of(DType dtype) {
+  PyArray_Descr* descriptor = descriptors[static_cast<std::size_t>(dtype)];
+  Py_INCREF(descriptor);
+  return descriptor;
+}
+
+nb::object checked(PyObject* created) {
+  if (created == nullptr) throw nb::python_error();
+  return nb::steal(created);
+}
+
+DType real_dtype(const char* op, const char* name, PyArray_Descr* descriptor) {
+  for (int index = 0; index < kRealTypes; ++index) {
+    if (descriptor->type_num != descriptors[index]->type_num) continue;
+    if (!PyArray_ISNBO(descriptor->byteorder)) {
+      refuse_type(op, ": ", name, " is byte-swapped; convert it to native byte order with ",
+                  ".astype(x.dtype.newbyteorder('='))");
+    }
+    return static_cast<DType>(index);
+  }
+  const nb::str spelt(nb::handle(reinterpret_cast<PyObject*>(descriptor)));
+  refuse_type(op, ": ", name, " has dtype ", spelt.c_str(),
+              ", not float32, float64, float16 or bfloat16; ",
+              PyTypeNum_ISCOMPLEX(descriptor->type_num)
+                  ? "multiply its real and imaginary parts"
+                  : "convert it first, as with np.asarray(x).astype(np.float32)");
+}
+
+Array view_of(const char* op, const char* name, nb::object object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  Array result{std::move(object), {}};
+  MutableView& view = result.view;
+  view.data = PyArray_DATA(array);
+  view.dtype = real_dtype(op, name, PyArray_DESCR(array));
+  if (PyArray_NDIM(array) > kMaxRank) {
+    refuse(op, ": ", name, " has ", PyArray_NDIM(array),
+           " dimensions, and the limit is 8; reshape it");
+  }
+  const int shift = __builtin_ctzll(size_of(view.dtype));
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    const npy_intp stride = PyArray_STRIDE(array, axis);
+    if (PyArray_DIM(array, axis) > 1 && (stride & (size_of(view.dtype) - 1)) != 0) {
+      refuse(op, ": a stride of ", name,
+             " is not a whole number of elements; copy it with np.ascontiguousarray");
+    }
+    view.shape.push_back(PyArray_DIM(array, axis));
+    view.strides.push_back(stride >> shift);
+  }
+  return result;
+}
+
+DType requested_dtype(const char* op, nb::handle dtype) {
+  if (nb::isinstance<nb::str>(dtype)) {
+    const std::optional<DType> ours = parse_dtype(nb::borrow<nb::str>(dtype).c_str());
+    if (ours && is_real(*ours)) return *ours;  // First, since NumPy's "f16" has 16 bytes.
+  }
+  PyArray_Descr* descriptor = nullptr;
+  if (PyArray_DescrConverter(dtype.ptr(), &descriptor) == 0) throw nb::python_error();
+  const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(descriptor));
+  return real_dtype(op, "out_dtype", descriptor);
+}
+
+nb::object make_array(DType dtype, const Dims& shape, void* data) {
+  std::array<npy_intp, kMaxRank> extents{};
+  std::copy(shape.begin(), shape.end(), extents.begin());
+  return checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.size(),
+                                      extents.data(), nullptr, data, 0, nullptr));
+}
+
+}  // namespace
+
+void import_array_libraries() {
+  if (_import_array() < 0) throw nb::python_error();
+  nb::module_::import_("ml_dtypes");
+  for (std::size_t i = 0; i < kNumpyNames.size(); ++i) {
+    if (PyArray_DescrConverter(nb::str(kNumpyNames[i]).ptr(), &descriptors[i]) == 0)
+      throw nb::python_error();
+  }
+}
+
+bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
+
+Array as_input(const char* op, const char* name, nb::handle value) {
+  return view_of(op, name,
+                 is_array(value) ? nb::borrow(value) : checked(PyArray_FROM_O(value.ptr())));
+}
+
+Array as_f32(const char* op, const char* name, nb::handle value) {
+  return view_of(op, name,
+                 checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::f32), 0, 0,
+                                         NPY_ARRAY_FORCECAST, nullptr)));
+}
+
+Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
+                const Dims& shape) {
+  const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype);
+  if (out.is_none()) {
+    nb::object fresh = make_array(dtype, shape, nullptr);
+    void* data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(fresh.ptr()));
+    return {std::move(fresh), MutableView(data, dtype, shape)};
+  }
+  if (!is_array(out))
+    refuse_type(op, ": out must be a NumPy array, not ", nb::inst_name(out).c_str());
+  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) {
+    refuse(op, ": out is read-only; pass a writable array, or leave it out");
+  }
+  Array result = view_of(op, "out", nb::borrow(out));
+  if (!out_dtype.is_none() && result.view.dtype != dtype) {
+    refuse(op, ": out has type ", result.view.dtype, " but out_dtype is ", dtype,
+           "; pass only one of them");
+  }
+  return result;
+}
+
+nb::object read_only_array(const View& view, nb::handle owner) {
+  nb::object array = make_array(view.dtype, view.shape, const_cast<void*>(view.data));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) !=
+      0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
+nb::object returned(Array array) {
+  return checked(PyArray_Return(reinterpret_cast<PyArrayObject*>(array.object.release().ptr())));
+}
+
+nb::object numpy_dtype(DType dtype) {
+  return nb::steal(reinterpret_cast<PyObject*>(descriptor_of(dtype)));
+}
+
+}  // namespace cliffless::python

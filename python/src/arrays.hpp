@@ -1,0 +1,50 @@
+// NumPy arrays as views, and back. NumPy's own C API is used because the buffer protocol and
+// DLPack cannot describe ml_dtypes arrays, and cost more than a small product does.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cliffless/view.hpp>
+#include <optional>
+
+#include "core/text.hpp"
+
+namespace cliffless::python {
+
+namespace nb = nanobind;
+
+/// Call once, before the rest.
+void import_array_libraries();
+
+/// A view, and the array that keeps it alive.
+struct Array {
+  nb::object object;
+  MutableView view;
+};
+
+template <class... Parts>
+[[noreturn]] void refuse_type(const Parts&... parts) {
+  throw nb::type_error(concat(parts...).c_str());
+}
+
+bool is_array(nb::handle value);
+
+/// An array of a real type, or anything that np.asarray makes one of. Arrays are not copied.
+Array as_input(const char* op, const char* name, nb::handle value);
+
+/// The same, converted to f32.
+Array as_f32(const char* op, const char* name, nb::handle value);
+
+/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`.
+Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
+                const Dims& shape);
+
+/// A read-only array on memory that `owner` keeps alive.
+nb::object read_only_array(const View& view, nb::handle owner);
+
+/// A new array as an operation returns it: as a scalar if it has no axes.
+nb::object returned(Array array);
+
+nb::object numpy_dtype(DType dtype);
+
+}  // namespace cliffless::python

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include <cliffless/options.hpp>
+
+#include "arrays.hpp"
+
+namespace cliffless::python {
+
+void bind_products(nb::module_& module);
+void bind_weights(nb::module_& module);
+void bind_model(nb::module_& module);
+
+using Threads = std::optional<int>;
+using PlanText = std::optional<std::string_view>;
+
+inline Options options_of(const char* op, std::string_view accuracy, Threads threads,
+                          PlanText plan) {
+  if (accuracy != "strict" && accuracy != "relaxed") {
+    refuse(op, ": accuracy is '", accuracy, "'; use 'strict' or 'relaxed'");
+  }
+  return {accuracy == "strict" ? Accuracy::strict : Accuracy::relaxed, threads.value_or(0),
+          plan.value_or("")};
+}
+
+/// Runs a call to the library while other Python threads go on.
+template <class Call>
+auto without_gil(Call call) {
+  const nb::gil_scoped_release released;
+  return call();
+}
+
+}  // namespace cliffless::python

@@ -1,0 +1,63 @@
+#include <cliffless/linear.hpp>
+#include <cliffless/matmul.hpp>
+
+#include "bindings.hpp"
+
+namespace cliffless::python {
+namespace {
+
+nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype, double alpha,
+                  double beta, std::string_view accuracy, Threads threads, PlanText plan) {
+  const Options options = options_of("matmul", accuracy, threads, plan);
+  const Array left = as_input("matmul", "a", a);
+  const Array right = as_input("matmul", "b", b);
+  if (beta != 0 && out.is_none())
+    refuse("matmul: beta scales what out holds; pass out=, or leave beta at 0");
+  Array result = as_output("matmul", out, out_dtype, result_type(left.view.dtype, right.view.dtype),
+                           matmul_shape(left.view.shape, right.view.shape));
+  without_gil([&] { cliffless::matmul(left.view, right.view, result.view, alpha, beta, options); });
+  return out.is_none() ? returned(std::move(result)) : result.object;
+}
+
+nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
+                  std::string_view accuracy, nb::handle out_dtype, Threads threads, PlanText plan) {
+  const Options options = options_of("linear", accuracy, threads, plan);
+  const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
+  const Array weights = packed != nullptr ? Array{} : as_input("linear", "w", w);
+  const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
+  // A list has no type of its own to keep, and a bias is small.
+  Array input = as_input("linear", "x", x);
+  if (!wide && (nb::isinstance<nb::list>(x) || nb::isinstance<nb::tuple>(x)))
+    input = as_f32("linear", "x", input.object);
+  Array offsets = bias.is_none() ? Array{} : as_input("linear", "bias", bias);
+  if (offsets.view.dtype == DType::f64 && !wide && input.view.dtype != DType::f64)
+    offsets = as_f32("linear", "bias", offsets.object);
+  const Array result = as_output(
+      "linear", out, out_dtype, wide ? DType::f64 : input.view.dtype,
+      linear_shape(input.view.shape, packed != nullptr ? packed->shape() : weights.view.shape));
+  const auto added = bias.is_none() ? std::nullopt : std::optional<View>(offsets.view);
+  without_gil([&] {
+    packed != nullptr ? cliffless::linear(input.view, *packed, result.view, added, options)
+                      : cliffless::linear(input.view, weights.view, result.view, added, options);
+  });
+  return result.object;
+}
+
+}  // namespace
+
+void bind_products(nb::module_& module) {
+  using namespace nb::literals;
+  module.def("matmul", matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(),
+             "out_dtype"_a = nb::none(), "alpha"_a = 1.0, "beta"_a = 0.0, "accuracy"_a = "strict",
+             nb::kw_only(), "threads"_a = nb::none(), "plan"_a = nb::none(),
+             "alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.\n\n"
+             "Operands are float32, float64, float16 or bfloat16 in any mix, at any strides.\n"
+             "Sums are float32 or wider, and are rounded once to the type of the result.");
+  module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a = nb::none(),
+             "out"_a = nb::none(), "accuracy"_a = "strict", nb::kw_only(),
+             "out_dtype"_a = nb::none(), "threads"_a = nb::none(), "plan"_a = nb::none(),
+             "x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), packed or not.\n\n"
+             "The result has the type of x, or float64 if w has.");
+}
+
+}  // namespace cliffless::python
