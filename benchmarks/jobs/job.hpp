@@ -1,0 +1,35 @@
+// A job is prepared once and then timed from C++, so that Python's overhead does not count.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+using Job = std::function<void()>;
+
+/// Mirrors `Product` in runners.py. Matrices are row-major, and a batch has no gaps.
+struct Product {
+  const char* type;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  std::int64_t batch;
+  std::int64_t b_transposed;
+  void* a;
+  void* b;
+  void* c;
+};
+
+/// Runs `calls` jobs, going round the list from job `first`, and returns the seconds.
+extern "C" [[gnu::used]] inline double time_jobs(Job* const* jobs, std::int64_t count,
+                                                 std::int64_t first, std::int64_t calls) {
+  const auto start = std::chrono::steady_clock::now();
+  for (std::int64_t next = first % count; calls > 0; --calls) {
+    (*jobs[next])();
+    if (++next == count) next = 0;
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+extern "C" [[gnu::used]] inline void free_job(Job* job) { delete job; }

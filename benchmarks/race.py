@@ -1,0 +1,78 @@
+"""Races cliffless against its peers. docs/performance.md gives the method.
+
+Run benchmarks/setup first, and this with the Python that it installs:
+
+    build/peers/py/bin/python benchmarks/race.py [SUITE | matmul:TYPE:MxNxK[:nt][:batch=N]]...
+
+It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
+"""
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+from cases import Case
+from contest import Contest
+from runners import PEERS
+from targets import SUITES, Result, Suite
+
+
+def describe(result: Result) -> str:
+    text = f"{result.case!s:34} {result.seconds('cliffless') * 1e3:10.4g} ms"
+    text += f"  control {result.ratio('control'):.2f}"
+    if result.best_peer:
+        text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
+    if "fma" in result.rounds:
+        text += f"  {result.share_of_limit:4.0%} of the limit"
+    for other in ("as_f32", "python", "numpy"):
+        if other in result.rounds:
+            text += f"  {other} {result.ratio(other):.2f}"
+    return text
+
+
+def suite_for(subject: str) -> Suite:
+    if subject in SUITES:
+        return SUITES[subject]
+    return Suite([Case.parse(subject)], [*PEERS, "fma", "read"], lambda _: iter(()))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("subjects", nargs="*", default=SUITES, help=f"suites: {', '.join(SUITES)}")
+    parser.add_argument("--rounds", type=int, default=12, help="the most rounds for a case")
+    parser.add_argument("--seconds", type=float, default=10, help="after which five rounds do")
+    parser.add_argument("--skip", default="", help="peers to leave out, with commas between")
+    parser.add_argument("--json", type=Path, help="a file for every round's time")
+    arguments = parser.parse_args()
+    try:
+        suites = {subject: suite_for(subject) for subject in arguments.subjects}
+    except ValueError as error:
+        parser.error(str(error))
+
+    missed = False
+    rounds = {}
+    with contextlib.closing(Contest(arguments.rounds, arguments.seconds)) as contest:
+        for name, suite in suites.items():
+            others = [x for x in suite.runners if x not in arguments.skip.split(",")]
+            results = []
+            for case in suite.cases:
+                results.append(contest.run(case, ["cliffless", *others, "control"]))
+                rounds[str(case)] = results[-1].rounds
+                print(describe(results[-1]), flush=True)
+            for verdict in suite.judge(results):
+                missed |= verdict.word == "MISSED"
+                print(
+                    f"{name}: {verdict.what}: {verdict.measured:.2f}, needs {verdict.needed:.2f}"
+                    f" (noise {verdict.noise:.0%}): {verdict.word}"
+                )
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"version": 1, "seconds": rounds}))
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,200 @@
+"""How each contestant runs a case. Each offers every way that it has, and its fastest counts."""
+
+import ctypes
+import dataclasses
+import functools
+import itertools
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cases import Array, Case
+
+PEERS_FOLDER = Path(os.environ.get("PEERS", Path(__file__).parents[1] / "build" / "peers"))
+THREADS = len(os.sched_getaffinity(0))
+# Only up to this much work may one thread beat several.
+SERIAL_FLOPS = 1e8
+
+
+@dataclasses.dataclass
+class Way:
+    # Makes this many calls, and returns the seconds.
+    time: Callable[[int], float]
+    # The result of the last call, if it is a product.
+    result: Callable[[], Any] | None = None
+
+
+class Product(ctypes.Structure):
+    _fields_ = (
+        ("type", ctypes.c_char_p),
+        *((name, ctypes.c_int64) for name in ("m", "n", "k", "batch", "b_transposed")),
+        *((name, ctypes.c_void_p) for name in "abc"),
+    )
+
+
+@functools.cache
+def jobs_library(name: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(PEERS_FOLDER / f"{name}_jobs.so"))
+    library.time_jobs.restype = ctypes.c_double
+    library.time_jobs.argtypes = (ctypes.c_void_p, *[ctypes.c_int64] * 3)
+    library.free_job.argtypes = (ctypes.c_void_p,)
+    return library
+
+
+def native(name: str, function: str, arguments: list[tuple[Any, ...]], keep: Any) -> Iterator[Way]:
+    """The way that takes turns through one job for each set of arguments, if there are jobs."""
+    library = jobs_library(name)
+    make = getattr(library, function)
+    make.restype = ctypes.c_void_p
+    made = [make(*each) for each in arguments]
+    if not all(made):
+        return
+    jobs = (ctypes.c_void_p * len(made))(*made)
+    done = 0
+
+    def run(calls: int, _operands: Any = keep) -> float:
+        nonlocal done
+        done += calls
+        return float(library.time_jobs(jobs, len(made), done - calls, calls))
+
+    for job in made:
+        weakref.finalize(run, library.free_job, job)
+    yield Way(run)
+
+
+def native_matmul(name: str, case: Case, *more: Any, c_type: str = "") -> Iterator[Way]:
+    a, weights, c = case.a(), case.stored_b(), case.c(c_type)
+    sizes = (case.type.encode(), case.m, case.n, case.k, case.batch, case.transposed)
+    products = [Product(*sizes, a.ctypes.data, b.ctypes.data, c.ctypes.data) for b in weights]
+    arguments = [(ctypes.byref(product), *more) for product in products]
+    for way in native(name, "matmul_job", arguments, (a, weights)):
+        yield Way(way.time, lambda: c)
+
+
+def interpreted(calls: list[Callable[[], Any]], to_array: Callable[[Any], Any]) -> Way:
+    turns = itertools.cycle(calls)
+
+    def run(count: int) -> float:
+        start = time.perf_counter()
+        for call in itertools.islice(turns, count):
+            call()
+        return time.perf_counter() - start
+
+    return Way(run, lambda: to_array(next(turns)()))
+
+
+def with_threads(way: Way, set_threads: Callable[[int], Any], threads: int) -> Way:
+    def run(calls: int) -> float:
+        set_threads(threads)
+        return way.time(calls)
+
+    return Way(run, way.result)
+
+
+def thread_counts(case: Case) -> set[int]:
+    return {THREADS, 1} if case.flops / case.batch <= SERIAL_FLOPS else {THREADS}
+
+
+def blas(file: str, setter: str, half_names: dict[str, str], case: Case) -> Iterator[Way]:
+    path = PEERS_FOLDER / "native" / "lib" / file
+    name = ({"f32": "sgemm", "f64": "dgemm"} | half_names).get(case.type)
+    if name is None or not path.exists():
+        return
+    set_threads = getattr(ctypes.CDLL(str(path)), setter)
+    set_threads.argtypes = (ctypes.c_int64,)
+    c_type = "f32" if case.type in half_names else ""
+    batch_call, parallel_loop = 2, 3
+    for entry in range(4):  # `Way` in jobs/blas.cpp
+        if entry == batch_call and "openblas" in file:
+            continue  # It crashes in 0.3.34.
+        more = (bytes(path), f"cblas_{name}".encode(), entry)
+        for way in native_matmul("blas", case, *more, c_type=c_type):
+            for threads in {1} if entry == parallel_loop else thread_counts(case):
+                yield with_threads(way, set_threads, threads)
+
+
+def onednn(case: Case) -> Iterator[Way]:
+    for threads in thread_counts(case):
+        yield from native_matmul("onednn", case, threads)
+
+
+def pytorch(case: Case) -> Iterator[Way]:
+    import torch
+
+    def tensor(x: Array) -> Any:
+        if case.type == "bf16":
+            return torch.from_numpy(x.view("int16")).view(torch.bfloat16)
+        return torch.from_numpy(x)
+
+    a, c = tensor(case.a()), tensor(case.c())
+    product = torch.mm if case.batch == 1 else torch.bmm
+    weights = [case.b(tensor(b)) for b in case.stored_b()]
+    calls: list[Callable[[], Any]] = [functools.partial(product, a, b, out=c) for b in weights]
+    way = interpreted(calls, lambda result: result.double().numpy())
+    for threads in thread_counts(case):
+        yield with_threads(way, torch.set_num_threads, threads)
+
+
+def jax(case: Case) -> Iterator[Way]:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    product = jax.jit(lambda a, b: a @ case.b(b))
+    a = jax.numpy.asarray(case.a())
+
+    def call(b: Any) -> Any:
+        return product(a, b).block_until_ready()
+
+    weights = [jax.numpy.asarray(b) for b in case.stored_b()]
+    yield interpreted([functools.partial(call, b) for b in weights], jax.device_get)
+
+
+def from_python(module: str, case: Case) -> Iterator[Way]:
+    matmul, a = __import__(module).matmul, case.a()
+    yield interpreted(
+        [functools.partial(matmul, a, case.b(b)) for b in case.stored_b()], lambda c: c
+    )
+
+
+def fma_limit(case: Case) -> Iterator[Way]:
+    flops = case.flops * (2 if case.type == "f64" else 1)
+    yield from native("limit", "fma_job", [(ctypes.c_int64(flops),)], None)
+
+
+def read_limit(case: Case) -> Iterator[Way]:
+    # Beyond a few rows a peer may keep one copy in cache, but the limit is still memory's.
+    weights = dataclasses.replace(case, m=1).stored_b()
+    arguments = [(ctypes.c_void_p(b.ctypes.data), ctypes.c_int64(b.nbytes)) for b in weights]
+    yield from native("limit", "read_job", arguments, weights)
+
+
+Runner = Callable[[Case], Iterator[Way]]
+
+PEERS: dict[str, Runner] = {
+    "openblas": functools.partial(
+        blas, "libopenblas.so", "openblas_set_num_threads", {"bf16": "sbgemm", "f16": "shgemm"}
+    ),
+    "blis": functools.partial(blas, "libblis.so.4", "bli_thread_set_num_threads", {}),
+    "mkl": functools.partial(
+        blas,
+        "libmkl_rt.so",
+        "MKL_Set_Num_Threads",
+        {"bf16": "gemm_bf16bf16f32", "f16": "gemm_f16f16f32"},
+    ),
+    "onednn": onednn,
+    "torch": pytorch,
+    "jax": jax,
+}
+RUNNERS: dict[str, Runner] = PEERS | {
+    "cliffless": functools.partial(native_matmul, "cliffless"),
+    # The same again, in another process: how far the two differ is the noise.
+    "control": functools.partial(native_matmul, "cliffless"),
+    "as_f32": lambda case: native_matmul("cliffless", dataclasses.replace(case, type="f32")),
+    "fma": fma_limit,
+    "read": read_limit,
+    "python": functools.partial(from_python, "cliffless"),
+    "numpy": functools.partial(from_python, "numpy"),
+}
