@@ -21,7 +21,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
+# By its header, which serves a cross build too. A wheel's build takes it from PyPI.
+find_path(CLIFFLESS_JSON_INCLUDE nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include REQUIRED)
+add_library(cliffless_json INTERFACE)
+target_include_directories(cliffless_json SYSTEM INTERFACE ${CLIFFLESS_JSON_INCLUDE})
 
 # What all of the project's own code is compiled with. The bits of a result must not depend on
 # which products a compiler chooses to fuse, or on a host project's fast-math.

@@ -1,0 +1,7 @@
+# Compiles for CROSS_PROCESSOR with Debian's cross compiler, and runs the results under qemu-user.
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES CROSS_PROCESSOR)
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR ${CROSS_PROCESSOR})
+set(CMAKE_C_COMPILER ${CROSS_PROCESSOR}-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${CROSS_PROCESSOR}-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${CROSS_PROCESSOR} -L /usr/${CROSS_PROCESSOR}-linux-gnu -cpu max)

@@ -1,0 +1,60 @@
+if(CMAKE_CROSSCOMPILING)
+  # Debian's googletest package has the sources; its library is for the build machine only.
+  set(BUILD_GMOCK OFF)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+  target_compile_options(gtest PRIVATE -O0)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_library(cliffless_test_objects OBJECT ${sources})
+target_link_libraries(cliffless_test_objects PUBLIC cliffless_measure GTest::gtest)
+target_compile_options(cliffless_test_objects PRIVATE -O1)
+target_link_options(cliffless_test_objects PUBLIC LINKER:--wrap=posix_memalign)
+
+add_executable(cliffless_tests)
+target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_measure cliffless_internal)
+
+# The whole suite runs once on each target, and is skipped where the CPU lacks it.
+function(add_suite name program isa)
+  add_test(NAME ${name} COMMAND ${program} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT CLIFFLESS_MAX_ISA=${isa} SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+foreach(isa IN LISTS CLIFFLESS_ISAS)
+  if(NOT (CMAKE_CROSSCOMPILING AND isa STREQUAL scalar))
+    add_suite(${isa} cliffless_tests ${isa})
+  endif()
+  add_test(NAME ${isa}_shares_no_code COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shares_no_code
+           ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${isa}>)
+endforeach()
+
+if(avx512 IN_LIST CLIFFLESS_ISAS)
+  cliffless_add_target(cliffless_avx512_emulated avx512 -mavx2 -mfma -mf16c -O1 -Wno-psabi -Wno-ignored-attributes)
+  target_compile_definitions(cliffless_avx512_emulated PRIVATE
+    CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp")
+  list(FILTER CLIFFLESS_KERNEL_OBJECTS EXCLUDE REGEX avx512)
+  add_executable(cliffless_tests_emulated ${CLIFFLESS_KERNEL_OBJECTS}
+    $<TARGET_OBJECTS:cliffless_avx512_emulated> $<TARGET_OBJECTS:cliffless_portable>)
+  target_link_libraries(cliffless_tests_emulated PRIVATE cliffless_test_objects)
+  add_suite(avx512_emulated cliffless_tests_emulated avx512)
+
+  # CPUs whose model promises more than their feature bits do.
+  find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)
+  foreach(row "Skylake-Server,-avx512f:avx2" "Haswell,-fma:scalar" "Haswell,-f16c:scalar" "qemu64:scalar")
+    string(REPLACE ":" ";" row ${row})
+    list(GET row 0 cpu)
+    list(GET row 1 isa)
+    add_test(NAME cpu_${cpu} COMMAND ${QEMU_X86_64} -L /usr/x86_64-linux-gnu -cpu ${cpu}
+             $<TARGET_FILE:cliffless_tests> --gtest_brief=1 --gtest_filter=Dispatch.*)
+    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa})
+  endforeach()
+endif()
+
+if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")
+endif()

@@ -1,0 +1,141 @@
+// Every record of the target under test, against the f64 reference.
+#include "core/problem_text.hpp"
+#include "cpu/targets.hpp"
+#include "plan/planner.hpp"
+#include "plan/table.hpp"
+#include "support.hpp"
+
+namespace cliffless::test {
+namespace {
+
+class EveryKernel : public testing::TestWithParam<std::string> {
+ protected:
+  /// Returns whether the kernel took the problem.
+  bool check(const std::string& word, Call call = {}, const std::string& parameters = "") {
+    const std::string plan = GetParam() + parameters;
+    if (!applies(word, plan)) return false;
+    call.options.plan = plan;
+    expect_right(word, call);
+    ++ran_;
+    return true;
+  }
+
+  void TearDown() override { EXPECT_GT(ran_, 0); }
+
+ private:
+  int ran_ = 0;
+};
+
+/// The layout that a kernel is made for.
+std::string own_layout(const std::string& kernel) { return kernel == "dot" ? ":nt" : ":nn"; }
+
+TEST_P(EveryKernel, AtEveryTileEdge) {
+  for (const DType type : kRealDTypes) {
+    const cpu::Geometry& g = cpu::best_target().geometry(type);
+    std::vector<Index> widths;
+    for (Index vectors = 1; vectors <= 9; vectors += vectors < 4 ? 1 : 5) {
+      for (const Index more : {-1, 0, 1}) widths.push_back(greater(vectors * g.lanes + more, 1));
+    }
+    const DType sums = type == DType::f64 ? type : DType::f32;
+    for (Index m = 1; m <= 2 * g.tile_rows + 1; ++m) {
+      for (const Index n : widths) {
+        const Index k = (m + n) % 2 == 0 ? 19 : 4 * g.lanes + 3;
+        const std::string size = concat(':', m, 'x', n, 'x', k);
+        const Call call{.alpha = 0.5, .beta = static_cast<double>(m % 3)};
+        check(concat("matmul:", type, size, own_layout(GetParam()), ":a=", sums, ":c=", sums), call,
+              ",swap=0");
+        if (type != DType::f64) check(concat("linear:", type, size), {.bias = DType::f32});
+      }
+    }
+  }
+}
+
+TEST_P(EveryKernel, AtEveryChunkEdge) {
+  for (const Index k : {1, 7, 8, 9, 255, 256, 257, 513, 1023, 1024, 1025, 2100}) {
+    for (const DType type : kRealDTypes) {
+      check(concat("matmul:", type, ":7x35x", k, own_layout(GetParam())),
+            {.alpha = -2, .beta = 0.25});
+      check(concat("matmul:", type, ":5x18x", k, own_layout(GetParam())), {}, ",split=2");
+    }
+    check(concat("linear:bf16:9x50x", k));
+  }
+}
+
+TEST_P(EveryKernel, InEveryLayoutAndMixOfTypes) {
+  for (const char* layout : {"nnn", "ntn", "tnn", "ttn", "nnt", "ntt", "tnt", "ttt"}) {
+    for (const DType a : kRealDTypes) {
+      for (const DType b : kRealDTypes) {
+        for (const DType c : kRealDTypes) {
+          check(concat("matmul:", b, ":17x19x18:", layout, ":a=", a, ":c=", c),
+                {.alpha = 1.5, .beta = -0.5});
+        }
+      }
+    }
+  }
+}
+
+TEST_P(EveryKernel, TouchesNothingBeyondAnyOperandUpTo17) {
+  for (Index m = 1; m <= 17; ++m) {
+    for (Index n = 1; n <= 17; ++n) {
+      // Each operand meets every pair of its own sizes.
+      const Index k = (m + n) % 17 + 1;
+      for (const Placement placement : {Placement::ends_at_guard, Placement::starts_at_guard}) {
+        for (const DType type :
+             {DType::f32, DType::f64, (m + k) % 2 == 0 ? DType::f16 : DType::bf16}) {
+          const char* layout = placement == Placement::ends_at_guard ? ":ttt" : ":ntn";
+          for (const std::string& each : {own_layout(GetParam()), std::string(layout)}) {
+            check(concat("matmul:", type, ':', m, 'x', n, 'x', k, each),
+                  {.beta = 1, .placement = placement});
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST_P(EveryKernel, WithAnyValuesOfItsParameters) {
+  const Kernel& kernel = *choose_plan(parse_problem("matmul:f32:64"), 1, GetParam()).kernel;
+  Dice dice(1);
+  for (int round = 0; round < 150; ++round) {
+    std::string parameters = concat(",threads=", dice.between(1, 3));
+    for (const Parameter& p : kernel.parameters()) {
+      const Index value = p.name == "kc"      ? dice.among<Index>({256, 1024, 2048})
+                          : p.name == "split" ? dice.among<Index>({0, 0, 1, 3})
+                          : p.name == "tn" && dice.one_in(2)
+                              ? 32 * dice.between(1, 3)
+                              : dice.between(p.least, lesser(p.most, 60));
+      parameters += concat(',', p.name, '=', value);
+    }
+    const std::string size = concat(':', dice.between(1, 70), 'x', dice.between(1, 110), 'x',
+                                    dice.among<Index>({5, 300, 1100}));
+    const Call call{.most_terms = 100'000};
+    check(concat("matmul:", dice.among({"f32", "f32", "f64", "bf16"}), size,
+                 dice.among({":nn", ":nn", ":nt", ":tt"})),
+          call, parameters);
+    check(concat("linear:", dice.among({"f32", "f16"}), size), call, parameters);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(preferred_kernels()),
+                         [](const auto& each) { return each.param; });
+
+TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {
+  if (const char* expected = std::getenv("EXPECTED_ISA")) {
+    EXPECT_EQ(name_of(cpu::best_target().isa), expected);
+  }
+  for (const Record& record : kernel_table()) {
+    const std::string plan = record.kernel->name();
+    for (const char* word : {"matmul:f32:20x40x30", "matmul:f16:9x33x70:nt", "matmul:f64:4"}) {
+      const Call call{.options = {.plan = plan}, .placement = Placement::starts_at_guard};
+      if (record.unavailable != nullptr) {
+        expect_refusal([&] { expect_right(word, call); }, {plan, record.unavailable});
+      } else if (applies(word, plan)) {
+        expect_right(word, call);
+      }
+    }
+  }
+  expect_right("linear:bf16:3x100x300", {.placement = Placement::starts_at_guard});
+}
+
+}  // namespace
+}  // namespace cliffless::test

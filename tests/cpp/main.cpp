@@ -1,0 +1,14 @@
+#include <gtest/gtest.h>
+
+#include "cpu/targets.hpp"
+#include "platform/settings.hpp"
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  const auto wanted = cliffless::settings().max_isa;
+  if (wanted && cliffless::cpu::best_target().isa != *wanted) {
+    std::puts("This CPU lacks the target that CLIFFLESS_MAX_ISA names.");
+    return 77;
+  }
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,82 @@
+// What the library allocates. This file replaces the allocation functions of the test program.
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <thread>
+
+#include "core/problem_text.hpp"
+#include "measure/workload.hpp"
+#include "plan/planner.hpp"
+#include "support.hpp"
+
+namespace {
+
+thread_local std::size_t allocated = 0;
+thread_local bool buffers_fail = false;
+
+}  // namespace
+
+void* operator new(std::size_t bytes) {
+  allocated += bytes;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names.
+extern "C" int __real_posix_memalign(void** memory, std::size_t alignment, std::size_t bytes);
+extern "C" int __wrap_posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) {
+  allocated += bytes;
+  return buffers_fail ? ENOMEM : __real_posix_memalign(memory, alignment, bytes);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace cliffless::test {
+namespace {
+
+TEST(Memory, AWarmCallAllocatesNothing) {
+  for (const char* word : {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000",
+                           "linear:f16:3x200x300", "matmul:f64:9:batch=4x5"}) {
+    Workload workload(parse_problem(word), false);
+    for (const int threads : {1, 2}) {
+      for (int warm = 0; warm < 3; ++warm) workload.run({.threads = threads});
+      allocated = 0;
+      workload.run({.threads = threads});
+      EXPECT_EQ(allocated, 0U) << word;
+    }
+  }
+}
+
+TEST(Memory, ScratchDoesNotGrowWithTheOperands) {
+  // As f32, each one's large operand would take 64 MB or more. Zero strides keep the test small.
+  for (const char* word : {"matmul:bf16:1x4096x4096:sb=0x1", "matmul:f16:4096x1x4096:sa=0x1",
+                           "matmul:bf16:4096x4096x1"}) {
+    Workload workload(parse_problem(word), false);
+    std::jthread([&] {
+      workload.run({.threads = 1});
+      EXPECT_GT(allocated, 0U);
+      EXPECT_LT(allocated, 32U << 20) << word;
+    });
+  }
+}
+
+TEST(Memory, APlanThatNeedsTooMuchScratchIsRefused) {
+  expect_refusal([] { choose_plan(parse_problem("matmul:bf16:8192"), 1, "tiled,tm=8192,tn=8192"); },
+                 {"scratch"});
+}
+
+TEST(Memory, RunningOutIsAnErrorAndLaterCallsWork) {
+  Workload workload(parse_problem("matmul:bf16:70"), false);
+  std::jthread([&] {
+    buffers_fail = true;
+    EXPECT_THROW(workload.run({.threads = 1}), std::bad_alloc);
+    buffers_fail = false;
+    EXPECT_FALSE(workload.check({.threads = 1}));
+  });
+}
+
+}  // namespace
+}  // namespace cliffless::test

@@ -1,0 +1,99 @@
+#include "plan/planner.hpp"
+
+#include "core/problem_text.hpp"
+#include "support.hpp"
+
+namespace cliffless::test {
+namespace {
+
+TEST(ProblemWords, PrintAsTheyWereWritten) {
+  for (const char* word :
+       {"matmul:f32:1024x1024x1024", "matmul:bf16:3x4x5:nt:c=f32", "matmul:f64:3x4x5:tnt:lda=9",
+        "matmul:f16:3x4x5:batch=7:relaxed", "matmul:f32:3x4x5:sa=-5x-1:sc=8x2",
+        "matmul:f32:3x4x5:batch=2x6:sa=15x0x5x1", "linear:bf16:1x4096x4096",
+        "linear:f16:2x3x4:nt:x=bf16:unpacked", "matmul:f32:1x1x9"}) {
+    EXPECT_EQ(to_string(parse_problem(word)), word);
+  }
+}
+
+TEST(ProblemWords, ReplayAnyProblem) {
+  Dice dice(1);
+  for (int round = 0; round < 2000; ++round) {
+    Problem p;
+    for (Index* size : {&p.m, &p.n, &p.k}) *size = dice.between(1, 4);
+    for (Index rank = dice.between(0, 2); rank > 0; --rank) p.batch.push_back(dice.between(1, 3));
+    for (Operand* x : {&p.a, &p.b, &p.c}) {
+      *x = {kRealDTypes[dice.between(0, 3)],
+            dice.between(-2, 5),
+            dice.between(-2, 5),
+            {dice.between(0, 9), dice.between(0, 9)}};
+      std::fill(x->batch_strides.begin() + p.batch.size(), x->batch_strides.end(), 0);
+    }
+    simplify(p);
+    ASSERT_TRUE(parse_problem(to_string(p)) == p) << to_string(p);
+  }
+}
+
+TEST(ProblemWords, SayWhatIsWrong) {
+  for (const auto& [word, cause] :
+       std::map<std::string, std::string>{{"gemm:f32:4", "write matmul"},
+                                          {"matmul:i8:4", "'i8'"},
+                                          {"matmul:f32:4x4", "MxNxK"},
+                                          {"matmul:f32:4x0x4", "'0'"},
+                                          {"matmul:f32:4:fast", "'fast'"},
+                                          {"matmul:f32:4:lda=3", "at least 4"},
+                                          {"matmul:f32:4:sa=1", "2 strides"},
+                                          {"matmul:f32:99999999", "2^40"},
+                                          {"linear:f64:4", "unpacked"}}) {
+    expect_refusal([&text = word] { parse_problem(text); }, {word, cause});
+  }
+}
+
+TEST(Planner, PrintsPlansThatForceThemselves) {
+  for (const char* word : {"matmul:f32:1000", "matmul:bf16:2x4096x4096",
+                           "matmul:f32:1x4096x4096:nt", "matmul:f32:50", "linear:f16:9x999x999"}) {
+    const Problem problem = parse_problem(word);
+    const Plan plan = choose_plan(problem, 6);
+    EXPECT_TRUE(choose_plan(problem, 1, to_string(plan)) == plan) << to_string(plan);
+  }
+}
+
+TEST(Planner, SharesOutWhatIsWorthSharing) {
+  const auto threads = [](const char* word) { return choose_plan(parse_problem(word), 8).threads; };
+  EXPECT_EQ(threads("matmul:f32:10"), 1);
+  for (const char* word : {"matmul:f32:1024", "matmul:f32:32x32x262144", "matmul:f32:1x1x10000000",
+                           "matmul:f32:8:batch=10000", "matmul:f16:1x4096x4096"}) {
+    EXPECT_EQ(threads(word), 8) << word;
+  }
+  EXPECT_EQ(to_string(choose_plan(parse_problem("matmul:f32:8x4x262144:nt"), 64)).find("split=0"),
+            std::string::npos);
+}
+
+TEST(Planner, HasAPlanForAnySizeInOneOrderOfSummation) {
+  Dice dice(1);
+  for (int round = 0; round < 400; ++round) {
+    std::string word = concat("matmul:", kRealDTypes[dice.between(0, 3)]);
+    for (const char separator : {':', 'x', 'x'})
+      word += concat(separator, dice.between(1, Index{1} << dice.between(0, 20)));
+    const Problem problem = parse_problem(word + dice.among({":nn", ":nt", ":tn", ":ttt"}));
+    const Plan serial = choose_plan(problem, 1);
+    const Plan parallel = choose_plan(problem, dice.among({2, 7, 64, 1024}));
+    EXPECT_EQ(parallel.kernel->refusal(problem, parallel), nullptr) << word;
+    EXPECT_EQ(parallel.kernel->order(), serial.kernel->order()) << word;
+  }
+}
+
+TEST(Planner, RemembersEachProblemsOwnPlan) {
+  for (int round = 0; round < 2; ++round) {
+    for (Index m = 1; m < 100; ++m) {
+      const Problem problem =
+          parse_problem(concat("matmul:f32:", m, "x300x300", round == 0 ? "" : ":nt"));
+      for (const char* forced : {"", "tiled", ""}) {
+        EXPECT_TRUE(cached_plan(problem, 2, forced) == choose_plan(problem, 2, forced));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cliffless::test

@@ -1,0 +1,155 @@
+#include "support.hpp"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "core/problem_text.hpp"
+#include "measure/reference.hpp"
+#include "measure/workload.hpp"
+#include "plan/planner.hpp"
+#include "plan/table.hpp"
+
+namespace cliffless::test {
+
+Guarded::Guarded(DType dtype, const Dims& shape, const Dims& strides, Placement placement,
+                 std::uint64_t seed) {
+  const Index page = sysconf(_SC_PAGESIZE);
+  const bool empty = std::ranges::count(shape, 0) > 0;
+  const Extent extent = empty ? Extent{0, 0} : extent_of(shape, strides);
+  const Index bytes = extent.count * size_of(dtype);
+  open_bytes_ = round_up(bytes + 1, page);
+  const Index total = open_bytes_ + 2 * page;
+  void* memory = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mapping_.reset(static_cast<std::byte*>(memory), [total](std::byte* p) { munmap(p, total); });
+  open_ = mapping_.get() + page;
+  mprotect(open_, open_bytes_, PROT_READ | PROT_WRITE);
+  std::memset(open_, 0xFF, open_bytes_);
+  std::byte* first = open_ + (placement == Placement::ends_at_guard ? open_bytes_ - bytes
+                              : placement == Placement::misaligned  ? 1
+                                                                    : 0);
+  fill_random(first, dtype, extent.count, seed);
+  view_ = MutableView(first - extent.first * size_of(dtype), dtype, shape, strides);
+}
+
+Guarded::Guarded(DType dtype, const Dims& shape, const std::vector<double>& values)
+    : Guarded(dtype, shape, contiguous_strides(shape), Placement::ends_at_guard, 0) {
+  fill(values);
+}
+
+void Guarded::fill(const std::vector<double>& values) const {
+  std::size_t next = 0;
+  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
+    set_element(view_.data, view_.dtype, offset, values[next++ % values.size()]);
+  });
+}
+
+void Guarded::make_read_only() const { mprotect(open_, open_bytes_, PROT_READ); }
+
+std::vector<double> Guarded::values() const {
+  std::vector<double> result;
+  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
+    result.push_back(element_at(view_.data, view_.dtype, offset));
+  });
+  return result;
+}
+
+std::string Guarded::bytes() const {
+  std::string result;
+  const Index size = size_of(view_.dtype);
+  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
+    result.append(static_cast<const char*>(view_.data) + offset * size, size);
+  });
+  return result;
+}
+
+std::string Guarded::surroundings() const {
+  std::string result(reinterpret_cast<const char*>(open_), open_bytes_);
+  const Index size = size_of(view_.dtype);
+  const Index origin = static_cast<std::byte*>(view_.data) - open_;
+  for_each_offset(view_.shape, view_.strides,
+                  [&](Index offset) { std::memset(&result[origin + offset * size], 0, size); });
+  return result;
+}
+
+std::string expect_right(const std::string& word, const Call& call) {
+  SCOPED_TRACE(concat(word, " plan=", call.options.plan, " threads=", call.options.threads,
+                      " alpha=", call.alpha, " beta=", call.beta));
+  const Problem problem = parse_problem(word);
+  const OperandViews layout = views_of(problem);
+  const auto make = [&](const View& like, std::uint64_t seed) {
+    return Guarded(like.dtype, like.shape, like.strides, call.placement, seed);
+  };
+  const Guarded a = make(layout.a, 1);
+  const Guarded b = make(layout.b, 2);
+  const Guarded c = make(layout.c, 3);
+  const Guarded old_c = make(layout.c, 3);
+  const Guarded bias = make(View(nullptr, call.bias.value_or(DType::f32), {problem.n}), 4);
+  for (const Guarded* input : {&a, &b, &bias}) input->make_read_only();
+  if (call.beta == 0) c.fill({NAN});
+  const std::string around = c.surroundings();
+
+  ProductClaim claim{a.view(), b.view(), c.view(), call.alpha, call.beta, old_c.view()};
+  if (problem.op == Op::matmul) {
+    matmul(a.view(), b.view(), c.view(), call.alpha, call.beta, call.options);
+  } else {
+    const View w = weights_in(b.view());
+    const auto added = call.bias ? std::optional<View>(bias.view()) : std::nullopt;
+    problem.packed ? linear(a.view(), pack(w), c.view(), added, call.options)
+                   : linear(a.view(), w, c.view(), added, call.options);
+    claim.beta = call.bias ? 1 : 0;
+    claim.addend = View(bias.view().data, bias.view().dtype, layout.c.shape);
+    for (int axis = 0; axis + 1 < layout.c.rank(); ++axis) claim.addend.strides[axis] = 0;
+  }
+  EXPECT_EQ(find_error(claim, call.most_terms).value_or(""), "");
+  EXPECT_TRUE(c.surroundings() == around) << "bytes outside the output changed";
+  return c.bytes();
+}
+
+bool applies(const std::string& word, const std::string& plan) {
+  try {
+    choose_plan(parse_problem(word), 1, plan);
+    return true;
+  } catch (const std::invalid_argument& error) {
+    if (std::strstr(error.what(), "does not apply") == nullptr) throw;
+    return false;
+  }
+}
+
+std::vector<std::string> preferred_kernels() {
+  std::vector<std::string> names;
+  for (const Record& record : kernel_table()) {
+    if (record.preferred) names.emplace_back(record.kernel->family());
+  }
+  return names;
+}
+
+void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words) {
+  try {
+    call();
+    ADD_FAILURE() << "no error, where one should mention " << words.front();
+  } catch (const std::invalid_argument& error) {
+    for (const std::string& word : words)
+      EXPECT_NE(std::strstr(error.what(), word.c_str()), nullptr)
+          << error.what() << " lacks " << word;
+  }
+}
+
+void expect_in_child(FunctionRef<void()> body) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(300);
+    body();
+    std::fflush(nullptr);
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace cliffless::test

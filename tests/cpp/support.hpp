@@ -1,0 +1,88 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cliffless/cliffless.hpp>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/function_ref.hpp"
+#include "core/text.hpp"
+#include "measure/tensor.hpp"
+
+namespace cliffless::test {
+
+inline constexpr std::array kRealDTypes = {DType::f32, DType::f64, DType::f16, DType::bf16};
+
+/// Where an operand lies among inaccessible pages.
+enum class Placement { ends_at_guard, starts_at_guard, misaligned };
+
+/// A tensor of random values between inaccessible pages.
+class Guarded {
+ public:
+  Guarded(DType dtype, const Dims& shape, const Dims& strides, Placement placement,
+          std::uint64_t seed);
+  /// Row-major and with these values; a single value fills it.
+  Guarded(DType dtype, const Dims& shape, const std::vector<double>& values);
+
+  const MutableView& view() const { return view_; }
+  void fill(const std::vector<double>& values) const;
+  void make_read_only() const;
+  /// In row-major order.
+  std::vector<double> values() const;
+  std::string bytes() const;
+  /// All the accessible memory, with the elements blanked.
+  std::string surroundings() const;
+
+ private:
+  std::shared_ptr<std::byte> mapping_;
+  std::byte* open_ = nullptr;
+  Index open_bytes_ = 0;
+  MutableView view_;
+};
+
+struct Call {
+  Options options{};
+  double alpha = 1;
+  double beta = 0;
+  /// For `linear`.
+  std::optional<DType> bias{};
+  Placement placement = Placement::ends_at_guard;
+  Index most_terms = Index{1} << 40;
+};
+
+/// Runs the problem that `word` spells on random, read-only inputs. Expects every element to be
+/// within the error bound and the gaps in the output to be untouched. Returns the output's bytes.
+std::string expect_right(const std::string& word, const Call& call = {});
+
+/// Whether a forced plan can solve it.
+bool applies(const std::string& word, const std::string& plan);
+
+/// The names of the records that the planner chooses among.
+std::vector<std::string> preferred_kernels();
+
+/// Expects std::invalid_argument with all of `words` in its message.
+void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words);
+
+/// Expects a child process to run `body` without a failure.
+void expect_in_child(FunctionRef<void()> body);
+
+/// Seeded choices, the same with any standard library.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+  Index between(Index least, Index most) {
+    return least + static_cast<Index>(engine_() % (most - least + 1));
+  }
+  bool one_in(Index count) { return between(1, count) == 1; }
+  template <class T>
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace cliffless::test

@@ -1,0 +1,154 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from safetensors.numpy import save_file
+
+QUICK = ("--time", "0.001")
+
+
+def test_info(cli):
+    info = json.loads(cli("info", "--json", CLIFFLESS_MAX_ISA="scalar").stdout)
+    assert info["isa"] == "scalar"
+    assert {k["name"].split(".")[0] for k in info["kernels"] if k["available"]} == {"scalar"}
+    assert all(limit > 0 for limit in info["limits"].values())
+    assert "GFLOP/s" in cli("info").stdout
+
+
+def test_explain_gives_the_plan_and_why_others_lost(cli):
+    word = "matmul:bf16:1x4096x4096:nt"
+    (result,) = json.loads(cli("explain", word, "--json").stdout)
+    (winner,) = (k for k in result["kernels"] if k["verdict"] == "chosen")
+    assert winner["plan"] == result["plan"]
+    assert winner["name"].endswith(".dot")
+    assert "not contiguous" in cli("explain", word).stdout
+
+
+def test_lists_and_ranges(cli):
+    def problems(word):
+        return [r["problem"] for r in json.loads(cli("explain", word, "--json").stdout)]
+
+    assert problems("matmul:bf16,f16,f32:1..32768x4096x4096") == [
+        f"matmul:{dtype}:{2**power}x4096x4096"
+        for dtype in ("bf16", "f16", "f32")
+        for power in range(16)
+    ]
+    assert problems("matmul:f32:3,10..30+10") == [
+        f"matmul:f32:{n}x{n}x{n}" for n in (3, 10, 20, 30)
+    ]
+    assert problems("linear:f16:2x3x4:x=f32,bf16") == [
+        "linear:f16:2x3x4",
+        "linear:f16:2x3x4:x=bf16",
+    ]
+
+
+def test_bench_json(cli):
+    results = json.loads(
+        cli(
+            "bench", "matmul:f32:60x70x80", "linear:bf16:2x64x64", "-t", "1,2", "--json", *QUICK
+        ).stdout
+    )
+    assert [r["threads"] for r in results] == [1, 2, 1, 2]
+    assert all(
+        r["correct"] is True and r["version"] == 1 and r["fraction_of_limit"] > 0 for r in results
+    )
+    first = results[0]
+    assert first["gflops"] == pytest.approx(2 * 60 * 70 * 80 / first["seconds"] / 1e9)
+    assert first["gbps"] == pytest.approx(
+        4 * (60 * 70 + 70 * 80 + 60 * 80) / first["seconds"] / 1e9
+    )
+
+
+def test_bench_table_with_a_forced_plan_and_cold_caches(cli):
+    done = cli("bench", "matmul:f16:4x300x300", "--plan", "scalar.stream", "--cold", *QUICK)
+    title, heading, row = done.stdout.splitlines()
+    assert "cold" in title
+    assert heading.split()[2:7] == ["time", "spread", "GFLOP/s", "GB/s", "limit"]
+    assert row.split()[-2:] == ["ok", "scalar.stream"]
+    assert done.stderr == ""
+
+
+def test_progress_shows_on_a_terminal(build):
+    reader, terminal = pty.openpty()
+    command = [build / "cliffless", "bench", "matmul:f32:8,9", "--json", *QUICK]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, check=True)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while more := os.read(reader, 4096):
+            shown += more
+    os.close(reader)
+    assert b"[2/2] matmul:f32:9x9x9" in shown
+    assert len(json.loads(done.stdout)) == 2
+
+
+@pytest.fixture
+def model(tmp_path):
+    def random(*shape):
+        return np.random.default_rng(0).normal(size=shape).astype(bfloat16)
+
+    tensors = {f"layers.{i}.up.weight": random(96, 64) for i in range(2)}
+    tensors |= {"c_fc.weight": random(64, 40), "c_fc.bias": random(40)}
+    tensors |= {"embed_tokens.weight": random(50, 64), "ids\x1b[2J": np.ones((2, 2), np.int64)}
+    save_file(tensors, tmp_path / "model.safetensors")
+    return tmp_path
+
+
+def test_bench_runs_every_matrix_of_a_model(cli, model):
+    results = json.loads(cli("bench", model, "--json", *QUICK).stdout)
+    assert {(r["problem"], r["count"]) for r in results} == {
+        (f"linear:bf16:{batch}x{n}x64", count)
+        for batch in (1, 512)
+        for n, count in ((96, 2), (40, 1))
+    }
+    assert all(r["correct"] for r in results)
+    for batch in (1, 512):
+        rows = [r for r in results if r["batch"] == batch]
+        total = sum(r["count"] * r["seconds"] for r in rows)
+        assert rows[0]["ms_per_token"] == pytest.approx(1e3 * total / batch)
+
+
+def test_bench_lists_what_it_skipped(cli, model):
+    text = cli("bench", model / "model.safetensors", "--unpacked", *QUICK).stdout
+    for expected in (
+        "3 weight matrices",
+        "look-up table",
+        "embed_tokens",
+        "c_fc.bias",
+        "ms a token",
+        r"ids\x1b[2J",
+    ):
+        assert expected in text
+
+
+def test_a_built_in_model_needs_no_file(cli):
+    results = json.loads(cli("bench", "llama-7b", "--batch", "1", "--json", *QUICK).stdout)
+    sizes = ([int(size) for size in r["problem"].split(":")[2].split("x")] for r in results)
+    weights = sum(r["count"] * n * k for r, (_, n, k) in zip(results, sizes, strict=True))
+    assert weights == 6_607_077_376
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["bench", "matmul:f32:8", "matmul:f33:8"], "'f33'"),
+        (["bench", "absent.safetensors"], "absent.safetensors"),
+        (["bench", "matmul:f32:9..3"], "not a range"),
+        (["bench", "matmul:f32:1..999+1x1..999+1x8"], "more than 100000"),
+        (["bench", "matmul:f64:1000000"], "MB"),
+        (["bench", "matmul:f32:8:sc=0x1"], "share memory"),
+        (["bench", "matmul:bf16:8", "--plan", "direct"], "does not apply"),
+        (["bench", "--threads", "0"], "--threads"),
+        (["info", "--device", "cuda"], "only for cpu"),
+        (["explain"], "required"),
+    ],
+)
+def test_bad_input_is_named_before_anything_runs(cli, arguments, cause):
+    done = cli(*arguments, status=2)
+    assert cause in done.stderr
+    assert done.stdout == ""

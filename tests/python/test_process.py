@@ -1,0 +1,65 @@
+"""The library as a guest in a process: threads, the GIL and the environment."""
+
+import re
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import cliffless
+
+PRODUCT = "a = np.ones((300, 300), np.float32); cliffless.matmul(a, a"
+THREADS = "print(len(os.listdir('/proc/self/task')))\n"
+
+
+def test_threads_start_only_when_a_call_needs_them(python):
+    small = "cliffless.matmul(np.eye(10), np.eye(10), threads=3)\n"
+    done = python(f"{THREADS}{small}{THREADS}{PRODUCT}, threads=3)\n{THREADS}")
+    assert done.stdout.split() == ["1", "1", "3"]
+
+
+def test_an_idle_second_costs_under_20_ms_of_cpu(python):
+    idle = "t = time.process_time(); time.sleep(1); print(time.process_time() - t)"
+    assert float(python(f"{PRODUCT}, threads=8)\n{idle}").stdout) < 0.02
+
+
+def test_other_threads_run_during_a_call():
+    a = np.ones((500, 500), np.float32)
+    started, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: (started.wait(), ran.append(True)))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The interpreter itself now never hands over.
+    try:
+        started.set()
+        for _ in range(200):
+            if not ran:
+                cliffless.matmul(a, a, threads=1)
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_the_thread_count_follows_affinity_and_the_variable(python):
+    count = "print(cliffless.default_threads())"
+    pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    assert python(pin + count, CLIFFLESS_NUM_THREADS="").stdout == "1\n"
+    assert python(count, CLIFFLESS_NUM_THREADS="5").stdout == "5\n"
+
+
+@pytest.mark.parametrize("variable", ["CLIFFLESS_NUM_THREADS", "CLIFFLESS_MAX_ISA"])
+def test_a_bad_variable_is_named(python, variable):
+    assert re.search(
+        f"ValueError: {variable}.*'many'", python(PRODUCT + ")", **{variable: "many"}).stderr
+    )
+
+
+def test_a_verbose_line_can_be_replayed(python, cli):
+    code = "cliffless.matmul(np.ones((2, 9, 8))[:, ::-1], np.ones((7, 16), np.float16)[:, ::2].T)"
+    done = python(code, CLIFFLESS_VERBOSE="1", CLIFFLESS_MAX_ISA="scalar")
+    _, problem, plan, _, unit = done.stderr.split()
+    assert plan.startswith("scalar.")
+    assert unit == "ms"
+    assert problem in cli("bench", problem, "--plan", plan, "--time", "0").stdout
