@@ -68,12 +68,16 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
                 (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth)) +
       (blocks.kept > g.column_width ? 0.05 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
-  const double fetches =
-      slices * (fetch_cost(part.a, part.m, blocks.depth, distance(whole.a, whole.m, whole.k)) +
-                real(part.n) / real(cols) * fetch_b_cost(whole, blocks.depth, cols));
+  const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
+                         prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
+                                       distance(whole.a, whole.m, whole.k));
+  const double fetch_b =
+      slices * real(part.n) / real(cols) * prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
   const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
-  return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), 0.85 * fetches) + copies;
+  // A is packed in one go, and some of it has left L2 again by then.
+  return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
+         0.5 * fetch_a + 0.15 * fetch_b;
 }
 
 template <class T>

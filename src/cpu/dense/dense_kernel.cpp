@@ -22,7 +22,7 @@ constexpr std::array kCommonSettings = {
 double spread(double count, double each, int threads, double last = 1) {
   if (threads == 1) return count * each;
   const double waking = 1500 + 100.0 * threads;
-  return waking + (std::ceil(count / threads / last - 0.05) + 0.12) * last *
+  return waking + (std::ceil(count / threads / last - 0.05) + 0.08) * last *
                       (each + (count > 16.0 * threads ? 0 : 400));
 }
 
@@ -134,7 +134,11 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   const Product whole = orient(target_, problem, {}, blocking.swap);
   const Product part = whole.tile(0, 0, blocking.tm, blocking.tn);
   const double products = real(problem.batch_count());
-  const double tiles = real(whole.m) / real(part.m) * real(whole.n) / real(part.n);
+  // A tile cut short by the edge saves some of its work, but not all of its fetching.
+  const auto count = [](Index all, Index each) {
+    return std::lerp(real(all) / real(each), real(ceil_div(all, each)), 0.4);
+  };
+  const double tiles = count(whole.m, part.m) * count(whole.n, part.n);
   // The kernels prefetch C as they go, but copying out of a buffer waits for both sides.
   const double far = distance(whole.c, whole.m, whole.n);
   double output = 0.3 * far * real(part.m * part.n * part.c.element_size());

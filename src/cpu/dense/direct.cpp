@@ -22,6 +22,8 @@ Index scratch(const Product& /*part*/, const Blocking& /*blocking*/) { return 0;
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
   double work = multiply_cost(part, part.b.dtype != part.compute);
+  // Nothing prefetches C.
+  work += 0.5 * fetch_cost(part.c, part.m, part.n, distance(whole.c, whole.m, whole.n));
   // Every band of rows reads all of B again.
   const double bands = real(ceil_div(part.m, part.geometry().tile_rows));
   const double bytes = real(part.k) * real(part.n * part.b.element_size());

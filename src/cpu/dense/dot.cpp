@@ -48,7 +48,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double bands = real(ceil_div(part.m, g.dot_rows));
   const double cols = real(round_up(part.n, 4));
   const double widening = part.b.dtype != part.compute ? 0.15 : 0;
-  const double step = std::max(0.54 * real(part.m) + widening * bands, 1.0);
+  const double step =
+      std::max((part.m > g.dot_rows ? 0.66 : 0.54) * real(part.m) + widening * bands, 1.0);
   const double reduce = 3.5 * real(part.m) + (part.k % g.lanes != 0 ? 10 : 6) * bands;
   double work =
       cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));

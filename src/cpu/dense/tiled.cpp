@@ -76,9 +76,11 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
     copies +=
         blocks * copy_b_cost(part, depth) * (depth * part.n * part.sum_size() > kL1Bytes ? 2.5 : 1);
   const double fetch_a =
-      blocks * fetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
-  const double fetch_b = blocks * fetch_b_cost(whole, depth, part.n);
-  if (!blocking.prefetch) return work + copies + fetch_a + fetch_b;
+      blocks * prefetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
+  const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
+  if (part.a.col_stride != 1) copies += 0.5 * fetch_a;
+  if (blocking.copy_b) copies += 0.4 * fetch_b;
+  if (!blocking.prefetch) return work + copies + 1.5 * (fetch_a + fetch_b);
   return overlapped(work, fetch_a + fetch_b) + copies + fetch_b / std::max(blocks, 2.0);
 }
 
