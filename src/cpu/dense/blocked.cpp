@@ -77,7 +77,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.5 * fetch_a + 0.15 * fetch_b;
+         0.5 * fetch_a + 0.1 * fetch_b;
 }
 
 template <class T>

@@ -24,7 +24,7 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double bands = real(ceil_div(part.m, g.stream_rows));
   const double widening = part.b.dtype != part.compute ? 0.25 : 0;
   const double edge = part.n % g.stream_width != 0 ? 5 * bands : 0;
-  const double step = vectors * (0.62 * real(part.m) + (0.35 + widening) * bands) + edge + 6;
+  const double step = vectors * (0.72 * real(part.m) + (0.35 + widening) * bands) + edge + 6;
   const double per_chunk =
       copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) + 3 * vectors * real(part.m) + 60;
   const double work = step * real(round_up(part.k, 8)) + per_chunk * real(ceil_div(part.k, kChunk));
