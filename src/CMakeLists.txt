@@ -32,14 +32,15 @@ target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_jso
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
 
 # What users link. It exports the public API alone, and stays loaded since its threads do.
-add_library(cliffless SHARED $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
-add_library(cliffless::cliffless ALIAS cliffless)
-target_include_directories(cliffless PUBLIC
+add_library(cliffless_shared SHARED $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
+add_library(cliffless::cliffless ALIAS cliffless_shared)
+target_include_directories(cliffless_shared PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(cliffless PUBLIC cxx_std_20)
-target_link_libraries(cliffless PRIVATE Threads::Threads)
-target_link_options(cliffless PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
-set_target_properties(cliffless PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_compile_features(cliffless_shared PUBLIC cxx_std_20)
+target_link_libraries(cliffless_shared PRIVATE Threads::Threads)
+target_link_options(cliffless_shared PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+set_target_properties(cliffless_shared PROPERTIES
+  OUTPUT_NAME cliffless EXPORT_NAME cliffless VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The same with its internals, for the project's own front ends and tests.
 add_library(cliffless_internal STATIC EXCLUDE_FROM_ALL
