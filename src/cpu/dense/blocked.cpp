@@ -66,7 +66,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double copies =
       slices * (2 * copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
                 (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth)) +
-      (blocks.kept > g.column_width ? 0.05 * real(part.n * part.sum_size()) * real(part.k) : 0);
+      (blocks.kept > g.column_width ? 0.06 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
                          prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
@@ -75,9 +75,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
       slices * real(part.n) / real(cols) * prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
   const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
-  // A is packed in one go, and some of it has left L2 again by then.
+  // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.5 * fetch_a + 0.1 * fetch_b;
+         0.5 * fetch_a + (fetch_b > 0 ? 0.1 * real(part.n * part.sum_size()) * real(part.k) : 0);
 }
 
 template <class T>
@@ -140,7 +140,9 @@ class Loops {
     const Index next_cols = (j / blocks_.cols + 1) * blocks_.cols;
     if (i == 0 && next_cols < part_.n) {
       fetch_b(k, next_cols, j % blocks_.cols / width, blocks_.cols / width);
-    } else if (part_.m > blocks_.rows && (panels_left == 1 ? !last_block : i > 0)) {
+    }
+    // The next panel's place, whether it is to be read or written.
+    if (part_.m > blocks_.rows) {
       const Index depth = lesser(part_.k - k, kChunk);
       const T* next = b_copy_ + (panels_left == 1 ? 0 : (j + width) * depth);
       list_.add_runs(reinterpret_cast<const std::byte*>(next), 0, 1,
