@@ -13,7 +13,7 @@ constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting}, &Blocking:
                                   Setting{{"nc", 1, kLargestSetting}, &Blocking::nc}};
 
 /// Its inner loop against that of the other families, on a core that is shared.
-constexpr double kColumnGain = 0.94;
+constexpr double kColumnGain = 0.92;
 
 /// The blocks of one tile, in whole panels.
 struct Blocks {
@@ -77,7 +77,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.5 * fetch_a + (fetch_b > 0 ? 0.1 * real(part.n * part.sum_size()) * real(part.k) : 0);
+         0.5 * fetch_a +
+         (fetch_b > 0 ? 0.07 * real(part.n * part.b.element_size()) * real(part.k) : 0);
 }
 
 template <class T>

@@ -80,7 +80,7 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
   const auto offer_grid = [&](Index down, Index across) {
     blocking.tm = lesser(round_up(ceil_div(whole.m, down), row_unit), whole.m);
     blocking.tn = round_up(ceil_div(whole.n, across), col_unit);
-    const bool tapers = threads > 1 && blocking.split == 0 &&
+    const bool tapers = threads > 1 && products * down * across >= threads && blocking.split == 0 &&
                         real(blocking.tm * blocking.tn) * real(whole.k) > 1 << 20;
     for (blocking.taper = 0; blocking.taper <= (tapers ? 4 : 0); blocking.taper += 2)
       offer(plan_of(blocking, threads));
