@@ -22,8 +22,8 @@ constexpr std::array kCommonSettings = {
 double spread(double count, double each, int threads, double last = 1) {
   if (threads == 1) return count * each;
   const double waking = 1500 + 100.0 * threads;
-  return waking + (std::ceil(count / threads / last - 0.05) + 0.05) * last *
-                      (each + (count > 16.0 * threads ? 0 : 400));
+  const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
+  return waking + (rounds + 0.05) * last * (each + (count > 16.0 * threads ? 0 : 400));
 }
 
 }  // namespace
