@@ -17,13 +17,24 @@ namespace {
 
 /// A short look at every operation.
 std::vector<std::string> default_subjects() {
-  return {"matmul:f32:4,64,257,1024", "matmul:f64,bf16,f16:1024", "matmul:f32:32:batch=256",
-          "matmul:f32,bf16:1,8x4096x4096:nn,nt", "linear:f32,bf16:1,8,128x4096x4096"};
+  return {"matmul:f32:4,64,257,1024",          "matmul:f64,bf16,f16:1024",
+          "matmul:f32:32:batch=256",           "matmul:f32,bf16:1,8x4096x4096:nn,nt",
+          "linear:f32,bf16:1,8,128x4096x4096", "linear:q4_k:1,8,128x4096x4096:strict,relaxed"};
 }
 
 bool names_a_model(const std::string& subject) {
   std::error_code ignored;
   return subject.find(':') == std::string::npos || std::filesystem::exists(subject, ignored);
+}
+
+DType weight_type(std::string_view option, const std::string& name) {
+  const std::optional<DType> dtype = parse_dtype(name);
+  const bool real = option == "--type";
+  if (!dtype || !(is_quantized(*dtype) || (real && is_real(*dtype)))) {
+    refuse(option, " is '", name, "'; use one of ", real ? "f32, f16, bf16, " : "",
+           quantized_names());
+  }
+  return *dtype;
 }
 
 void check_fits_memory(const Problem& problem) {
@@ -57,12 +68,14 @@ void run_model(const std::string& name, const Flags& flags, Limits& limits, Repo
              "' is not a file or folder, a built-in model (llama-7b, llama-13b, llama-33b), ",
              "or a problem such as matmul:f32:512x512x512");
     }
-    return run_model(name, weights_of(load(name)), flags, limits, report);
+    ModelWeights weights = weights_of(load(name));
+    if (!flags.quantize.empty())
+      quantize_weights(weights, weight_type("--quantize", flags.quantize));
+    return run_model(name, weights, flags, limits, report);
   }
-  for (const std::string& type : expand_list(flags.types)) {
-    const std::optional<DType> dtype = parse_dtype(type);
-    if (!dtype || !is_real(*dtype)) refuse("--type is '", type, "'; use f32, f16 or bf16");
-    run_model(name, built_in_weights(name, *dtype), flags, limits, report);
+  for (const std::string& type :
+       expand_list(flags.quantize.empty() ? flags.types : flags.quantize)) {
+    run_model(name, built_in_weights(name, weight_type("--type", type)), flags, limits, report);
   }
 }
 

@@ -17,6 +17,7 @@ struct Flags {
   // For models.
   std::string batches = "1,512";
   std::string types = "f16";
+  std::string quantize;
   bool unpacked = false;
   bool relaxed = false;
 };

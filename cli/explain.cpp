@@ -30,10 +30,10 @@ void print_explanation(const Json& result) {
   const auto text = [](const Json& value) { return value.get<std::string>(); };
   fmt::print("problem  {}\nplan     {} ({})\n\n", text(result["problem"]), text(result["plan"]),
              text(result["source"]));
-  fmt::print("{:16} {:>9}  {}\n", "kernel", "cycles", "verdict");
+  fmt::print("{:19} {:>9}  {}\n", "kernel", "cycles", "verdict");
   for (const Json& kernel : result["kernels"]) {
     const std::string plan = text(kernel["plan"]);
-    fmt::print("{:16} {:>9}  {}{}\n", text(kernel["name"]),
+    fmt::print("{:19} {:>9}  {}{}\n", text(kernel["name"]),
                plan.empty() ? "-" : fmt::format("{:.3g}", kernel["cycles"].get<double>()),
                text(kernel["verdict"]),
                plan.empty() ? "" : " (" + plan.substr(plan.find(',') + 1) + ")");

@@ -49,7 +49,7 @@ int info(const Flags& flags) {
   for (const Record& record : kernel_table()) {
     if (record.kernel->target() != listed) {
       listed = record.kernel->target();
-      fmt::print("\n  {:9}", listed);
+      fmt::print("\n  {:12}", listed);
       if (record.unavailable != nullptr) fmt::print("unavailable: {}", record.unavailable);
     }
     if (record.unavailable == nullptr) fmt::print("{} ", record.kernel->family());

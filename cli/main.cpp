@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kProblemHelp = R"(A problem is one word:
   matmul:TYPE:MxNxK[:OPTION]...    TYPE is f32, f64, f16 or bf16; one size means a square
-  linear:TYPE:MxNxK[:OPTION]...    TYPE is the weights'; x and y are f32
+  linear:TYPE:MxNxK[:OPTION]...    TYPE is the weights', also q4_0, q4_k ...; x and y are f32
 Options (for linear, the operands are x, w and y in place of a, b and c):
   nt, tn, tt, nnt ...   which of a, b and c are stored transposed
   a=TYPE                one operand's type
@@ -52,6 +52,8 @@ int run(int argc, char** argv) {
       ->capture_default_str();
   bench_command->add_option("--type", flags.types, "For a built-in model: the weights' types")
       ->capture_default_str();
+  bench_command->add_option("--quantize", flags.quantize,
+                            "For a model: quantize it first, to q4_k, q8_0 ...");
   bench_command->add_flag("--unpacked", flags.unpacked, "For a model: use the weights as they lie");
 
   CLI::App* explain_command =

@@ -17,9 +17,16 @@ target_link_options(cliffless_test_objects PUBLIC LINKER:--wrap=posix_memalign)
 add_executable(cliffless_tests)
 target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_measure cliffless_internal)
 
-# The whole suite runs once on each target, and is skipped where the CPU lacks it.
+# The suite runs once on each target, and is skipped where the CPU lacks it. An extension for
+# integer dot products changes only the quantized kernels.
 function(add_suite name program isa)
-  add_test(NAME ${name} COMMAND ${program} --gtest_brief=1)
+  if(isa MATCHES "vnni|dot")
+    set(filter --gtest_filter=*Quantized*)
+  elseif(CMAKE_CROSSCOMPILING)
+    # qemu-user 7.2 aborts if the child of a threaded process starts a thread.
+    set(filter --gtest_filter=-Fork.*)
+  endif()
+  add_test(NAME ${name} COMMAND ${program} --gtest_brief=1 ${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT CLIFFLESS_MAX_ISA=${isa} SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
@@ -27,19 +34,27 @@ foreach(isa IN LISTS CLIFFLESS_ISAS)
   if(NOT (CMAKE_CROSSCOMPILING AND isa STREQUAL scalar))
     add_suite(${isa} cliffless_tests ${isa})
   endif()
-  add_test(NAME ${isa}_shares_no_code COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shares_no_code
-           ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${isa}>)
+endforeach()
+foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
+  add_test(NAME ${source}_shares_no_code COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shares_no_code
+           ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${source}>)
 endforeach()
 
 if(avx512 IN_LIST CLIFFLESS_ISAS)
-  cliffless_add_target(cliffless_avx512_emulated avx512 -mavx2 -mfma -mf16c -O1 -Wno-psabi -Wno-ignored-attributes)
-  target_compile_definitions(cliffless_avx512_emulated PRIVATE
-    CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp")
-  list(FILTER CLIFFLESS_KERNEL_OBJECTS EXCLUDE REGEX avx512)
-  add_executable(cliffless_tests_emulated ${CLIFFLESS_KERNEL_OBJECTS}
-    $<TARGET_OBJECTS:cliffless_avx512_emulated> $<TARGET_OBJECTS:cliffless_portable>)
+  add_executable(cliffless_tests_emulated $<TARGET_OBJECTS:cliffless_portable>)
   target_link_libraries(cliffless_tests_emulated PRIVATE cliffless_test_objects)
+  foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
+    set(objects cliffless_${source})
+    if(source MATCHES avx512)
+      set(objects cliffless_${source}_emulated)
+      cliffless_add_target(${objects} ${source} -mavx2 -mfma -mf16c -O1 -Wno-psabi -Wno-ignored-attributes)
+      target_compile_definitions(${objects} PRIVATE
+        CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp")
+    endif()
+    target_sources(cliffless_tests_emulated PRIVATE $<TARGET_OBJECTS:${objects}>)
+  endforeach()
   add_suite(avx512_emulated cliffless_tests_emulated avx512)
+  add_suite(avx512vnni_emulated cliffless_tests_emulated avx512vnni)
 
   # CPUs whose model promises more than their feature bits do.
   find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)

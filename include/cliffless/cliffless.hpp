@@ -7,4 +7,5 @@
 #include <cliffless/matmul.hpp>
 #include <cliffless/model.hpp>
 #include <cliffless/options.hpp>
+#include <cliffless/quantized.hpp>
 #include <cliffless/view.hpp>

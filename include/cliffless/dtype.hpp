@@ -6,7 +6,8 @@
 
 namespace cliffless {
 
-/// Element types. Products take the first four; the others occur in model files.
+/// Element types. Products take the first four, and weights may also be in the GGUF block formats
+/// from q4_0 on. The others occur in model files.
 enum class DType : std::uint8_t {
   f32,
   f64,
@@ -28,6 +29,19 @@ enum class DType : std::uint8_t {
   u16,
   u32,
   u64,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  q8_0,
+  q2_k,
+  q3_k,
+  q4_k,
+  q5_k,
+  q6_k,
+  iq4_nl,
+  iq4_xs,
+  mxfp4,
 };
 
 /// An IEEE binary16 number, for storage.
@@ -42,10 +56,28 @@ struct BFloat16 {
 
 CLIFFLESS_API std::string_view name_of(DType dtype);
 
-/// Bytes an element.
+constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
+
+/// The weights in a block of a quantized format, and 1 for other types.
+constexpr std::int64_t block_size(DType dtype) {
+  if (dtype < DType::q4_0) return 1;
+  return (dtype >= DType::q2_k && dtype <= DType::q6_k) || dtype == DType::iq4_xs ? 256 : 32;
+}
+
+namespace detail {
+inline constexpr std::uint8_t kSizes[64] = {4,  8,  2,  2,  8,   16,  1,   1,   1,  1,   1,
+                                            1,  1,  2,  4,  8,   1,   2,   4,   8,  18,  20,
+                                            22, 24, 34, 84, 110, 144, 176, 210, 18, 136, 17};
+}  // namespace detail
+
+/// Bytes an element, or a block.
 constexpr std::int64_t size_of(DType dtype) {
-  constexpr std::uint8_t kSizes[32] = {4, 8, 2, 2, 8, 16, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 2, 4, 8};
-  return kSizes[static_cast<unsigned>(dtype) % 32];
+  return detail::kSizes[static_cast<unsigned>(dtype) % 64];
+}
+
+/// The bytes of `count` elements, in whole blocks.
+constexpr std::int64_t bytes_of(DType dtype, std::int64_t count) {
+  return (is_quantized(dtype) ? count / block_size(dtype) : count) * size_of(dtype);
 }
 
 constexpr DType dtype_of(const float* /*element*/) { return DType::f32; }

@@ -27,14 +27,15 @@ class CLIFFLESS_API PackedMatrix {
   std::shared_ptr<const Storage> storage_;
 };
 
-/// Copies f32, f16 or bf16 weights of shape (N, K), with any strides. Nothing is lost.
+/// Copies f32, f16, bf16 or quantized weights of shape (N, K). Nothing is lost.
 CLIFFLESS_API PackedMatrix pack(const View& w, const Options& options = {});
 
 /// Writes back the bytes that were packed. `w` has the shape and type of `packed`.
 CLIFFLESS_API void unpack(const PackedMatrix& packed, const MutableView& w,
                           const Options& options = {});
 
-/// Y = X·Wᵀ + bias, for X of shape (..., K), W (N, K), bias (N) and Y (..., N).
+/// Y = X·Wᵀ + bias, for X of shape (..., K), W (N, K), bias (N) and Y (..., N). W may be a
+/// QuantizedMatrix, which is never expanded whole.
 CLIFFLESS_API void linear(const View& x, const View& w, const MutableView& y,
                           const std::optional<View>& bias = {}, const Options& options = {});
 

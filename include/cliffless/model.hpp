@@ -38,7 +38,8 @@ class CLIFFLESS_API Model {
   std::shared_ptr<const Contents> contents_;
 };
 
-/// Opens a safetensors file, any shard of a model, its index, or the folder that holds them.
+/// Opens a GGUF or safetensors file, any shard of a model, its index, or the folder that holds
+/// them.
 CLIFFLESS_API Model load(const std::filesystem::path& path);
 
 }  // namespace cliffless

@@ -4,6 +4,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._quantized import QuantizedMatrix
+
 _Accuracy: TypeAlias = Literal["strict", "relaxed"]
 
 __version__: str
@@ -12,7 +14,9 @@ class PackedMatrix:
     @property
     def shape(self) -> tuple[int, int]: ...
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any] | None: ...
+    @property
+    def format(self) -> str: ...
     @property
     def nbytes(self) -> int: ...
 
@@ -37,7 +41,7 @@ def matmul(
 ) -> NDArray[Any]: ...
 def linear(
     x: ArrayLike,
-    w: ArrayLike | PackedMatrix,
+    w: ArrayLike | QuantizedMatrix | PackedMatrix,
     bias: ArrayLike | None = None,
     out: NDArray[Any] | None = None,
     accuracy: _Accuracy = "strict",
@@ -47,10 +51,16 @@ def linear(
     plan: str | None = None,
 ) -> NDArray[Any]: ...
 def pack(
-    w: ArrayLike | PackedMatrix,
+    w: ArrayLike | QuantizedMatrix | PackedMatrix,
     device: str = "cpu",
     *,
     threads: int | None = None,
     plan: str | None = None,
 ) -> PackedMatrix: ...
 def unpack(w: PackedMatrix, *, threads: int | None = None) -> Any: ...
+def register_quantized(cls: type, /) -> None: ...
+def row_bytes(format: str, k: int, /) -> int: ...
+def quantize(w: ArrayLike, format: str, threads: int | None) -> QuantizedMatrix: ...
+def dequantize(
+    w: QuantizedMatrix, out: NDArray[Any] | None, out_dtype: DTypeLike | None, threads: int | None
+) -> NDArray[Any]: ...

@@ -6,7 +6,7 @@ from ._core import ModelFiles
 
 
 class Model(Mapping[str, Any]):
-    """A model's tensors by name, as read-only arrays on the mapped files.
+    """A model's tensors by name, as read-only arrays or QuantizedMatrix on the mapped files.
 
     The files stay mapped while the model or any of its arrays lives.
     """
@@ -39,5 +39,5 @@ class Model(Mapping[str, Any]):
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Maps a safetensors file, any shard of a model, its index, or the folder that holds them."""
+    """Maps a GGUF or safetensors file, any shard of a model, its index, or its folder."""
     return Model(path)

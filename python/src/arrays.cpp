@@ -48,12 +48,12 @@ DType real_dtype(const char* op, const char* name, PyArray_Descr* descriptor) {
                   : "convert it first, as with np.asarray(x).astype(np.float32)");
 }
 
-Array view_of(const char* op, const char* name, nb::object object) {
+Array view_of(const char* op, const char* name, nb::object object, bool bytes = false) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   Array result{std::move(object), {}};
   MutableView& view = result.view;
   view.data = PyArray_DATA(array);
-  view.dtype = real_dtype(op, name, PyArray_DESCR(array));
+  view.dtype = bytes ? DType::u8 : real_dtype(op, name, PyArray_DESCR(array));
   if (PyArray_NDIM(array) > kMaxRank) {
     refuse(op, ": ", name, " has ", PyArray_NDIM(array),
            " dimensions, and the limit is 8; reshape it");
@@ -113,14 +113,22 @@ Array as_f32(const char* op, const char* name, nb::handle value) {
                                          NPY_ARRAY_FORCECAST, nullptr)));
 }
 
+Array as_bytes(const char* op, nb::handle value) {
+  return view_of(op, "w",
+                 checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::u8), 1, 0, 0, nullptr)),
+                 true);
+}
+
+Array new_array(DType dtype, const Dims& shape) {
+  nb::object fresh = make_array(dtype, shape, nullptr);
+  void* data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(fresh.ptr()));
+  return {std::move(fresh), MutableView(data, dtype, shape)};
+}
+
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
                 const Dims& shape) {
   const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype);
-  if (out.is_none()) {
-    nb::object fresh = make_array(dtype, shape, nullptr);
-    void* data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(fresh.ptr()));
-    return {std::move(fresh), MutableView(data, dtype, shape)};
-  }
+  if (out.is_none()) return new_array(dtype, shape);
   if (!is_array(out))
     refuse_type(op, ": out must be a NumPy array, not ", nb::inst_name(out).c_str());
   if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) {

@@ -35,6 +35,17 @@ Array as_input(const char* op, const char* name, nb::handle value);
 /// The same, converted to f32.
 Array as_f32(const char* op, const char* name, nb::handle value);
 
+/// As `as_input`, or a QuantizedMatrix.
+Array as_weights(const char* op, nb::handle value);
+
+/// A uint8 array.
+Array as_bytes(const char* op, nb::handle value);
+
+Array new_array(DType dtype, const Dims& shape);
+/// A QuantizedMatrix if the type is quantized.
+Array new_weights(DType dtype, const Dims& shape);
+nb::object read_only_weights(const View& view, nb::handle owner);
+
 /// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`.
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
                 const Dims& shape);

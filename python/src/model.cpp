@@ -42,7 +42,7 @@ void bind_model(nb::module_& module) {
       .def(
           "tensor",
           [](nb::handle self, std::string_view name) {
-            return read_only_array(nb::cast<const Model&>(self).at(name), self);
+            return read_only_weights(nb::cast<const Model&>(self).at(name), self);
           },
           "name"_a);
 }

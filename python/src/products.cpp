@@ -23,7 +23,7 @@ nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
                   std::string_view accuracy, nb::handle out_dtype, Threads threads, PlanText plan) {
   const Options options = options_of("linear", accuracy, threads, plan);
   const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
-  const Array weights = packed != nullptr ? Array{} : as_input("linear", "w", w);
+  const Array weights = packed != nullptr ? Array{} : as_weights("linear", w);
   const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
   // A list has no type of its own to keep, and a bias is small.
   Array input = as_input("linear", "x", x);
@@ -56,7 +56,8 @@ void bind_products(nb::module_& module) {
   module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a = nb::none(),
              "out"_a = nb::none(), "accuracy"_a = "strict", nb::kw_only(),
              "out_dtype"_a = nb::none(), "threads"_a = nb::none(), "plan"_a = nb::none(),
-             "x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), packed or not.\n\n"
+             "x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, "
+             "packed or not.\n\n"
              "The result has the type of x, or float64 if w has.");
 }
 

@@ -12,13 +12,13 @@ PackedMatrix pack(nb::handle w, std::string_view device, Threads threads, PlanTe
   if (device != "cpu")
     refuse("pack: device is '", device, "', and this build has kernels only for 'cpu'");
   if (nb::isinstance<PackedMatrix>(w)) return nb::cast<PackedMatrix>(w);
-  const Array weights = as_input("pack", "w", w);
+  const Array weights = as_weights("pack", w);
   const Options options = options_of("pack", "strict", threads, plan);
   return without_gil([&] { return cliffless::pack(weights.view, options); });
 }
 
 nb::object unpack(const PackedMatrix& packed, Threads threads) {
-  const Array result = as_output("unpack", nb::none(), nb::none(), packed.dtype(), packed.shape());
+  const Array result = new_weights(packed.dtype(), packed.shape());
   without_gil([&] { cliffless::unpack(packed, result.view, {.threads = threads.value_or(0)}); });
   return result.object;
 }
@@ -38,7 +38,13 @@ void bind_weights(nb::module_& module) {
   nb::class_<PackedMatrix>(module, "PackedMatrix", "Weights laid out for this CPU by pack().")
       .def_prop_ro("shape",
                    [](const PackedMatrix& w) { return nb::make_tuple(w.shape()[0], w.shape()[1]); })
-      .def_prop_ro("dtype", [](const PackedMatrix& w) { return numpy_dtype(w.dtype()); })
+      .def_prop_ro(
+          "dtype",
+          [](const PackedMatrix& w) {
+            return is_quantized(w.dtype()) ? nb::none() : numpy_dtype(w.dtype());
+          },
+          "None for quantized weights.")
+      .def_prop_ro("format", [](const PackedMatrix& w) { return name_of(w.dtype()); })
       .def_prop_ro("nbytes", &PackedMatrix::bytes)
       .def("__repr__",
            [](const PackedMatrix& w) {

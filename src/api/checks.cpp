@@ -12,11 +12,10 @@ bool is_empty(const Dims& shape) {
   return std::ranges::any_of(shape, [](Index extent) { return extent == 0; });
 }
 
-void check_view(const Named& argument) {
+namespace {
+
+void check_memory(const Named& argument) {
   const auto& [op, name, view] = argument;
-  if (!is_real(view.dtype)) {
-    refuse(op, ": ", name, " has type ", view.dtype, "; convert it to f32, f64, f16 or bf16");
-  }
   if (view.device.kind != Device::Kind::cpu) {
     refuse(op, ": ", name, " is not in CPU memory, and this build has kernels for no other device");
   }
@@ -42,15 +41,59 @@ void check_view(const Named& argument) {
     refuse(op, ": ", name, " has shape ", view.shape, " but a null pointer");
 }
 
+/// The memory of a checked, quantized view.
+View as_bytes(const View& view) {
+  View bytes = view;
+  bytes.dtype = DType::u8;
+  for (int axis = 0; axis + 1 < view.rank(); ++axis)
+    bytes.strides[axis] = view.shape[axis] > 1 ? bytes_of(view.dtype, view.strides[axis]) : 0;
+  bytes.shape.back() = bytes_of(view.dtype, view.shape.back());
+  return bytes;
+}
+
+bool overlap(const View& a, const View& b) {
+  if (is_quantized(a.dtype)) return overlap(as_bytes(a), b);
+  return is_quantized(b.dtype) ? may_overlap(a, as_bytes(b)) : may_overlap(a, b);
+}
+
+}  // namespace
+
+void check_view(const Named& argument) {
+  const auto& [op, name, view] = argument;
+  if (!is_real(view.dtype)) {
+    refuse(op, ": ", name, " has type ", view.dtype, "; convert it to f32, f64, f16 or bf16");
+  }
+  check_memory(argument);
+}
+
+void check_weights(const Named& argument) {
+  const auto& [op, name, view] = argument;
+  if (!is_quantized(view.dtype)) return check_view(argument);
+  check_memory(argument);
+  const Index block = block_size(view.dtype);
+  if (view.rank() == 0 || view.shape.back() % block != 0) {
+    refuse(op, ": ", name, " has shape ", view.shape, ", but a row of ", view.dtype,
+           " must be a multiple of ", block, " long");
+  }
+  for (int axis = 0; axis < view.rank() && !is_empty(view.shape); ++axis) {
+    if (axis + 1 == view.rank() ? view.strides[axis] != 1
+                                : view.shape[axis] > 1 && view.strides[axis] % block != 0) {
+      refuse(op, ": ", name, " has strides ", view.strides, ", but rows of ", view.dtype,
+             " are contiguous, and whole blocks apart");
+    }
+  }
+}
+
 void check_distinct(const Named& output) {
-  if (may_overlap_itself(output.view)) {
+  if (is_quantized(output.view.dtype) ? may_overlap_itself(as_bytes(output.view))
+                                      : may_overlap_itself(output.view)) {
     refuse(output.op, ": elements of ", output.name, " share memory (shape ", output.view.shape,
            ", strides ", output.view.strides, "); write to an array of its own");
   }
 }
 
 void check_apart(const Named& output, const Named& input) {
-  if (!is_empty(input.view.shape) && may_overlap(output.view, input.view)) {
+  if (!is_empty(input.view.shape) && overlap(output.view, input.view)) {
     refuse(output.op, ": ", output.name, ' ', output.view.shape, " overlaps ", input.name, ' ',
            input.view.shape, " in memory; write to a separate array, or copy ", input.name);
   }

@@ -18,6 +18,9 @@ bool is_empty(const Dims& shape);
 /// A real type, on the CPU, with a shape and strides that describe memory.
 void check_view(const Named& argument);
 
+/// The same, or a quantized view in whole blocks.
+void check_weights(const Named& argument);
+
 /// No two elements of a checked, non-empty output are at one address.
 void check_distinct(const Named& output);
 

@@ -12,14 +12,18 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
   const Named named_x{"linear", "x", x};
   const Named named_w{"linear", "w", w};
   const Named named_y{"linear", "the output", y};
-  for (const Named* argument : {&named_x, &named_w, &named_y}) check_view(*argument);
+  check_view(named_x);
+  check_weights(named_w);
+  check_view(named_y);
   if (const Dims shape = linear_shape(x.shape, w.shape); y.shape != shape) {
     refuse("linear: x ", x.shape, " and w ", w.shape, " give ", shape,
            ", but the output has shape ", y.shape);
   }
   const bool wide = x.dtype == DType::f64 || w.dtype == DType::f64 || y.dtype == DType::f64;
-  if (packed && wide)
-    refuse("linear: with packed weights, x and the output must be f32, f16 or bf16, not f64");
+  if ((packed || is_quantized(w.dtype)) && wide)
+    refuse(
+        "linear: with packed or quantized weights, x and the output must be f32, f16 or bf16, not "
+        "f64");
   Arguments arguments{x.data, w.data, output.data};
   if (bias) {
     check_view({"linear", "bias", *bias});

@@ -2,6 +2,7 @@
 #include "api/packed_storage.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/panels.hpp"
+#include "cpu/quant/panels.hpp"
 #include "cpu/targets.hpp"
 
 namespace cliffless {
@@ -18,14 +19,15 @@ Dims PackedMatrix::shape() const { return storage().shape; }
 std::int64_t PackedMatrix::bytes() const { return storage().panels.size(); }
 
 PackedMatrix pack(const View& w, const Options& options) {
-  check_view({"pack", "w", w});
+  check_weights({"pack", "w", w});
   if (w.rank() != 2) refuse("pack: w has shape ", w.shape, ", but weights have shape (N, K)");
   if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
   if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
   const int threads = allowed_threads("pack", options);
   const cpu::Target& target = cpu::best_target();
   Buffer panels(cpu::packed_bytes(target, w.dtype, w.shape[0], w.shape[1]));
-  cpu::pack_panels(target, w, panels.data(), {options.executor}, threads);
+  (is_quantized(w.dtype) ? cpu::pack_quantized : cpu::pack_panels)(target, w, panels.data(),
+                                                                   {options.executor}, threads);
   return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(
       PackedMatrix::Storage{w.dtype, w.shape, std::move(panels)}));
 }
@@ -33,7 +35,7 @@ PackedMatrix pack(const View& w, const Options& options) {
 void unpack(const PackedMatrix& packed, const MutableView& w, const Options& options) {
   const View output = w;
   const Named named{"unpack", "the output", output};
-  check_view(named);
+  check_weights(named);
   if (w.dtype != packed.dtype() || w.shape != packed.shape()) {
     refuse("unpack: the weights are ", packed.dtype(), ' ', packed.shape(), ", but the output is ",
            w.dtype, ' ', w.shape);
@@ -41,8 +43,8 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
   const int threads = allowed_threads("unpack", options);
   if (is_empty(w.shape)) return;
   check_distinct(named);
-  cpu::unpack_panels(cpu::best_target(), packed.storage().panels.data(), w, {options.executor},
-                     threads);
+  (is_quantized(w.dtype) ? cpu::unpack_quantized : cpu::unpack_panels)(
+      cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);
 }
 
 }  // namespace cliffless

@@ -6,7 +6,7 @@
 
 namespace cliffless {
 
-/// Laid out as cpu/dense/panels.hpp says, for the best target.
+/// Laid out as cpu/dense/panels.hpp or cpu/quant/routines.hpp says, for the best target.
 struct PackedMatrix::Storage {
   DType dtype;
   Dims shape;

@@ -2,6 +2,7 @@
 
 #include <cliffless/dtype.hpp>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace cliffless {
@@ -9,6 +10,10 @@ namespace cliffless {
 /// The real floating-point types of 16 bits or more: those that products take.
 inline constexpr int kRealTypes = 4;
 constexpr bool is_real(DType dtype) { return static_cast<int>(dtype) < kRealTypes; }
+
+inline constexpr int kQuantFormats = 13;
+/// "q4_0, q4_1, ...".
+std::string quantized_names();
 
 std::optional<DType> parse_dtype(std::string_view name);
 

@@ -85,7 +85,7 @@ class Parser {
     }
     p_.op = parts[0] == "linear" ? Op::linear : Op::matmul;
     p_.packed = p_.op == Op::linear;
-    p_.b.dtype = type(parts[1]);
+    p_.b.dtype = type(parts[1], p_.op == Op::linear);
     p_.a.dtype = p_.c.dtype = p_.op == Op::linear ? DType::f32 : p_.b.dtype;
     const Dims sizes = numbers(parts[2], 1);
     if (sizes.size() != 1 && sizes.size() != 3) fail("the size '", parts[2], "' is not MxNxK");
@@ -96,6 +96,7 @@ class Parser {
     if (p_.packed && p_.compute_type() == DType::f64)
       fail("packed weights do not go with f64; add :unpacked");
     for (std::size_t i = 0; i < 3; ++i) lay_out(roles_of(p_.op)[i], layouts_[i]);
+    if (is_quantized(p_.b.dtype)) check_quantized();
     simplify(p_);
     return p_;
   }
@@ -112,9 +113,12 @@ class Parser {
     refuse("problem '", word_, "': ", parts...);
   }
 
-  DType type(std::string_view name) const {
+  DType type(std::string_view name, bool weights = false) const {
     const std::optional<DType> dtype = parse_dtype(name);
-    if (!dtype || !is_real(*dtype)) fail("the type '", name, "' is not f32, f64, f16 or bf16");
+    if (!dtype || !(is_real(*dtype) || (weights && is_quantized(*dtype)))) {
+      fail("the type '", name, "' is not one of f32, f64, f16, bf16",
+           weights ? ", " + quantized_names() : "");
+    }
     return *dtype;
   }
 
@@ -129,6 +133,15 @@ class Parser {
       result.push_back(*number);
     }
     return result;
+  }
+
+  void check_quantized() const {
+    const Index block = block_size(p_.b.dtype);
+    if (p_.k % block != 0) fail("K must be a multiple of ", block, " for ", p_.b.dtype);
+    if (p_.compute_type() == DType::f64) fail("quantized weights do not go with f64");
+    if (!p_.packed && (p_.b.row_stride != 1 || (p_.n > 1 && p_.b.col_stride % block != 0))) {
+      fail("rows of quantized weights are contiguous, and whole blocks apart");
+    }
   }
 
   void option(std::string_view text) {

@@ -129,7 +129,12 @@ struct Geometry {
   int stream_rows;
   int stream_width;
   int dot_rows;
+  int quant_width;
+
+  friend bool operator==(const Geometry&, const Geometry&) = default;
 };
+
+struct QuantRoutines;
 
 struct Target {
   Isa isa;
@@ -139,6 +144,7 @@ struct Target {
   Geometry f64_geometry;
   DenseRoutines<float> f32;
   DenseRoutines<double> f64;
+  const QuantRoutines* quant;
   /// See kernels/probes.hpp.
   float (*probe_fma)(Index count, float seed);
   float (*probe_read)(const float* data, Index bytes);
@@ -158,7 +164,9 @@ struct Target {
 
 extern const Target kScalarTarget;
 extern const Target kNeonTarget;
+extern const Target kNeonDotTarget;
 extern const Target kAvx2Target;
 extern const Target kAvx512Target;
+extern const Target kAvx512VnniTarget;
 
 }  // namespace cliffless::cpu

@@ -11,9 +11,9 @@ namespace {
 
 constexpr std::array kTargets = {
 #if defined(__x86_64__)
-    &kAvx512Target, &kAvx2Target,
+    &kAvx512VnniTarget, &kAvx512Target, &kAvx2Target,
 #elif defined(__aarch64__)
-    &kNeonTarget,
+    &kNeonDotTarget, &kNeonTarget,
 #endif
     &kScalarTarget};
 

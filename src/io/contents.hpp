@@ -25,4 +25,7 @@ struct Model::Contents {
   std::map<std::string, std::string> metadata;
 };
 
+/// The defect of a tensor of that type.
+std::string unreadable_type(const MappedFile& file, std::string_view name, std::string_view type);
+
 }  // namespace cliffless

@@ -1,6 +1,7 @@
 // Finds the files of a model from any path that stands for it.
 #include <set>
 
+#include "io/gguf.hpp"
 #include "io/safetensors.hpp"
 
 namespace cliffless {
@@ -47,10 +48,10 @@ fs::path model_in(const fs::path& folder) {
     const std::string name = path.filename().string();
     if (name.starts_with('.')) continue;
     if (name.ends_with(".safetensors.index.json")) indexes.insert(path);
-    if (name.ends_with(".safetensors")) weights.insert(Shards(path)[0]);
+    if (name.ends_with(".safetensors") || name.ends_with(".gguf")) weights.insert(Shards(path)[0]);
   }
   const std::set<fs::path>& found = indexes.empty() ? weights : indexes;
-  if (found.empty()) refuse_file(folder, "the folder holds no safetensors file");
+  if (found.empty()) refuse_file(folder, "the folder holds no GGUF or safetensors file");
   if (found.size() == 1) return *found.begin();
   std::string names;
   for (const fs::path& path : found) names += concat(' ', path.filename().string());
@@ -73,12 +74,19 @@ Model load(const fs::path& path) {
   const fs::path entry = fs::is_directory(path) ? model_in(path) : path;
   const auto contents = std::make_shared<Model::Contents>();
   const auto read = [&](const fs::path& shard) {
-    read_safetensors(contents->files.emplace_back(open_file(shard, path)), *contents);
+    const MappedFile& file = contents->files.emplace_back(open_file(shard, path));
+    const bool gguf = file.bytes().starts_with("GGUF") || shard.extension() == ".gguf";
+    (gguf ? read_gguf : read_safetensors)(file, *contents);
   };
   const MappedFile first = open_file(entry, path);
   if (entry.extension() != ".json") {
     const Shards shards(entry);
     for (int index = 0; index < shards.count(); ++index) read(shards[index]);
+    const auto parts = contents->metadata.find("split.count");
+    if (parts != contents->metadata.end() && parse_number(parts->second) > shards.count()) {
+      refuse_file(entry, "it is one of ", parts->second,
+                  " shards, which must keep their names, such as NAME-00001-of-00003.gguf");
+    }
     return Model(contents);
   }
   const std::map<std::string, std::string> index = read_safetensors_index(first);

@@ -9,6 +9,11 @@ void Model::Contents::add(const MappedFile& file, const std::string& name, Tenso
   names.push_back(name);
 }
 
+std::string unreadable_type(const MappedFile& file, std::string_view name, std::string_view type) {
+  return concat(file.path().string(), ": tensor '", name, "' has type ", type,
+                ", which cliffless cannot read");
+}
+
 Model::Model(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
 const std::vector<std::string>& Model::names() const { return contents_->names; }

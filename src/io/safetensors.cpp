@@ -106,8 +106,7 @@ Model::Contents::Tensor describe(const MappedFile& file, const Entry& entry, con
   };
   const auto* type =
       std::ranges::find(kTypes, entry.dtype, &std::pair<std::string_view, DType>::first);
-  if (type == kTypes.end())
-    return defect("has type ", entry.dtype, ", which cliffless cannot read");
+  if (type == kTypes.end()) return {{}, unreadable_type(file, entry.name, entry.dtype)};
   auto bytes = static_cast<std::uint64_t>(size_of(type->second));
   bool overflows = false;
   for (const std::uint64_t extent : entry.shape)

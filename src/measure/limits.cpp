@@ -46,7 +46,7 @@ Index operand_bytes(const Problem& problem, const Operand& operand, Index rows, 
   for (int axis = 0; axis < problem.batch.size(); ++axis) {
     if (operand.batch_strides[axis] != 0) elements *= problem.batch[axis];
   }
-  return elements * size_of(operand.dtype);
+  return bytes_of(operand.dtype, elements);
 }
 
 }  // namespace

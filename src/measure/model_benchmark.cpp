@@ -17,7 +17,7 @@ using Matrices = std::span<const ModelWeights::Matrix>;
 
 Index bytes_of(Matrices matrices) {
   return std::accumulate(matrices.begin(), matrices.end(), Index{0}, [](Index sum, const auto& m) {
-    return sum + m.w.shape[0] * m.w.shape[1] * size_of(m.w.dtype);
+    return sum + cliffless::bytes_of(m.w.dtype, m.w.shape[0] * m.w.shape[1]);
   });
 }
 
@@ -100,7 +100,9 @@ class ModelBench {
     group.count += matrix.repeats;
     y_.poison();
     multiply(layer);
-    if (const auto error = find_error({layer.x, w.transposed(), layer.y}, kCheckedTerms / 4)) {
+    if (const auto error =
+            find_error({.a = layer.x, .b = w.transposed(), .c = layer.y, .accuracy = run_.accuracy},
+                       kCheckedTerms / 4)) {
       group.measurement.error = matrix.name + ": " + *error;
     }
     return layer;

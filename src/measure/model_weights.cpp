@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cliffless/quantized.hpp>
 
 #include "core/dtype.hpp"
 #include "core/text.hpp"
@@ -35,16 +36,16 @@ bool is_look_up_table(std::string_view name) {
 
 /// GPT-2's layers store (K, N). They have biases, which tell them from layers that store (N, K).
 bool is_stored_transposed(const Model& model, const std::string& name, const View& w) {
-  if (!name.ends_with(".weight") || w.shape[0] == w.shape[1]) return false;
+  if (is_quantized(w.dtype) || !name.ends_with(".weight") || w.shape[0] == w.shape[1]) return false;
   const std::string bias = name.substr(0, name.size() - 6) + "bias";
   return model.contains(bias) && model.at(bias).shape == Dims{w.shape[1]};
 }
 
 std::string reason_to_skip(const std::string& name, const View& w) {
   if (w.rank() < 2) return "a vector, such as a bias or a norm's scale";
-  if (w.rank() > 2) return "more than two dimensions";
+  if (w.rank() > 2) return "more than two dimensions, such as a layer of experts";
   if (w.shape[0] == 0 || w.shape[1] == 0) return "empty";
-  if (!is_real(w.dtype)) return concat("of type ", w.dtype);
+  if (!is_real(w.dtype) && !is_quantized(w.dtype)) return concat("of type ", w.dtype);
   if (is_look_up_table(name)) return "a look-up table (an output layer tied to it is not counted)";
   return "";
 }
@@ -68,6 +69,15 @@ ModelWeights weights_of(const Model& model) {
     }
   }
   return weights;
+}
+
+void quantize_weights(ModelWeights& weights, DType format) {
+  for (ModelWeights::Matrix& matrix : weights.matrices) {
+    if (!is_real(matrix.w.dtype) || matrix.w.shape[1] % block_size(format) != 0) continue;
+    const MutableView blocks = weights.made.emplace_back(format, matrix.w.shape, 0).view();
+    quantize(matrix.w, blocks);
+    matrix.w = blocks;
+  }
 }
 
 bool is_built_in_model(std::string_view name) {

@@ -32,6 +32,9 @@ struct ModelWeights {
 
 ModelWeights weights_of(const Model& model);
 
+/// Replaces each real matrix whose rows are whole blocks of the format.
+void quantize_weights(ModelWeights& weights, DType format);
+
 /// Whether it is "llama-7b", "llama-13b" or "llama-33b".
 bool is_built_in_model(std::string_view name);
 

@@ -5,6 +5,7 @@
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
+#include "formats/codec.hpp"
 #include "measure/tensor.hpp"
 
 namespace cliffless {
@@ -37,8 +38,25 @@ Index offset_of(const View& view, const Dims& at, int without = -1) {
   return offset;
 }
 
+/// The first `count` values along `axis`, through index `at`.
+std::vector<double> line_of(const View& view, const Dims& at, int axis, Index count) {
+  const std::byte* first =
+      static_cast<const std::byte*>(view.data) + bytes_of(view.dtype, offset_of(view, at, axis));
+  if (is_quantized(view.dtype)) {
+    std::vector<float> weights(count);
+    formats::dequantize_row(view.dtype, first, count, weights.data());
+    return {weights.begin(), weights.end()};
+  }
+  std::vector<double> values(count);
+  visit_real(view.dtype, [&]<class T>(T) {
+    for (Index k = 0; k < count; ++k)
+      values[k] = widen(read_as<T>(reinterpret_cast<const T*>(first) + k * view.strides[axis]));
+  });
+  return values;
+}
+
 std::optional<std::string> check_element(const ProductClaim& claim, Index position) {
-  const auto& [a, b, c, alpha, beta, addend] = claim;
+  const auto& [a, b, c, alpha, beta, addend, accuracy] = claim;
   Dims at = c.shape;
   for (int axis = c.rank() - 1; axis >= 0; position /= c.shape[axis--])
     at[axis] = position % c.shape[axis];
@@ -46,18 +64,24 @@ std::optional<std::string> check_element(const ProductClaim& claim, Index positi
   const Index depth = alpha == 0 ? 0 : a.shape[last];
   double sum = 0;
   double magnitude = 0;
-  visit_real(a.dtype, [&]<class A>(A) {
-    visit_real(claim.b.dtype, [&]<class B>(B) {
-      const A* row = static_cast<const A*>(claim.a.data) + offset_of(claim.a, at, last);
-      const B* column = static_cast<const B*>(claim.b.data) + offset_of(claim.b, at, last - 1);
-      for (Index k = 0; k < depth; ++k) {
-        const double term = double{widen(read_as<A>(row + k * claim.a.strides[last]))} *
-                            widen(read_as<B>(column + k * claim.b.strides[last - 1]));
-        sum += term;
-        magnitude += std::abs(term);
+  double rounded = 0;
+  const std::vector<double> row = line_of(a, at, last, depth);
+  const std::vector<double> column = line_of(b, at, last - 1, depth);
+  for (Index k = 0; k < depth; ++k) {
+    sum += row[k] * column[k];
+    magnitude += std::abs(row[k] * column[k]);
+  }
+  if (is_quantized(b.dtype) && accuracy == Accuracy::relaxed) {
+    for (Index first = 0; first < depth; first += 32) {
+      double peak = 0;
+      double weight = 0;
+      for (Index k = first; k < first + 32; ++k) {
+        peak = std::max(peak, std::abs(row[k]));
+        weight += std::abs(column[k]);
       }
-    });
-  });
+      rounded += peak / 253 * weight;
+    }
+  }
   const double old =
       beta == 0 ? 0 : beta * element_at(addend.data, addend.dtype, offset_of(addend, at));
   const double expected = alpha * sum + old;
@@ -70,7 +94,7 @@ std::optional<std::string> check_element(const ProductClaim& claim, Index positi
   const double roundings = std::min(terms, 1024.0) + terms / 256 + 4;
   const double own_error = (terms + 2) * 0x1p-53 * magnitude;
   const double summed =
-      roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error;
+      roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error + rounded;
   const double bound = summed + output.relative * (std::abs(expected) + summed) + output.absolute;
   const double got = element_at(c.data, c.dtype, offset_of(c, at));
   if (std::isfinite(expected) ? std::abs(got - expected) <= bound

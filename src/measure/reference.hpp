@@ -1,6 +1,7 @@
 // Checks a product element by element against plain f64 sums.
 #pragma once
 
+#include <cliffless/options.hpp>
 #include <cliffless/view.hpp>
 #include <limits>
 #include <optional>
@@ -20,6 +21,8 @@ struct ProductClaim {
   double beta = 0;
   /// What C held, or a bias. Not read if beta is 0.
   View addend{};
+  /// When relaxed, a quantized `b` allows `a` to have been rounded to 8 bits.
+  Accuracy accuracy = Accuracy::strict;
 };
 
 /// Describes an element that is outside the error bound of docs/accuracy.md, if it finds one.

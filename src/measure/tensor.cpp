@@ -4,6 +4,7 @@
 
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
+#include "formats/codec.hpp"
 #include "platform/parallel.hpp"
 
 namespace cliffless {
@@ -15,6 +16,25 @@ double random_at(std::uint64_t seed, std::uint64_t index) {
   x = (x ^ x >> 32) * 0xD6E8FEB86659FD93U;
   x = (x ^ x >> 32) * 0xD6E8FEB86659FD93U;
   return static_cast<double>(static_cast<std::int64_t>(x)) * 0x1p-63;
+}
+
+/// Any codes, under scales of either sign that keep the weights modest.
+void fill_blocks(std::byte* data, DType format, Index count, std::uint64_t seed) {
+  const formats::Layout layout = formats::layout_of(format);
+  for (Index at = 0; at < bytes_of(format, count); at += size_of(format)) {
+    for (Index word = at + layout.words_at; word < at + layout.words_at + Index{4} * layout.words;
+         word += 4) {
+      write_as(data + word, static_cast<std::int32_t>(random_at(seed, word) * 0x1.fffffffp30));
+    }
+    for (Index head = at + layout.heads_at; head < at + layout.heads_at + Index{2} * layout.heads;
+         head += 2) {
+      const double x = random_at(seed, head);
+      layout.head_bytes == 1
+          ? write_as(data + head, static_cast<std::uint8_t>(124 + 3 * x))
+          : write_as(data + head,
+                     convert_scalar<Float16>(x / static_cast<double>(block_size(format))));
+    }
+  }
 }
 
 void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides,
@@ -53,6 +73,7 @@ Extent extent_of(const Dims& shape, const Dims& strides) {
 }
 
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
+  if (is_quantized(dtype)) return fill_blocks(static_cast<std::byte*>(data), dtype, count, seed);
   constexpr Index kEach = 1 << 18;
   parallel_for({}, ceil_div(count, kEach), default_threads(), [&](Index task) {
     visit_real(dtype, [&]<class T>(T) {
@@ -68,10 +89,10 @@ void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
 Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed,
                Index copies) {
   const Extent extent = extent_of(shape, strides);
-  copy_bytes_ = round_up(extent.count * size_of(dtype), kCacheLine);
+  copy_bytes_ = round_up(bytes_of(dtype, extent.count), kCacheLine);
   buffer_ = Buffer(copy_bytes_ * copies);
-  view_ = MutableView(buffer_.data() - extent.first * size_of(dtype), dtype, shape, strides);
-  fill_random(buffer_.data(), dtype, copy_bytes_ / size_of(dtype), seed);
+  view_ = MutableView(buffer_.data() - bytes_of(dtype, extent.first), dtype, shape, strides);
+  fill_random(buffer_.data(), dtype, extent.count, seed);
   for (Index copy = 1; copy < copies; ++copy) {
     std::memcpy(buffer_.data() + copy * copy_bytes_, buffer_.data(), copy_bytes_);
   }

@@ -41,7 +41,7 @@ View weights_in(const View& b) {
 
 Index footprint(const Problem& problem) {
   const auto bytes = [](const View& view) {
-    return extent_of(view.shape, view.strides).count * size_of(view.dtype);
+    return bytes_of(view.dtype, extent_of(view.shape, view.strides).count);
   };
   const OperandViews views = views_of(problem);
   return bytes(views.a) + (problem.packed ? 2 : 1) * bytes(views.b) + bytes(views.c);
@@ -79,7 +79,8 @@ std::optional<std::string> Workload::check(const Options& options) {
   next_ = 0;
   c_.poison();
   run(options);
-  return find_error({a_.view(), b_.view(), c_.view()}, kCheckedTerms);
+  return find_error({.a = a_.view(), .b = b_.view(), .c = c_.view(), .accuracy = options.accuracy},
+                    kCheckedTerms);
 }
 
 Index Workload::working_set() const {

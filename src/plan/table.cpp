@@ -14,8 +14,8 @@ std::vector<Record> make_table() {
       records.push_back(
           {std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
     };
-    for (const cpu::Family* family :
-         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream, &cpu::kDot}) {
+    for (const cpu::Family* family : {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream,
+                                      &cpu::kDot, &cpu::kQuantFloats, &cpu::kQuantRounded}) {
       add(std::make_unique<cpu::DenseKernel>(*target, *family));
     }
   }

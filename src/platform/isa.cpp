@@ -6,12 +6,15 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace cliffless {
 namespace {
 
-constexpr std::array<std::string_view, 4> kIsaNames = {"scalar", "neon", "avx2", "avx512"};
+constexpr std::array<std::string_view, 6> kIsaNames = {"scalar", "neon",   "neondot",
+                                                       "avx2",   "avx512", "avx512vnni"};
 
 #if defined(__x86_64__)
 bool has_f16c() {
@@ -43,7 +46,11 @@ bool cpu_runs(Isa isa) {
       return cpu_runs(Isa::avx2) && __builtin_cpu_supports("avx512f") &&
              __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
              __builtin_cpu_supports("avx512vl");
+    case Isa::avx512_vnni:
+      return cpu_runs(Isa::avx512) && __builtin_cpu_supports("avx512vnni");
 #elif defined(__aarch64__)
+    case Isa::neon_dot:
+      return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
     case Isa::neon:
 #endif
     case Isa::scalar:

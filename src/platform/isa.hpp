@@ -6,7 +6,7 @@
 namespace cliffless {
 
 /// Instruction sets with kernels. Within an architecture, each implies those before it.
-enum class Isa : std::uint8_t { scalar, neon, avx2, avx512 };
+enum class Isa : std::uint8_t { scalar, neon, neon_dot, avx2, avx512, avx512_vnni };
 
 std::string_view name_of(Isa isa);
 /// Throws std::invalid_argument for an unknown name.

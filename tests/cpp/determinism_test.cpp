@@ -22,8 +22,9 @@ TEST(SameBits, OnAnyNumberOfThreads) {
 }
 
 TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
-  for (const char* word : {"matmul:f32:14x50x1300", "matmul:f64:9x21x1100:nt",
-                           "matmul:bf16:5x70x1100:c=f32", "linear:f16:8x70x600"}) {
+  for (const char* word :
+       {"matmul:f32:14x50x1300", "matmul:f64:9x21x1100:nt", "matmul:bf16:5x70x1100:c=f32",
+        "linear:f16:8x70x600", "linear:q4_k:5x70x768", "linear:q5_0:3x40x544:unpacked"}) {
     const Problem problem = parse_problem(word);
     std::map<std::string_view, std::string> by_order;
     for (const Record& record : kernel_table()) {
@@ -32,8 +33,8 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
         if (plan.kernel->refusal(problem, plan) != nullptr) return;
         const std::string text = to_string(plan);
         const std::string bytes = expect_right(word, {.options = {.plan = text},
-                                                      .alpha = problem.packed ? 1 : 0.7,
-                                                      .beta = problem.packed ? 0 : 0.3,
+                                                      .alpha = problem.op == Op::linear ? 1 : 0.7,
+                                                      .beta = problem.op == Op::linear ? 0 : 0.3,
                                                       .most_terms = 1});
         EXPECT_TRUE(by_order.emplace(plan.kernel->order(), bytes).first->second == bytes)
             << word << ' ' << text;
@@ -56,10 +57,10 @@ TEST(SameBits, WhenASplitAlongKTakesSeveralWaves) {
 
 TEST(SameBits, ForARowOfPackedLinearInAnyBatch) {
   constexpr Index kN = 101;
-  constexpr Index kK = 1100;
+  constexpr Index kK = 1280;
   const Tensor bias(DType::f32, {kN}, 1);
   const Tensor row(DType::f32, {kK}, 2);
-  for (const DType type : {DType::f32, DType::bf16, DType::f16}) {
+  for (const DType type : {DType::f32, DType::bf16, DType::f16, DType::q4_k, DType::q6_k}) {
     const PackedMatrix w = pack(Tensor(type, {kN, kK}, 3).view());
     std::vector<float> alone(kN);
     linear(row.view(), w, MutableView(alone.data(), {kN}), bias.view());

@@ -116,7 +116,7 @@ TEST_P(EveryKernel, WithAnyValuesOfItsParameters) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(preferred_kernels()),
+INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(kernels_for("matmul:f32:64")),
                          [](const auto& each) { return each.param; });
 
 TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {

@@ -38,8 +38,9 @@ namespace cliffless::test {
 namespace {
 
 TEST(Memory, AWarmCallAllocatesNothing) {
-  for (const char* word : {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000",
-                           "linear:f16:3x200x300", "matmul:f64:9:batch=4x5"}) {
+  for (const char* word :
+       {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000", "linear:f16:3x200x300",
+        "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5"}) {
     Workload workload(parse_problem(word), false);
     for (const int threads : {1, 2}) {
       for (int warm = 0; warm < 3; ++warm) workload.run({.threads = threads});
@@ -53,7 +54,7 @@ TEST(Memory, AWarmCallAllocatesNothing) {
 TEST(Memory, ScratchDoesNotGrowWithTheOperands) {
   // As f32, each one's large operand would take 64 MB or more. Zero strides keep the test small.
   for (const char* word : {"matmul:bf16:1x4096x4096:sb=0x1", "matmul:f16:4096x1x4096:sa=0x1",
-                           "matmul:bf16:4096x4096x1"}) {
+                           "matmul:bf16:4096x4096x1", "linear:q4_0:9x4096x4096:unpacked"}) {
     Workload workload(parse_problem(word), false);
     std::jthread([&] {
       workload.run({.threads = 1});

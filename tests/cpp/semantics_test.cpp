@@ -185,7 +185,7 @@ TEST_P(Semantics, IgnoresAndKeepsTheCallersFloatingPointMode) {
 }
 
 std::vector<std::string> plans() {
-  std::vector<std::string> result = preferred_kernels();
+  std::vector<std::string> result = kernels_for("matmul:f32:64");
   result.emplace_back();
   return result;
 }

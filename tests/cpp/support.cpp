@@ -20,7 +20,7 @@ Guarded::Guarded(DType dtype, const Dims& shape, const Dims& strides, Placement 
   const Index page = sysconf(_SC_PAGESIZE);
   const bool empty = std::ranges::count(shape, 0) > 0;
   const Extent extent = empty ? Extent{0, 0} : extent_of(shape, strides);
-  const Index bytes = extent.count * size_of(dtype);
+  const Index bytes = bytes_of(dtype, extent.count);
   open_bytes_ = round_up(bytes + 1, page);
   const Index total = open_bytes_ + 2 * page;
   void* memory = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -32,7 +32,7 @@ Guarded::Guarded(DType dtype, const Dims& shape, const Dims& strides, Placement 
                               : placement == Placement::misaligned  ? 1
                                                                     : 0);
   fill_random(first, dtype, extent.count, seed);
-  view_ = MutableView(first - extent.first * size_of(dtype), dtype, shape, strides);
+  view_ = MutableView(first - bytes_of(dtype, extent.first), dtype, shape, strides);
 }
 
 Guarded::Guarded(DType dtype, const Dims& shape, const std::vector<double>& values)
@@ -92,14 +92,17 @@ std::string expect_right(const std::string& word, const Call& call) {
   if (call.beta == 0) c.fill({NAN});
   const std::string around = c.surroundings();
 
-  ProductClaim claim{a.view(), b.view(), c.view(), call.alpha, call.beta, old_c.view()};
+  ProductClaim claim{a.view(),  b.view(),     c.view(),        call.alpha,
+                     call.beta, old_c.view(), problem.accuracy};
+  Options options = call.options;
+  options.accuracy = problem.accuracy;
   if (problem.op == Op::matmul) {
-    matmul(a.view(), b.view(), c.view(), call.alpha, call.beta, call.options);
+    matmul(a.view(), b.view(), c.view(), call.alpha, call.beta, options);
   } else {
     const View w = weights_in(b.view());
     const auto added = call.bias ? std::optional<View>(bias.view()) : std::nullopt;
-    problem.packed ? linear(a.view(), pack(w), c.view(), added, call.options)
-                   : linear(a.view(), w, c.view(), added, call.options);
+    problem.packed ? linear(a.view(), pack(w), c.view(), added, options)
+                   : linear(a.view(), w, c.view(), added, options);
     claim.beta = call.bias ? 1 : 0;
     claim.addend = View(bias.view().data, bias.view().dtype, layout.c.shape);
     for (int axis = 0; axis + 1 < layout.c.rank(); ++axis) claim.addend.strides[axis] = 0;
@@ -119,10 +122,11 @@ bool applies(const std::string& word, const std::string& plan) {
   }
 }
 
-std::vector<std::string> preferred_kernels() {
+std::vector<std::string> kernels_for(const std::string& word) {
   std::vector<std::string> names;
   for (const Record& record : kernel_table()) {
-    if (record.preferred) names.emplace_back(record.kernel->family());
+    if (record.preferred && applies(word, record.kernel->name()))
+      names.emplace_back(record.kernel->family());
   }
   return names;
 }

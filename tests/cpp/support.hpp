@@ -59,8 +59,8 @@ std::string expect_right(const std::string& word, const Call& call = {});
 /// Whether a forced plan can solve it.
 bool applies(const std::string& word, const std::string& plan);
 
-/// The names of the records that the planner chooses among.
-std::vector<std::string> preferred_kernels();
+/// The families of the target under test that can solve it.
+std::vector<std::string> kernels_for(const std::string& word);
 
 /// Expects std::invalid_argument with all of `words` in its message.
 void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words);

@@ -96,6 +96,7 @@ TEST(Fork, WhileAnotherThreadIsInsideACall) {
 
 TEST(Callers, ThreeHundredAtOnce) {
   std::vector<std::jthread> callers;
+  callers.reserve(300);
   std::atomic<bool> go = false;
   for (int id = 0; id < 300; ++id) {
     callers.emplace_back([&go, id] {

@@ -60,12 +60,14 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm256_mask_storeu_epi16
 #undef _mm512_shuffle_f32x4
 #undef _mm512_shuffle_f64x2
+#undef _mm512_madd_epi16
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtps_pd
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi32_epi16
 
+// NOLINTBEGIN(bugprone-reserved-identifier): these stand in for the intrinsics.
 #define CLIFFLESS_BY_HALVES(Result, In, v, expression) \
   cliffless::emulation::by_halves<Result, In>(v, [](In x) { return expression; })
 #define _mm512_maskz_loadu_ps cliffless::emulation::masked_load<float, __m512>
@@ -76,9 +78,11 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm256_mask_storeu_epi16 cliffless::emulation::masked_store<short>
 #define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
 #define _mm512_shuffle_f64x2 simde_mm512_shuffle_f64x2
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_cvtph_ps(v) CLIFFLESS_BY_HALVES(__m512, __m128i, v, _mm256_cvtph_ps(x))
 #define _mm512_cvtps_ph(v, mode) CLIFFLESS_BY_HALVES(__m256i, __m256, v, _mm256_cvtps_ph(x, mode))
 #define _mm512_cvtps_pd(v) CLIFFLESS_BY_HALVES(__m512d, __m128, v, _mm256_cvtps_pd(x))
 #define _mm512_cvtepu16_epi32(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu16_epi32(x))
 #define _mm512_cvtepi32_epi16(v) \
   CLIFFLESS_BY_HALVES(__m256i, __m256i, v, cliffless::emulation::truncate_to_16(x))
+// NOLINTEND(bugprone-reserved-identifier)

@@ -5,6 +5,7 @@
 #include "cpu/dense/costs.hpp"
 #include "cpu/dense/prefetch_list.hpp"
 #include "cpu/dense/schedule.hpp"
+#include "cpu/quant/panels.hpp"
 
 namespace cliffless::cpu {
 namespace {
@@ -32,7 +33,7 @@ struct Blocks {
 };
 
 bool packs_as_it_goes(const Product& part) {
-  return (part.packed || part.b.col_stride == 1) &&
+  return !part.quantized() && (part.packed || part.b.col_stride == 1) &&
          (part.compute == DType::f32 || part.b.dtype == DType::f64);
 }
 
@@ -41,7 +42,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   offer({.tm = 4096,
          .tn = 16 * lines + lines / 8,
          .mc = lines * 3 / 4,
-         .nc = 384 / whole.b.element_size()});
+         .nc = whole.quantized() ? 96 : 384 / whole.b.element_size()});
 }
 
 const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
@@ -63,9 +64,12 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double work = tile_rows * (kColumnGain * step * real(part.k) + 20 * panels * chunks) +
                       chunks * panels * real(ceil_div(part.m, blocks.rows)) * 100;
   const double slices = real(part.k) / real(blocks.depth);
+  const double packing_b =
+      part.quantized()
+          ? decode_cost(part) + 1.4 * real(ceil_div(part.n, g.lanes) * part.k)
+          : slices * (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth);
   const double copies =
-      slices * (2 * copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
-                (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth)) +
+      2 * slices * copy_cost(part, part.a.transposed(), blocks.depth, part.m) + packing_b +
       (blocks.kept > g.column_width ? 0.06 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
@@ -77,8 +81,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.5 * fetch_a +
-         (fetch_b > 0 ? 0.07 * real(part.n * part.b.element_size()) * real(part.k) : 0);
+         0.5 * fetch_a + (fetch_b > 0 ? 0.07 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
 }
 
 template <class T>
@@ -117,7 +120,7 @@ class Loops {
             routines_[chunk.b.dtype].column_packing(block, vectors_from(chunk, j), ahead);
             continue;
           }
-          if (i == 0) pack_b(chunk, j, block.n, panel, g_.column_width);
+          if (i == 0) fill_panel(chunk, j, block.n, panel);
           routines_.column(block, ahead);
         }
       }
@@ -125,6 +128,13 @@ class Loops {
   }
 
  private:
+  void fill_panel(const Product& chunk, Index j, Index cols, T* panel) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (chunk.quantized()) return expand_columns(chunk, j, cols, panel, g_.column_width);
+    }
+    pack_b(chunk, j, cols, panel, g_.column_width);
+  }
+
   Unpacked vectors_from(const Product& chunk, Index j) const {
     Unpacked source{{}, chunk.b.row_stride};
     for (int v = 0; v * g_.lanes < g_.column_width; ++v)
@@ -159,7 +169,7 @@ class Loops {
   }
 
   void fetch_b(Index k, Index j, Index share, Index shares) {
-    const Index first = part_.packed ? j - j % g_.panel_width : j;
+    const Index first = j - j % part_.packed_width();
     list_.add_b(part_.slice(k, kChunk).tile(0, first, part_.m, blocks_.cols + j - first), share,
                 shares);
   }
@@ -192,6 +202,7 @@ constinit const Family kBlocked{"blocked",
                                 scratch,
                                 cost,
                                 compute<float>,
-                                compute<double>};
+                                compute<double>,
+                                Takes::any};
 
 }  // namespace cliffless::cpu

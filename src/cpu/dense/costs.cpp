@@ -24,7 +24,7 @@ double runs_cost(const Matrix& matrix, Index rows, Index cols, double distance, 
 }  // namespace
 
 double distance(const Matrix& matrix, Index rows, Index cols) {
-  const double bytes = real(rows) * real(cols) * real(matrix.element_size());
+  const double bytes = real(bytes_of(matrix.dtype, rows * cols));
   return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.05 : 0.22;
 }
 
@@ -38,8 +38,8 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distan
 
 double prefetch_b_cost(const Product& whole, Index rows, Index cols) {
   const double far = distance(whole.b, whole.k, whole.n);
-  if (!whole.packed) return prefetch_cost(whole.b, rows, cols, far);
-  return kPrefetchSlowdown * far * real(rows * cols * whole.b.element_size());
+  if (!whole.packed && !whole.quantized()) return prefetch_cost(whole.b, rows, cols, far);
+  return kPrefetchSlowdown * far * real(bytes_of(whole.b.dtype, rows * cols));
 }
 
 double copy_b_cost(const Product& part, Index rows) {

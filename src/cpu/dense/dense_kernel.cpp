@@ -17,6 +17,15 @@ constexpr std::array kCommonSettings = {
     Setting{{"tn", 1, kLargestSetting}, &Blocking::tn}, Setting{{"taper", 0, 8}, &Blocking::taper},
     Setting{{"split", 0, kLargestSetting}, &Blocking::split}};
 
+const char* wrong_weights(const Family& family, const Problem& problem) {
+  if (family.takes == Takes::any) return nullptr;
+  if (is_quantized(problem.b.dtype) == (family.takes == Takes::dense)) {
+    return family.takes == Takes::dense ? "B is quantized" : "B is not quantized";
+  }
+  const bool strict = problem.accuracy == Accuracy::strict;
+  return family.takes == Takes::relaxed_quantized && strict ? "it needs relaxed accuracy" : nullptr;
+}
+
 /// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
 /// in speed, so some are idle for part of that.
 double spread(double count, double each, int threads, double last = 1) {
@@ -53,7 +62,9 @@ Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
 void DenseKernel::candidates(const Problem& problem, int threads,
                              FunctionRef<void(const Plan&)> offer) const {
   for (const bool swap : {false, true}) {
-    if (swap && problem.packed) break;
+    if (swap && (problem.packed || is_quantized(problem.b.dtype) ||
+                 wrong_weights(family_, problem) != nullptr))
+      break;
     const Product whole = orient(target_, problem, {}, swap);
     family_.variants(whole, [&](Blocking blocking) {
       blocking.swap = swap;
@@ -66,7 +77,9 @@ void DenseKernel::candidates(const Problem& problem, int threads,
         blocking.tn = lesser(blocking.tn, greater(room / lesser(whole.m, blocking.tm), 256));
         blocking.tm = lesser(blocking.tm, room / round_up(lesser(whole.n, blocking.tn), 16));
       }
-      offer_tilings(whole, problem.batch_count(), blocking, threads, offer);
+      // One plan is enough to be refused.
+      const int sharing = wrong_weights(family_, problem) != nullptr ? 1 : threads;
+      offer_tilings(whole, problem.batch_count(), blocking, sharing, offer);
     });
   }
 }
@@ -114,11 +127,14 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 
 const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
-  if (problem.packed && &target_ != &best_target()) return "B is packed for another target";
-  if (problem.packed && blocking.swap) return "a packed B cannot be swapped";
+  if (const char* reason = wrong_weights(family_, problem)) return reason;
+  if (problem.packed && target_.f32_geometry != best_target().f32_geometry)
+    return "B is packed for another target";
+  if (blocking.swap != 0 && (problem.packed || is_quantized(problem.b.dtype)))
+    return "a packed or quantized B cannot be swapped";
   const Product whole = orient(target_, problem, {}, blocking.swap);
   if (const char* reason = family_.refusal(whole, blocking)) return reason;
-  if (problem.packed && blocking.tn % whole.geometry().panel_width != 0) {
+  if (blocking.tn % whole.packed_width() != 0) {
     return "tn cuts through a packed panel";
   }
   if (blocking.split > 0 && chunks_a_wave(whole) == 0) return "C is too large for a split along K";

@@ -49,7 +49,7 @@ struct Matrix {
 
   Index element_size() const { return size_of(dtype); }
   Matrix from(Index row, Index col) const {
-    return {data + (row * row_stride + col * col_stride) * element_size(), dtype, row_stride,
+    return {data + bytes_of(dtype, row * row_stride + col * col_stride), dtype, row_stride,
             col_stride};
   }
   Matrix transposed() const { return {data, dtype, col_stride, row_stride}; }
@@ -77,6 +77,12 @@ struct Product {
   /// Bytes a sum.
   Index sum_size() const { return size_of(compute); }
 
+  bool quantized() const { return is_quantized(b.dtype); }
+  /// The columns in a panel of B: 1 if it is not packed.
+  Index packed_width() const {
+    return !packed ? 1 : quantized() ? geometry().lanes : geometry().panel_width;
+  }
+
   /// At most `rows` x `cols` of C from (i, j).
   Product tile(Index i, Index j, Index rows, Index cols) const {
     return {target, compute,      packed,       lesser(m - i, rows), lesser(n - j, cols),
@@ -89,7 +95,7 @@ struct Product {
   }
   /// The top of any column of B.
   const std::byte* b_column(Index j) const {
-    const Index within = packed ? j % geometry().panel_width : 0;
+    const Index within = j % packed_width();
     return b.from(0, j - within).data + within * b.element_size();
   }
   /// B where it lies, if it is packed or its columns are adjacent.
@@ -102,6 +108,9 @@ struct Product {
 template <class T>
 using Compute = void (*)(const Product& part, const Blocking& blocking, const Update<T>& sums,
                          std::byte* scratch);
+
+/// The weights that a family multiplies by.
+enum class Takes { dense, any, quantized, relaxed_quantized };
 
 struct Family {
   std::string_view name;
@@ -122,6 +131,7 @@ struct Family {
   double (*cost)(const Product& whole, const Product& part, const Blocking& blocking);
   Compute<float> compute_f32;
   Compute<double> compute_f64;
+  Takes takes = Takes::dense;
 };
 
 /// Register tiles on the operands where they lie: small products, and packed weights at few rows.
@@ -134,6 +144,9 @@ extern const Family kBlocked;
 extern const Family kStream;
 /// Few rows times a column-major B.
 extern const Family kDot;
+/// Quantized weights times f32 activations, and times activations rounded to 8 bits.
+extern const Family kQuantFloats;
+extern const Family kQuantRounded;
 
 /// What later blocks of K do to sums that an earlier one has updated.
 template <class T>

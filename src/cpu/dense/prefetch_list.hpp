@@ -22,11 +22,10 @@ class PrefetchList {
 
   /// The same for a product's B, which may be packed.
   void add_b(const Product& block, Index part, Index parts) {
-    if (!block.packed) return add(block.b, block.k, block.n, part, parts);
-    const Index width = block.geometry().panel_width;
-    const Index row_bytes = width * block.b.element_size();
-    add_runs(block.b.data, block.b.col_stride * row_bytes, ceil_div(block.n, width),
-             block.k * row_bytes, part, parts);
+    if (!block.packed && !block.quantized()) return add(block.b, block.k, block.n, part, parts);
+    const Index width = block.packed_width();
+    add_runs(block.b.data, bytes_of(block.b.dtype, block.b.col_stride * width),
+             ceil_div(block.n, width), bytes_of(block.b.dtype, block.k * width), part, parts);
   }
 
   /// The same for `runs` runs of `bytes` each, `stride` bytes apart.

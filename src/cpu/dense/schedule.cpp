@@ -245,7 +245,8 @@ Product orient(const Target& target, const Problem& problem, const Arguments& ar
   const Matrix c = matrix_of(problem.c, arguments.c);
   Matrix b = matrix_of(problem.b, arguments.b);
   if (problem.packed) {
-    b.row_stride = target.geometry(compute).panel_width;
+    const Geometry& g = target.geometry(compute);
+    b.row_stride = is_quantized(b.dtype) ? g.lanes : g.panel_width;
     b.col_stride = problem.k;
   }
   if (!swap) return {&target, compute, problem.packed, problem.m, problem.n, problem.k, a, b, c};
@@ -258,8 +259,7 @@ Index sums_bytes(const Product& part) {
 }
 
 Index column_unit(const Family& family, const Product& product) {
-  const Geometry& g = product.geometry();
-  return std::lcm(g.*family.col_unit, product.packed ? g.panel_width : 1);
+  return std::lcm(product.geometry().*family.col_unit, product.packed_width());
 }
 
 Piece tapered(const Family& family, const Product& tile, const Blocking& blocking, Index level) {

@@ -10,7 +10,7 @@ template <class L, class T, class S>
 class Dot {
   using V = VectorOf<L, T>;
   using Reg = typename V::Reg;
-  static constexpr int kLanes = V::kLanes;
+  static constexpr Index kLanes = V::kLanes;
   static constexpr int kStepsALine = static_cast<int>(lesser(kCacheLine / sizeof(S) / kLanes, 4));
 
   /// The most columns whose sums fit the registers beside the operands.

@@ -7,6 +7,7 @@
 #include "cpu/kernels/multiply.hpp"
 #include "cpu/kernels/probes.hpp"
 #include "cpu/kernels/stream.hpp"
+#include "cpu/quant/routines.hpp"
 
 namespace cliffless::cpu {
 
@@ -45,17 +46,19 @@ consteval Geometry make_geometry() {
           .column_width = Column<L, T>::kWidth,
           .stream_rows = L::kStreamRows,
           .stream_width = L::kStreamVectors * lanes,
-          .dot_rows = L::kDotRows};
+          .dot_rows = L::kDotRows,
+          .quant_width = kQuantPanels * lanes};
 }
 
 template <class L>
-consteval Target make_target(Isa isa, Isa needs) {
+consteval Target make_target(Isa isa, Isa needs, const QuantRoutines* quant) {
   return {.isa = isa,
           .needs = needs,
           .f32_geometry = make_geometry<L, float>(),
           .f64_geometry = make_geometry<L, double>(),
           .f32 = make_routines<L, float>(),
           .f64 = make_routines<L, double>(),
+          .quant = quant,
           .probe_fma = probe_fma<L>,
           .probe_read = probe_read<L>};
 }

@@ -5,11 +5,16 @@
 namespace cliffless::cpu {
 
 #if defined(CLIFFLESS_AVX512_EMULATION)
-constexpr Isa kNeeds = Isa::avx2;
+constexpr bool kEmulated = true;
 #else
-constexpr Isa kNeeds = Isa::avx512;
+constexpr bool kEmulated = false;
 #endif
 
-constinit const Target kAvx512Target = make_target<avx512::Layer>(Isa::avx512, kNeeds);
+consteval Target target_for(Isa isa, const QuantRoutines* quant) {
+  return make_target<avx512::Layer>(isa, kEmulated ? Isa::avx2 : isa, quant);
+}
+
+constinit const Target kAvx512Target = target_for(Isa::avx512, &kAvx512Quant);
+constinit const Target kAvx512VnniTarget = target_for(Isa::avx512_vnni, &kAvx512VnniQuant);
 
 }  // namespace cliffless::cpu

@@ -4,6 +4,8 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kNeonTarget = make_target<neon::Layer>(Isa::neon, Isa::neon);
+constinit const Target kNeonTarget = make_target<neon::Layer>(Isa::neon, Isa::neon, &kNeonQuant);
+constinit const Target kNeonDotTarget =
+    make_target<neon::Layer>(Isa::neon_dot, Isa::neon_dot, &kNeonDotQuant);
 
 }  // namespace cliffless::cpu

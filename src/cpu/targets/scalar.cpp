@@ -4,6 +4,7 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kScalarTarget = make_target<scalar::Layer>(Isa::scalar, Isa::scalar);
+constinit const Target kScalarTarget =
+    make_target<scalar::Layer>(Isa::scalar, Isa::scalar, &kScalarQuant);
 
 }  // namespace cliffless::cpu

@@ -1,0 +1,149 @@
+// Everything that depends on a quantized format: a file's rows to a packed panel, and a packed
+// panel to bytes and scales. quant/routines.hpp has the layouts.
+#pragma once
+
+#include "cpu/kernels/tile.hpp"
+#include "cpu/quant/routines.hpp"
+#include "cpu/simd/lanes.hpp"
+#include "formats/blocks.hpp"
+
+namespace cliffless::cpu {
+
+/// Weight k of a lane is scales[k / group] · byte k % 4 of codes[k / 4] + offsets[k / group].
+template <class L>
+struct Decoded {
+  using Vectors = Lanes<L::F32::kLanes>;
+
+  typename Vectors::U32 codes[kChunk / 4];
+  typename Vectors::F32 scales[kChunk / 16];
+  typename Vectors::F32 offsets[kChunk / 16];
+
+  // What the kernels read weights through: word `i` and group `part` of the 32 weights from 32·g.
+  CLIFFLESS_INLINE auto word(Index g, int i) const { return codes[8 * g + i]; }
+  CLIFFLESS_INLINE auto scale(Index g, int part, int parts) const {
+    return scales[g * parts + part];
+  }
+  CLIFFLESS_INLINE auto offset(Index g, int part, int parts) const {
+    return offsets[g * parts + part];
+  }
+  CLIFFLESS_INLINE void prefetch(Index /*g*/) const {}
+};
+
+template <class L, class F>
+class Decode {
+  using V = typename L::F32;
+  static constexpr Index kLanes = V::kLanes;
+  using U32 = typename Lanes<kLanes>::U32;
+  using F32 = typename Lanes<kLanes>::F32;
+  static constexpr formats::Layout kLayout = F::kLayout;
+  static constexpr Index kSize = block_size(F::kType);
+  static constexpr Index kBytes = size_of(F::kType);
+  static constexpr Index kHeadsAt = 4 * kLanes * kLayout.words;
+  static constexpr Index kPrefetchDistance = 1024;
+  static_assert(sizeof(Decoded<L>) == kLanes * kDecodedRowBytes);
+  static_assert(4 * kLayout.words + kLayout.heads * kLayout.head_bytes == kBytes);
+
+  /// One block of each row of a packed panel.
+  struct Blocks {
+    const std::byte* __restrict data;
+
+    CLIFFLESS_INLINE U32 word(Index i) const { return read_as<U32>(data + 4 * kLanes * i); }
+    CLIFFLESS_INLINE U32 head(Index i) const {
+      using Short = std::conditional_t<kLayout.head_bytes == 1, typename Lanes<kLanes>::U8,
+                                       typename Lanes<kLanes>::U16>;
+      return __builtin_convertvector(read_as<Short>(data + kHeadsAt + 2 * kLanes * i), U32);
+    }
+    CLIFFLESS_INLINE F32 half(Index i) const {
+      return __builtin_bit_cast(
+          F32, V::load(reinterpret_cast<const Float16*>(data + kHeadsAt) + kLanes * i));
+    }
+    CLIFFLESS_INLINE static F32 to_float(U32 x) {
+      return __builtin_convertvector(typename Lanes<kLanes>::I32(x), F32);
+    }
+    CLIFFLESS_INLINE static U32 look_up(const std::int8_t (&table)[16], U32 indices) {
+      return L::look_up(table, indices);
+    }
+  };
+
+ public:
+  /// A chunk of a packed panel, read as a Decoded is.
+  struct Packed {
+    const std::byte* data;
+
+    CLIFFLESS_INLINE U32 word(Index g, int i) const { return F::codes(blocks(g), within(g), i); }
+    CLIFFLESS_INLINE F32 scale(Index g, int part, int parts) const {
+      return F::scale(blocks(g), within(g) * parts + part);
+    }
+    CLIFFLESS_INLINE F32 offset(Index g, int part, int parts) const {
+      if constexpr (F::kHasMin) return -F::min(blocks(g), within(g) * parts + part);
+      return scale(g, part, parts) * static_cast<float>(-F::kZero);
+    }
+    CLIFFLESS_INLINE void prefetch(Index g) const {
+      constexpr Index kShare = kLanes * kBytes * 32 / kSize;
+      prefetch_bytes<kShare>(data + g * kShare + kPrefetchDistance);
+    }
+
+   private:
+    CLIFFLESS_INLINE Blocks blocks(Index g) const {
+      return {data + (kSize == 32 ? g * kLanes * kBytes : 0)};
+    }
+    CLIFFLESS_INLINE static int within(Index g) {
+      return kSize == 32 ? 0 : static_cast<int>(g & 7);
+    }
+  };
+
+  static void decode(const std::byte* __restrict panel, Index depth,
+                     std::byte* __restrict decoded) {
+    constexpr int kParts = 32 / F::kGroup;
+    auto& to = *reinterpret_cast<Decoded<L>*>(decoded);
+    const Packed from{panel};
+    for (Index first = 0; first * 32 < depth; first += kSize / 32) {
+      CLIFFLESS_UNROLL
+      for (Index step = 0; step < kSize / 32; ++step) {
+        const Index g = kSize == 32 ? first : step;
+        from.prefetch(g);
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < 8; ++i) to.codes[8 * g + i] = from.word(g, i);
+        CLIFFLESS_UNROLL
+        for (int part = 0; part < kParts; ++part) {
+          to.scales[g * kParts + part] = from.scale(g, part, kParts);
+          if constexpr (F::kBits < 8) to.offsets[g * kParts + part] = from.offset(g, part, kParts);
+        }
+      }
+    }
+  }
+
+  static void interleave(const std::byte* from, Index row_bytes, Index rows, Index depth,
+                         std::byte* panel) {
+    // A short panel repeats its last row.
+    const auto row_step = [&](Index row)
+                              CLIFFLESS_LAMBDA { return row + 1 < rows ? row_bytes : 0; };
+    for (; depth > 0; depth -= kSize, from += kBytes, panel += kLanes * kBytes) {
+      const auto move_words = [&](Index first, int count) CLIFFLESS_LAMBDA {
+        typename V::Reg square[kLanes];
+        const std::byte* row = from + kLayout.words_at + 4 * first;
+        CLIFFLESS_UNROLL
+        for (Index i = 0; i < kLanes; row = opaque(row + row_step(i++))) {
+          square[i] = Access<L, float>::load_up_to(reinterpret_cast<const float*>(row), count);
+        }
+        V::transpose(square);
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < count; ++i)
+          V::store(reinterpret_cast<float*>(panel) + (first + i) * kLanes, square[i]);
+      };
+      constexpr Index kWhole = kLayout.words / kLanes * kLanes;
+      for (Index first = 0; first < kWhole; first += kLanes) move_words(first, kLanes);
+      if constexpr (kWhole < kLayout.words) move_words(kWhole, kLayout.words - kWhole);
+      const std::byte* row = from + kLayout.heads_at;
+      CLIFFLESS_UNROLL
+      for (Index i = 0; i < kLanes; row = opaque(row + row_step(i++))) {
+        for (Index head = 0; head < kLayout.heads; ++head) {
+          __builtin_memcpy(panel + kHeadsAt + (head * kLanes + i) * kLayout.head_bytes,
+                           row + 2 * head, kLayout.head_bytes);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace cliffless::cpu

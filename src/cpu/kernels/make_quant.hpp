@@ -1,0 +1,24 @@
+// Instantiates the routines for quantized weights for one vector layer.
+#pragma once
+
+#include "cpu/kernels/quant_floats.hpp"
+#include "cpu/kernels/quant_rounded.hpp"
+
+namespace cliffless::cpu {
+
+template <class L>
+consteval QuantRoutines make_quant() {
+  QuantRoutines routines{};
+  formats::for_each_format([&]<class F>(F) {
+    using Rounded = QuantRounded<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3)>;
+    using Floats = QuantFloats<L, F::kGroup, F::kBits == 8>;
+    routines.for_format[static_cast<int>(F::kType) - static_cast<int>(DType::q4_0)] = {
+        Decode<L, F>::interleave, Decode<L, F>::decode,
+        Floats::expand,           Floats::multiply,
+        Rounded::multiply,        Rounded::template multiply_packed<typename Decode<L, F>::Packed>};
+  });
+  routines.round = round_chunk<L>;
+  return routines;
+}
+
+}  // namespace cliffless::cpu

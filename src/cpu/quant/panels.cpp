@@ -1,0 +1,89 @@
+#include "cpu/quant/panels.hpp"
+
+#include <cstring>
+
+#include "cpu/dense/costs.hpp"
+#include "formats/codec.hpp"
+#include "platform/parallel.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+/// Calls visit(first row, rows) for each panel.
+void for_each_panel(const Target& target, const Dims& shape, const Context& context, int threads,
+                    FunctionRef<void(Index, Index)> visit) {
+  if (shape[1] == 0) return;
+  const Index lanes = target.f32_geometry.lanes;
+  const Index each = ceil_div(1 << 18, lanes * shape[1]) * lanes;
+  parallel_for(context, ceil_div(shape[0], each), threads, [&](Index task) {
+    for (Index row = task * each; row < lesser(shape[0], (task + 1) * each); row += lanes) {
+      visit(row, lesser(shape[0] - row, lanes));
+    }
+  });
+}
+
+}  // namespace
+
+void decode_panel(const Product& chunk, Index j, std::byte* decoded) {
+  const DType format = chunk.b.dtype;
+  const QuantRoutines::ForFormat& routines = (*chunk.target->quant)[format];
+  const std::byte* first = chunk.b.from(0, j).data;
+  if (chunk.packed) return routines.decode(first, chunk.k, decoded);
+  const Index rows = lesser(chunk.n - j, chunk.geometry().lanes);
+  const Index row_bytes = bytes_of(format, chunk.b.col_stride);
+  const Index bytes = bytes_of(format, chunk.k);
+  // There are too many rows at once for the hardware to follow.
+  for (Index row = 0; row < rows; ++row) {
+    for (Index at = 2 * bytes; at < 3 * bytes; at += kCacheLine)
+      __builtin_prefetch(first + row * row_bytes + at);
+  }
+  DecodedPanel panel;  // No format is larger than its decoded form.
+  routines.interleave(first, row_bytes, rows, chunk.k, panel.bytes);
+  routines.decode(panel.bytes, chunk.k, decoded);
+}
+
+void expand_columns(const Product& chunk, Index first, Index count, float* to, Index width) {
+  DecodedPanel decoded;
+  for (Index j = 0; j < count; j += chunk.geometry().lanes) {
+    decode_panel(chunk, first + j, decoded.bytes);
+    (*chunk.target->quant)[chunk.b.dtype].expand(decoded.bytes, chunk.k, to + j, width);
+  }
+}
+
+double decode_cost(const Product& part) {
+  return real(ceil_div(part.n, part.geometry().lanes)) * real(part.k) * (part.packed ? 0.5 : 1.4);
+}
+
+void pack_quantized(const Target& target, const View& w, std::byte* panels, const Context& context,
+                    int threads) {
+  const Index row_bytes = bytes_of(w.dtype, w.strides[0]);
+  for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
+    (*target.quant)[w.dtype].interleave(static_cast<const std::byte*>(w.data) + row * row_bytes,
+                                        row_bytes, rows, w.shape[1],
+                                        panels + bytes_of(w.dtype, row * w.shape[1]));
+  });
+}
+
+void unpack_quantized(const Target& target, const std::byte* panels, const MutableView& w,
+                      const Context& context, int threads) {
+  const formats::Layout layout = formats::layout_of(w.dtype);
+  const Index lanes = target.f32_geometry.lanes;
+  for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
+    for (Index k = 0; k < w.shape[1]; k += block_size(w.dtype)) {
+      const std::byte* words = panels + bytes_of(w.dtype, row * w.shape[1] + k * lanes);
+      const std::byte* heads = words + 4 * lanes * layout.words;
+      for (Index lane = 0; lane < rows; ++lane) {
+        std::byte* block =
+            static_cast<std::byte*>(w.data) + bytes_of(w.dtype, (row + lane) * w.strides[0] + k);
+        for (Index i = 0; i < layout.words; ++i)
+          std::memcpy(block + layout.words_at + 4 * i, words + 4 * (i * lanes + lane), 4);
+        for (Index i = 0; i < layout.heads; ++i) {
+          std::memcpy(block + layout.heads_at + 2 * i,
+                      heads + (i * lanes + lane) * layout.head_bytes, layout.head_bytes);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,68 @@
+// What one instruction set gives the drivers for quantized weights.
+//
+// Weights are used in panels of as many rows as an f32 vector has lanes. A packed panel holds its
+// rows' blocks interleaved: each word of a block as one vector, then each head as a run of one from
+// each row. That is a permutation of the file's bytes, and every lane sums an output of its own.
+// A chunk of a panel is decoded into L1 as one byte a weight with f32 scales, and a few kernels
+// that know nothing of formats multiply by that.
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/target.hpp"
+
+namespace cliffless::cpu {
+
+/// The panels that the kernels take at once.
+inline constexpr int kQuantPanels = 4;
+/// Up to this many rows of activations, storing decoded weights costs more than it saves.
+inline constexpr int kFusedRows = 3;
+/// The size of a decoded chunk of one panel, for each of its rows.
+inline constexpr Index kDecodedRowBytes = kChunk + 2 * (kChunk / 16) * Index{sizeof(float)};
+
+/// A chunk of one row of activations, rounded to 8 bits in blocks of 32.
+struct RoundedChunk {
+  std::int8_t codes[kChunk];
+  float scales[kChunk / 32];
+  /// The sums of the rounded values, by 32 and by 16.
+  float sums32[kChunk / 32];
+  float sums16[kChunk / 16];
+};
+
+/// `depth` is a number of weights in each row, in whole blocks, and at most kChunk unless noted.
+struct QuantRoutines {
+  struct ForFormat {
+    /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart.
+    void (*interleave)(const std::byte* from, Index row_bytes, Index rows, Index depth,
+                       std::byte* panel);
+    void (*decode)(const std::byte* panel, Index depth, std::byte* decoded);
+    /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
+    void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);
+    /// Both multiply `m` rows by kQuantPanels decoded panels, into a row-major matrix of sums. This
+    /// one replaces them, and sums as the dense kernels do; the rows of `a` are `stride` apart.
+    void (*multiply_floats)(const float* a, Index stride, Index m, const std::byte* decoded,
+                            Index depth, float* sums);
+    /// This one adds to them.
+    void (*multiply_rounded)(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
+                             float* sums);
+    /// The same for at most kFusedRows, decoding packed panels, `stride` bytes apart, in registers.
+    void (*multiply_packed)(const RoundedChunk* a, Index m, const std::byte* panels, Index stride,
+                            Index depth, float* sums);
+  };
+
+  ForFormat for_format[kQuantFormats];
+  void (*round)(const float* row, Index depth, RoundedChunk* to);
+
+  CLIFFLESS_INLINE const ForFormat& operator[](DType format) const {
+    return for_format[static_cast<int>(format) - static_cast<int>(DType::q4_0)];
+  }
+};
+
+extern const QuantRoutines kScalarQuant;
+extern const QuantRoutines kNeonQuant;
+extern const QuantRoutines kNeonDotQuant;
+extern const QuantRoutines kAvx2Quant;
+extern const QuantRoutines kAvx512Quant;
+extern const QuantRoutines kAvx512VnniQuant;
+
+}  // namespace cliffless::cpu

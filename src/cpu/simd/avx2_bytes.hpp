@@ -1,0 +1,47 @@
+// scalar_bytes.hpp states the contract.
+#pragma once
+
+#include "cpu/simd/avx2.hpp"
+#include "cpu/simd/lanes.hpp"
+#include "cpu/simd/pair_dot.hpp"
+
+namespace cliffless::cpu::avx2 {
+
+struct LayerWithBytes : Layer {
+  using U32 = Lanes<8>::U32;
+  using I32 = Lanes<8>::I32;
+  static constexpr int kRoundedRows = 4;
+  template <int kBits>
+  using Dot = PairDot<LayerWithBytes, kBits>;
+
+  CLIFFLESS_INLINE static U32 look_up(const std::int8_t (&table)[16], U32 indices) {
+    return U32(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(table)), __m256i(indices)));
+  }
+
+  /// The instruction takes one side as unsigned, so a weight's sign moves to its activation.
+  template <bool kSigned>
+  CLIFFLESS_INLINE static U32 multiply_pairs(U32 weights, U32 activations) {
+    const auto w = __m256i(weights);
+    const auto a = __m256i(activations);
+    return U32(kSigned ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(a, w))
+                       : _mm256_maddubs_epi16(w, a));
+  }
+  CLIFFLESS_INLINE static U32 add_pairs(U32 a, U32 b) {
+    return in_order(U32(_mm256_add_epi16(__m256i(a), __m256i(b))));
+  }
+  CLIFFLESS_INLINE static I32 add_widened(I32 sum, U32 pairs, bool first) {
+    const auto wide = I32(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1)));
+    return in_order(first ? wide : sum + wide);
+  }
+
+ private:
+  /// Integer sums may be regrouped, and g++ would then hold all their terms at once.
+  template <class Reg>
+  CLIFFLESS_INLINE static Reg in_order(Reg v) {
+    asm volatile("" : "+x"(v));
+    return v;
+  }
+};
+
+}  // namespace cliffless::cpu::avx2
