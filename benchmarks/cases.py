@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import gguf
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,22 @@ DTYPES: dict[str, Any] = {
     "f64": np.float64,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
+}
+# Where each block format has its f16 scales; mxfp4 has an exponent byte.
+SCALES_AT = {
+    "q4_0": [0],
+    "q4_1": [0, 2],
+    "q5_0": [0],
+    "q5_1": [0, 2],
+    "q8_0": [0],
+    "q2_k": [80, 82],
+    "q3_k": [108],
+    "q4_k": [0, 2],
+    "q5_k": [0, 2],
+    "q6_k": [208],
+    "iq4_nl": [0],
+    "iq4_xs": [0],
+    "mxfp4": [],
 }
 # Weights with this few rows against them come from memory, as a model's do.
 FEW_ROWS = 16
@@ -34,16 +51,24 @@ class Case:
 
     @staticmethod
     def parse(word: str) -> "Case":
-        pattern = rf"matmul:({'|'.join(DTYPES)}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
+        types = "|".join([*DTYPES, *SCALES_AT])
+        pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
         match = re.fullmatch(pattern, word)
         if not match:
-            raise ValueError(f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N]")
+            raise ValueError(
+                f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N] or linear:FORMAT:MxNxK"
+            )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
         return Case(match[1], m, n, k, bool(match[5]), int(match[6] or 1))
 
     def __str__(self) -> str:
         options = ":nt" * self.transposed + f":batch={self.batch}" * (self.batch > 1)
-        return f"matmul:{self.type}:{self.m}x{self.n}x{self.k}{options}"
+        op = "linear" if self.quantized else "matmul"
+        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
+
+    @property
+    def quantized(self) -> bool:
+        return self.type in SCALES_AT
 
     @property
     def flops(self) -> int:
@@ -51,26 +76,38 @@ class Case:
 
     @property
     def weight_bytes(self) -> int:
+        if self.quantized:
+            block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.type.upper()]]
+            return int(self.n * self.k // block * size)
         return self.batch * self.n * self.k * int(np.dtype(DTYPES[self.type]).itemsize)
 
     @property
     def copies(self) -> int:
-        cold = self.m <= FEW_ROWS and self.weight_bytes > 1 << 22
+        cold = self.m <= FEW_ROWS and self.weight_bytes > 1 << 18
         return math.ceil(BEYOND_CACHE / self.weight_bytes) if cold else 1
 
     def shape(self, rows: int, cols: int) -> tuple[int, ...]:
         return (self.batch, rows, cols) if self.batch > 1 else (rows, cols)
 
     def a(self) -> Array:
-        return random(self.shape(self.m, self.k), self.type, 0)
+        return random(self.shape(self.m, self.k), "f32" if self.quantized else self.type, 0)
 
     def stored_b(self) -> list[Array]:
         """Equal copies, to be used in turn."""
+        if self.quantized:
+            return copies_of((self.n, self.weight_bytes // self.n), self.type, self.copies)
         shape = self.shape(self.n, self.k) if self.transposed else self.shape(self.k, self.n)
         return copies_of(shape, self.type, self.copies)
 
     def b(self, stored: Any) -> Any:
         return stored.swapaxes(-1, -2) if self.transposed else stored
+
+    def last_columns(self, count: int) -> Any:
+        """The values of those of B."""
+        stored = self.stored_b()[0]
+        if self.quantized:
+            return gguf.dequantize(stored[-count:], gguf.GGMLQuantizationType[self.type.upper()]).T
+        return self.b(stored)[..., -count:]
 
     def c(self, type: str = "") -> Array:
         return aligned(self.shape(self.m, self.n), type or self.type)
@@ -78,15 +115,26 @@ class Case:
 
 def aligned(shape: tuple[int, ...], type: str) -> Array:
     """Zeros that start on a cache line: NumPy's own alignment differs from run to run."""
-    size = math.prod(shape) * np.dtype(DTYPES[type]).itemsize
+    size = math.prod(shape) * np.dtype(DTYPES.get(type, np.uint8)).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return np.ndarray(shape, DTYPES[type], raw, start)
+    return np.ndarray(shape, DTYPES.get(type, np.uint8), raw, start)
 
 
 def random(shape: tuple[int, ...], type: str, seed: int) -> Array:
     result = aligned(shape, type)
-    result[...] = np.random.default_rng(seed).random(shape, np.float32) * 2 - 1
+    if type in DTYPES:
+        result[...] = np.random.default_rng(seed).random(shape, np.float32) * 2 - 1
+        return result
+    result[...] = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+    block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type.upper()]]
+    blocks = result.reshape(-1, size)
+    for at in SCALES_AT[type]:
+        blocks[:, at : at + 2] = np.array([2**-7 if block == 32 else 2**-12], np.float16).view(
+            np.uint8
+        )
+    if type == "mxfp4":
+        blocks[:, 0] = 124
     return result
 
 

@@ -2,7 +2,9 @@
 
 Run benchmarks/setup first, and this with the Python that it installs:
 
-    build/peers/py/bin/python benchmarks/race.py [SUITE | matmul:TYPE:MxNxK[:nt][:batch=N]]...
+    build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
+
+A case is matmul:TYPE:MxNxK[:nt][:batch=N], or linear:FORMAT:MxNxK (packed and relaxed).
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
@@ -10,12 +12,13 @@ It uses the cores that it is allowed (see taskset), and exits 1 if a suite misse
 import argparse
 import contextlib
 import json
+import math
 import sys
 from pathlib import Path
 
 from cases import Case
 from contest import Contest
-from runners import PEERS
+from runners import DENSE_PEERS
 from targets import SUITES, Result, Suite
 
 
@@ -24,9 +27,9 @@ def describe(result: Result) -> str:
     text += f"  control {result.ratio('control'):.2f}"
     if result.best_peer:
         text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
-    if "fma" in result.rounds:
+    if not math.isnan(result.share_of_limit):
         text += f"  {result.share_of_limit:4.0%} of the limit"
-    for other in ("as_f32", "python", "numpy"):
+    for other in ("as_f32", "strict", "python", "numpy"):
         if other in result.rounds:
             text += f"  {other} {result.ratio(other):.2f}"
     return text
@@ -35,7 +38,9 @@ def describe(result: Result) -> str:
 def suite_for(subject: str) -> Suite:
     if subject in SUITES:
         return SUITES[subject]
-    return Suite([Case.parse(subject)], [*PEERS, "fma", "read"], lambda _: iter(()))
+    case = Case.parse(subject)
+    others = ["ggml", "strict"] if case.quantized else [*DENSE_PEERS, "fma"]
+    return Suite([case], [*others, "read"], lambda _: iter(()))
 
 
 def main() -> int:

@@ -66,11 +66,13 @@ def native(name: str, function: str, arguments: list[tuple[Any, ...]], keep: Any
 
 
 def native_matmul(name: str, case: Case, *more: Any, c_type: str = "") -> Iterator[Way]:
-    a, weights, c = case.a(), case.stored_b(), case.c(c_type)
+    a, weights, c = case.a(), case.stored_b(), case.c("f32" if case.quantized else c_type)
     sizes = (case.type.encode(), case.m, case.n, case.k, case.batch, case.transposed)
     products = [Product(*sizes, a.ctypes.data, b.ctypes.data, c.ctypes.data) for b in weights]
     arguments = [(ctypes.byref(product), *more) for product in products]
-    for way in native(name, "matmul_job", arguments, (a, weights)):
+    for way in native(
+        name, "linear_job" if case.quantized else "matmul_job", arguments, (a, weights)
+    ):
         yield Way(way.time, lambda: c)
 
 
@@ -119,6 +121,20 @@ def blas(file: str, setter: str, half_names: dict[str, str], case: Case) -> Iter
 def onednn(case: Case) -> Iterator[Way]:
     for threads in thread_counts(case):
         yield from native_matmul("onednn", case, threads)
+
+
+def ggml(case: Case) -> Iterator[Way]:
+    yield from native_matmul("ggml", case, THREADS)
+
+
+def ours(case: Case, relaxed: bool = True) -> Iterator[Way]:
+    yield from native_matmul("cliffless", case, *[relaxed] * case.quantized)
+
+
+def as_f32(case: Case) -> Iterator[Way]:
+    yield from ours(
+        dataclasses.replace(case, type="f32", transposed=case.transposed or case.quantized)
+    )
 
 
 def pytorch(case: Case) -> Iterator[Way]:
@@ -173,7 +189,7 @@ def read_limit(case: Case) -> Iterator[Way]:
 
 Runner = Callable[[Case], Iterator[Way]]
 
-PEERS: dict[str, Runner] = {
+DENSE_PEERS: dict[str, Runner] = {
     "openblas": functools.partial(
         blas, "libopenblas.so", "openblas_set_num_threads", {"bf16": "sbgemm", "f16": "shgemm"}
     ),
@@ -188,11 +204,13 @@ PEERS: dict[str, Runner] = {
     "torch": pytorch,
     "jax": jax,
 }
+PEERS = DENSE_PEERS | {"ggml": ggml}
 RUNNERS: dict[str, Runner] = PEERS | {
-    "cliffless": functools.partial(native_matmul, "cliffless"),
+    "cliffless": ours,
     # The same again, in another process: how far the two differ is the noise.
-    "control": functools.partial(native_matmul, "cliffless"),
-    "as_f32": lambda case: native_matmul("cliffless", dataclasses.replace(case, type="f32")),
+    "control": ours,
+    "as_f32": as_f32,
+    "strict": functools.partial(ours, relaxed=False),
     "fma": fma_limit,
     "read": read_limit,
     "python": functools.partial(from_python, "cliffless"),

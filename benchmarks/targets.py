@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from cases import Case
-from runners import PEERS
+from cases import SCALES_AT, Case
+from runners import DENSE_PEERS, PEERS
 
 
 @dataclass
@@ -104,6 +104,28 @@ def judge_half(results: list[Result]) -> Iterator[Verdict]:
     yield from judge_limits(results)
 
 
+def judge_quantized(results: list[Result]) -> Iterator[Verdict]:
+    yield mean("against ggml", results, speedup, 1.5)
+    yield worst("against ggml", [r for r in results if not r.reads_at_limit], speedup, 0.97)
+    one = [r for r in results if r.case.m == 1]
+    yield worst("share of the read limit at M = 1", one, lambda r: r.ratio("read"), 0.85)
+
+
+def judge_formats(results: list[Result]) -> Iterator[Verdict]:
+    yield worst("against ggml", results, speedup, 1)
+
+
+def judge_strict(results: list[Result]) -> Iterator[Verdict]:
+    one, many = ([r for r in results if r.case.m == m] for m in (1, 512))
+    yield worst("relaxed time over strict at M = 1", one, lambda r: 1 / r.ratio("strict"), 1 / 1.7)
+    yield worst(
+        "f32 time over strict at M = 512",
+        many,
+        lambda r: r.ratio("as_f32") / r.ratio("strict"),
+        1 / 1.05,
+    )
+
+
 def judge_call(results: list[Result]) -> Iterator[Verdict]:
     yield worst(
         "100 ns over our time from C++", results, lambda r: 100e-9 / r.seconds("cliffless"), 1
@@ -132,19 +154,47 @@ def rows(*types: str) -> list[Case]:
 
 SMALL_SIZES = (8, 13, 16, 23, 32, 47, 64, 100, 128, 191, 256, 383, 512)
 BATCHES = ((8, 1024), (13, 512), (16, 512), (32, 128), (47, 64), (64, 64), (128, 16), (255, 8))
+MAIN_FORMATS = ("q4_0", "q8_0", "q4_k", "q6_k")
+WEIGHT_SHAPES = ((4096, 4096), (11008, 4096), (4096, 11008), (1536, 576))
 SUITES = {
     "squares": Suite(
         [Case(type, n, n, n) for type in ("f32", "f64") for n in (1024, 1537, 2048, 3000, 4096)],
-        [*PEERS, "fma"],
+        [*DENSE_PEERS, "fma"],
         judge_squares,
     ),
     "small": Suite(
         [Case("f32", n, n, n) for n in SMALL_SIZES]
         + [Case("f32", n, n, n, batch=batch) for n, batch in BATCHES],
-        [*PEERS],
+        [*DENSE_PEERS],
         judge_small,
     ),
-    "rows": Suite(rows("f32"), [*PEERS, "fma", "read"], judge_rows),
-    "half": Suite(rows("bf16", "f16"), [*PEERS, "as_f32", "fma", "read"], judge_half),
+    "rows": Suite(rows("f32"), [*DENSE_PEERS, "fma", "read"], judge_rows),
+    "half": Suite(rows("bf16", "f16"), [*DENSE_PEERS, "as_f32", "fma", "read"], judge_half),
+    "quantized": Suite(
+        [
+            Case(format, m, n, k)
+            for format in MAIN_FORMATS
+            for n, k in WEIGHT_SHAPES
+            for m in (1, 2, 4, 8, 32, 512)
+            if k % 256 == 0 or not format.endswith("_k")
+        ],
+        ["ggml", "read"],
+        judge_quantized,
+    ),
+    "formats": Suite(
+        [
+            Case(format, m, 4096, 4096)
+            for format in SCALES_AT
+            if format not in MAIN_FORMATS
+            for m in (1, 8, 512)
+        ],
+        ["ggml"],
+        judge_formats,
+    ),
+    "strict": Suite(
+        [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in (1, 512)],
+        ["strict", "as_f32"],
+        judge_strict,
+    ),
     "call": Suite([Case("f32", 4, 4, 4)], ["python", "numpy"], judge_call),
 }

@@ -34,7 +34,7 @@ def check(case: Case, way: Way) -> None:
         return
     got = np.asarray(way.result())[..., -1, -8:].astype(np.float64)
     row = case.a()[..., -1:, :].astype(np.float64)
-    columns = case.b(case.stored_b()[0])[..., -8:].astype(np.float64)
+    columns = case.last_columns(8).astype(np.float64)
     if not np.allclose(got, (row @ columns)[..., 0, :], rtol=0, atol=0.03 * case.k**0.5):
         raise ArithmeticError(f"{case}: wrong answer")
 

@@ -5,8 +5,9 @@
 namespace {
 
 cliffless::DType dtype_named(std::string_view name) {
-  using enum cliffless::DType;
-  return name == "f64" ? f64 : name == "f16" ? f16 : name == "bf16" ? bf16 : f32;
+  int index = 0;
+  while (name_of(static_cast<cliffless::DType>(index)) != name) ++index;
+  return static_cast<cliffless::DType>(index);
 }
 
 }  // namespace
@@ -21,4 +22,14 @@ extern "C" Job* matmul_job(const Product* p) {
   const cliffless::View b =
       p->b_transposed != 0 ? view(p->b, p->n, p->k).transposed() : view(p->b, p->k, p->n);
   return new Job([a, b, c = view(p->c, p->m, p->n)] { cliffless::matmul(a, b, c); });
+}
+
+/// B holds quantized weights, which are packed beforehand.
+extern "C" Job* linear_job(const Product* p, bool relaxed) {
+  using namespace cliffless;
+  const PackedMatrix w = pack(QuantizedMatrix(p->b, dtype_named(p->type), {p->n, p->k}));
+  const View x(p->a, DType::f32, {p->m, p->k});
+  const MutableView y(p->c, DType::f32, {p->m, p->n});
+  return new Job(
+      [=] { linear(x, w, y, {}, {.accuracy = relaxed ? Accuracy::relaxed : Accuracy::strict}); });
 }
