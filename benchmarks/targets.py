@@ -58,9 +58,12 @@ Figure = Callable[[Result], float]
 
 
 def worst(what: str, results: list[Result], figure: Figure, needed: float) -> Verdict:
-    result = min(results, key=figure)
-    noise = max(abs(math.log(r.ratio("control"))) for r in results)
-    return Verdict(f"{what}, worst: {result.case}", figure(result), needed, noise)
+    """The lowest case that misses by more than its own control's spread, or else the lowest."""
+    verdicts = [
+        Verdict(f"{what}, worst: {r.case}", figure(r), needed, abs(math.log(r.ratio("control"))))
+        for r in results
+    ]
+    return min(verdicts, key=lambda v: (v.word != "MISSED", v.measured))
 
 
 def mean(what: str, results: list[Result], figure: Figure, needed: float) -> Verdict:
