@@ -48,16 +48,14 @@ CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
     asm volatile(instruction " %2, %1, %0" : "+x"(held) : "x"(a), "x"(b)); \
     return held;                                                           \
   }
-#define CLIFFLESS_FMA_IN_SLOT(op)                                            \
-  CLIFFLESS_FMA_IN(op, 4)                                                    \
-  CLIFFLESS_FMA_IN(op, 5)                                                    \
-  CLIFFLESS_FMA_IN(op, 6)                                                    \
-  CLIFFLESS_FMA_IN(op, 7)                                                    \
-  CLIFFLESS_FMA_IN(op, 8)                                                    \
-  CLIFFLESS_FMA_IN(op, 9)                                                    \
-  CLIFFLESS_FMA_IN(op, 10) CLIFFLESS_FMA_IN(op, 11) CLIFFLESS_FMA_IN(op, 12) \
-      CLIFFLESS_FMA_IN(op, 13) CLIFFLESS_FMA_IN(op, 14)                      \
-          CLIFFLESS_FMA_IN(op, 15) return fma(a, b, sum)
+// clang-format off
+#define CLIFFLESS_FMA_IN_SLOT(op)                                             \
+  CLIFFLESS_FMA_IN(op, 4)  CLIFFLESS_FMA_IN(op, 5)  CLIFFLESS_FMA_IN(op, 6)   \
+  CLIFFLESS_FMA_IN(op, 7)  CLIFFLESS_FMA_IN(op, 8)  CLIFFLESS_FMA_IN(op, 9)   \
+  CLIFFLESS_FMA_IN(op, 10) CLIFFLESS_FMA_IN(op, 11) CLIFFLESS_FMA_IN(op, 12)  \
+  CLIFFLESS_FMA_IN(op, 13) CLIFFLESS_FMA_IN(op, 14) CLIFFLESS_FMA_IN(op, 15)  \
+  return fma(a, b, sum)
+// clang-format on
 
 struct F32 {
   using Scalar = float;
