@@ -114,7 +114,7 @@ Model::Contents::Tensor describe(const MappedFile& file, const Entry& entry, con
   if (overflows || bytes != entry.end - entry.begin) {
     refuse_file(file.path(), "tensor '", entry.name, "' has ", entry.end - entry.begin,
                 " bytes, which does not fit its type ", entry.dtype, " and shape ",
-                json(entry.shape));
+                json(entry.shape).dump());
   }
   if (entry.shape.size() > kMaxRank)
     return defect("has ", entry.shape.size(), " dimensions, and the limit is 8");
