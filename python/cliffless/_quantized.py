@@ -1,7 +1,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -64,6 +64,9 @@ class QuantizedMatrix:
             raise IndexError("a QuantizedMatrix cannot be cut along K; dequantize it first")
         data = np.atleast_2d(self._data[indices])
         return QuantizedMatrix(data, self._format, (*data.shape[:-1], self._shape[-1]))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError("a QuantizedMatrix can only be the w of linear(); else dequantize() it")
 
     def __repr__(self) -> str:
         return f"<cliffless.QuantizedMatrix {self._format} {self._shape}>"

@@ -98,6 +98,11 @@ def test_experts_and_row_slices_copy_nothing():
         experts[0][:, :32]
 
 
+def test_is_not_taken_for_an_array():
+    with pytest.raises(TypeError, match="dequantize"):
+        cliffless.matmul(normal(32), cliffless.quantize(normal(32, 32), "q8_0"))
+
+
 def test_pickles_and_unpack_keep_the_bytes():
     w = cliffless.QuantizedMatrix(random_blocks("q3_k", (9, 256)), "q3_k", (9, 256))
     packed = pickle.loads(pickle.dumps(cliffless.pack(w)))
