@@ -41,19 +41,15 @@ void check_memory(const Named& argument) {
     refuse(op, ": ", name, " has shape ", view.shape, " but a null pointer");
 }
 
-/// The memory of a checked, quantized view.
-View as_bytes(const View& view) {
+/// The memory of a checked view, in a type whose elements have addresses.
+View addressable(const View& view) {
+  if (!is_quantized(view.dtype)) return view;
   View bytes = view;
   bytes.dtype = DType::u8;
   for (int axis = 0; axis + 1 < view.rank(); ++axis)
     bytes.strides[axis] = view.shape[axis] > 1 ? bytes_of(view.dtype, view.strides[axis]) : 0;
   bytes.shape.back() = bytes_of(view.dtype, view.shape.back());
   return bytes;
-}
-
-bool overlap(const View& a, const View& b) {
-  if (is_quantized(a.dtype)) return overlap(as_bytes(a), b);
-  return is_quantized(b.dtype) ? may_overlap(a, as_bytes(b)) : may_overlap(a, b);
 }
 
 }  // namespace
@@ -85,15 +81,15 @@ void check_weights(const Named& argument) {
 }
 
 void check_distinct(const Named& output) {
-  if (is_quantized(output.view.dtype) ? may_overlap_itself(as_bytes(output.view))
-                                      : may_overlap_itself(output.view)) {
+  if (may_overlap_itself(addressable(output.view))) {
     refuse(output.op, ": elements of ", output.name, " share memory (shape ", output.view.shape,
            ", strides ", output.view.strides, "); write to an array of its own");
   }
 }
 
 void check_apart(const Named& output, const Named& input) {
-  if (!is_empty(input.view.shape) && overlap(output.view, input.view)) {
+  if (!is_empty(input.view.shape) &&
+      may_overlap(addressable(output.view), addressable(input.view))) {
     refuse(output.op, ": ", output.name, ' ', output.view.shape, " overlaps ", input.name, ' ',
            input.view.shape, " in memory; write to a separate array, or copy ", input.name);
   }

@@ -131,6 +131,11 @@ struct Geometry {
   int dot_rows;
   int quant_width;
 
+  /// The rows of weights in a packed panel.
+  CLIFFLESS_INLINE int packed_width(DType weights) const {
+    return weights >= DType::q4_0 ? lanes : panel_width;
+  }
+
   friend bool operator==(const Geometry&, const Geometry&) = default;
 };
 

@@ -39,16 +39,19 @@ struct Defaults {
   }
 };
 
-/// `bits` bits of each byte of a word, from bit `from`.
+/// `bits` bits of each byte of a word, moved from bit `from` to bit `to`.
 template <class B>
-CLIFFLESS_INLINE auto bytewise(const B& b, int word, int from, int bits) {
-  return b.word(word) >> from & ((1U << bits) - 1) * 0x01010101U;
+CLIFFLESS_INLINE auto bytewise(const B& b, int word, int from, int bits, int to = 0) {
+  const auto moved = from >= to ? b.word(word) >> (from - to) : b.word(word) << (to - from);
+  return moved & (((1U << bits) - 1) << to) * 0x01010101U;
 }
 
-/// `bits` bits of one byte, which is counted from word `first`.
+/// The same for one byte, which is counted from word `first`.
 template <class B>
-CLIFFLESS_INLINE auto field(const B& b, int first, int byte, int from, int bits) {
-  return b.word(first + byte / 4) >> (byte % 4 * 8 + from) & ((1U << bits) - 1);
+CLIFFLESS_INLINE auto field(const B& b, int first, int byte, int from, int bits, int to = 0) {
+  const auto word = b.word(first + byte / 4);
+  from += byte % 4 * 8;
+  return (from >= to ? word >> (from - to) : word << (to - from)) & ((1U << bits) - 1) << to;
 }
 
 /// 32 codes in four words: first the low nibbles, then the high ones.
@@ -141,12 +144,11 @@ struct Q3_K : Defaults {
   static constexpr int kBits = 3;
   template <class B>
   CLIFFLESS_INLINE static auto codes(const B& b, int g, int i) {
-    return bytewise(b, 8 + g / 4 * 8 + i, g % 4 * 2, 2) | bytewise(b, i, g, 1) << 2;
+    return bytewise(b, 8 + g / 4 * 8 + i, g % 4 * 2, 2) | bytewise(b, i, g, 1, 2);
   }
   template <class B>
   CLIFFLESS_INLINE static auto scale(const B& b, int s) {
-    const auto code = field(b, 24, s % 8, s / 8 * 4, 4) | field(b, 24, 8 + s % 4, s / 4 * 2, 2)
-                                                              << 4;
+    const auto code = field(b, 24, s % 8, s / 8 * 4, 4) | field(b, 24, 8 + s % 4, s / 4 * 2, 2, 4);
     return b.half(0) * B::to_float(code - 32U);
   }
 };
@@ -173,7 +175,7 @@ struct Q4_K : Defaults {
   template <class B>
   CLIFFLESS_INLINE static auto six_bits(const B& b, int g, int which) {
     if (g < 4) return B::to_float(field(b, which, g, 0, 6));
-    return B::to_float(field(b, 2, g - 4, 4 * which, 4) | field(b, which, g - 4, 6, 2) << 4);
+    return B::to_float(field(b, 2, g - 4, 4 * which, 4) | field(b, which, g - 4, 6, 2, 4));
   }
 };
 
@@ -184,7 +186,7 @@ struct Q5_K : Q4_K {
   static constexpr int kBits = 5;
   template <class B>
   CLIFFLESS_INLINE static auto codes(const B& b, int g, int i) {
-    return bytewise(b, 11 + g / 2 * 8 + i, g % 2 * 4, 4) | bytewise(b, 3 + i, g, 1) << 4;
+    return bytewise(b, 11 + g / 2 * 8 + i, g % 2 * 4, 4) | bytewise(b, 3 + i, g, 1, 4);
   }
 };
 
@@ -197,13 +199,12 @@ struct Q6_K : Defaults {
   static constexpr int kBits = 6;
   template <class B>
   CLIFFLESS_INLINE static auto codes(const B& b, int g, int i) {
-    const auto high = b.word(32 + g / 4 * 8 + i);
     return bytewise(b, g / 4 * 16 + g % 2 * 8 + i, g / 2 % 2 * 4, 4) |
-           ((g % 4 == 3 ? high >> 2 : high << (4 - g % 4 * 2)) & 0x30303030U);
+           bytewise(b, 32 + g / 4 * 8 + i, g % 4 * 2, 2, 4);
   }
   template <class B>
   CLIFFLESS_INLINE static auto scale(const B& b, int s) {
-    return b.half(0) * B::to_float((field(b, 48, s, 0, 8) ^ 128U) - 128U);
+    return b.half(0) * 0x1p-24F * B::to_float(b.word(48 + s / 4) << (24 - s % 4 * 8) & 0xFF000000U);
   }
 };
 

@@ -18,6 +18,10 @@ class Search {
   explicit Search(const Problem& problem) : problem_(problem) {}
 
   void consider(const Request& request, int threads) {
+    if (const char* reason = request.kernel->unsupported(problem_)) {
+      refusal = reason;
+      return;
+    }
     request.kernel->candidates(problem_, threads, [&](const Plan& candidate) {
       const Plan plan = request.applied_to(candidate);
       if (const char* reason = plan.kernel->refusal(problem_, plan)) {

@@ -33,8 +33,7 @@ struct Blocks {
 };
 
 bool packs_as_it_goes(const Product& part) {
-  return !part.quantized() && (part.packed || part.b.col_stride == 1) &&
-         (part.compute == DType::f32 || part.b.dtype == DType::f64);
+  return part.loads_b() && (part.packed || part.b.col_stride == 1);
 }
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {

@@ -17,14 +17,7 @@ constexpr std::array kCommonSettings = {
     Setting{{"tn", 1, kLargestSetting}, &Blocking::tn}, Setting{{"taper", 0, 8}, &Blocking::taper},
     Setting{{"split", 0, kLargestSetting}, &Blocking::split}};
 
-const char* wrong_weights(const Family& family, const Problem& problem) {
-  if (family.takes == Takes::any) return nullptr;
-  if (is_quantized(problem.b.dtype) == (family.takes == Takes::dense)) {
-    return family.takes == Takes::dense ? "B is quantized" : "B is not quantized";
-  }
-  const bool strict = problem.accuracy == Accuracy::strict;
-  return family.takes == Takes::relaxed_quantized && strict ? "it needs relaxed accuracy" : nullptr;
-}
+bool can_swap(const Problem& problem) { return !problem.packed && !is_quantized(problem.b.dtype); }
 
 /// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
 /// in speed, so some are idle for part of that.
@@ -59,12 +52,21 @@ Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
   return plan;
 }
 
+const char* DenseKernel::unsupported(const Problem& problem) const {
+  const bool quantized = is_quantized(problem.b.dtype);
+  if (family_.takes != Takes::any && quantized == (family_.takes == Takes::dense))
+    return quantized ? "B is quantized" : "B is not quantized";
+  if (family_.takes == Takes::relaxed_quantized && problem.accuracy == Accuracy::strict)
+    return "it needs relaxed accuracy";
+  if (problem.packed && target_.f32_geometry != best_target().f32_geometry)
+    return "B is packed for another target";
+  return nullptr;
+}
+
 void DenseKernel::candidates(const Problem& problem, int threads,
                              FunctionRef<void(const Plan&)> offer) const {
   for (const bool swap : {false, true}) {
-    if (swap && (problem.packed || is_quantized(problem.b.dtype) ||
-                 wrong_weights(family_, problem) != nullptr))
-      break;
+    if (swap && !can_swap(problem)) break;
     const Product whole = orient(target_, problem, {}, swap);
     family_.variants(whole, [&](Blocking blocking) {
       blocking.swap = swap;
@@ -77,9 +79,7 @@ void DenseKernel::candidates(const Problem& problem, int threads,
         blocking.tn = lesser(blocking.tn, greater(room / lesser(whole.m, blocking.tm), 256));
         blocking.tm = lesser(blocking.tm, room / round_up(lesser(whole.n, blocking.tn), 16));
       }
-      // One plan is enough to be refused.
-      const int sharing = wrong_weights(family_, problem) != nullptr ? 1 : threads;
-      offer_tilings(whole, problem.batch_count(), blocking, sharing, offer);
+      offer_tilings(whole, problem.batch_count(), blocking, threads, offer);
     });
   }
 }
@@ -127,11 +127,9 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 
 const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
-  if (const char* reason = wrong_weights(family_, problem)) return reason;
-  if (problem.packed && target_.f32_geometry != best_target().f32_geometry)
-    return "B is packed for another target";
-  if (blocking.swap != 0 && (problem.packed || is_quantized(problem.b.dtype)))
-    return "a packed or quantized B cannot be swapped";
+  if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
+  if (blocking.kc % family_.chunk != 0)
+    return family_.chunk == kChunk ? "kc is not a multiple of 256" : "kc is not a multiple of 1024";
   const Product whole = orient(target_, problem, {}, blocking.swap);
   if (const char* reason = family_.refusal(whole, blocking)) return reason;
   if (blocking.tn % whole.packed_width() != 0) {

@@ -9,8 +9,7 @@ constexpr std::array kSettings = {kDepthSetting, kCopyASetting};
 constexpr Index kCopiedColumns = 24;
 
 bool reads_b_in_place(const Product& product) {
-  return product.b.row_stride == 1 &&
-         (product.compute == DType::f32 || product.b.dtype == DType::f64);
+  return product.b.row_stride == 1 && product.loads_b();
 }
 
 /// The padding keeps the rows of a copy in different cache sets.
@@ -31,7 +30,6 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 
 const char* refusal(const Product& whole, const Blocking& blocking) {
   if (whole.packed) return "B is packed";
-  if (blocking.kc % kDotChunk != 0) return "kc is not a multiple of 1024";
   if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
   return nullptr;
 }

@@ -78,10 +78,10 @@ struct Product {
   Index sum_size() const { return size_of(compute); }
 
   bool quantized() const { return is_quantized(b.dtype); }
+  /// Whether the kernels can widen B's elements as they load them.
+  bool loads_b() const { return !quantized() && (compute == DType::f32 || b.dtype == DType::f64); }
   /// The columns in a panel of B: 1 if it is not packed.
-  Index packed_width() const {
-    return !packed ? 1 : quantized() ? geometry().lanes : geometry().panel_width;
-  }
+  Index packed_width() const { return packed ? geometry().packed_width(b.dtype) : 1; }
 
   /// At most `rows` x `cols` of C from (i, j).
   Product tile(Index i, Index j, Index rows, Index cols) const {

@@ -43,8 +43,7 @@ void for_each_place(const Target& target, const BasicView<Void>& w, const Contex
 }  // namespace
 
 Index packed_bytes(const Target& target, DType dtype, Index n, Index k) {
-  const Geometry& g = target.f32_geometry;
-  return bytes_of(dtype, round_up(n, is_quantized(dtype) ? g.lanes : g.panel_width) * k);
+  return bytes_of(dtype, round_up(n, target.f32_geometry.packed_width(dtype)) * k);
 }
 
 void pack_panels(const Target& target, const View& w, std::byte* panels, const Context& context,

@@ -245,8 +245,7 @@ Product orient(const Target& target, const Problem& problem, const Arguments& ar
   const Matrix c = matrix_of(problem.c, arguments.c);
   Matrix b = matrix_of(problem.b, arguments.b);
   if (problem.packed) {
-    const Geometry& g = target.geometry(compute);
-    b.row_stride = is_quantized(b.dtype) ? g.lanes : g.panel_width;
+    b.row_stride = target.geometry(compute).packed_width(b.dtype);
     b.col_stride = problem.k;
   }
   if (!swap) return {&target, compute, problem.packed, problem.m, problem.n, problem.k, a, b, c};

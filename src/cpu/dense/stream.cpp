@@ -10,7 +10,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
   if (whole.packed || whole.b.col_stride != 1) return "B's rows are not contiguous";
-  if (whole.compute == DType::f64 && whole.b.dtype != DType::f64) return "f64 sums need an f64 B";
+  if (!whole.loads_b()) return "f64 sums need an f64 B";
   return nullptr;
 }
 

@@ -44,7 +44,6 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 }
 
 const char* refusal(const Product& whole, const Blocking& blocking) {
-  if (blocking.kc % kChunk != 0) return "kc is not a multiple of 256";
   if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
   if (!blocking.copy_b && !whole.packed && !whole.b.is_plain(whole.compute)) {
     return "this B needs copy_b=1";

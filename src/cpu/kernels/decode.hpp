@@ -18,15 +18,15 @@ struct Decoded {
   typename Vectors::F32 scales[kChunk / 16];
   typename Vectors::F32 offsets[kChunk / 16];
 
-  // What the kernels read weights through: word `i` and group `part` of the 32 weights from 32·g.
-  CLIFFLESS_INLINE auto word(Index g, int i) const { return codes[8 * g + i]; }
-  CLIFFLESS_INLINE auto scale(Index g, int part, int parts) const {
-    return scales[g * parts + part];
-  }
-  CLIFFLESS_INLINE auto offset(Index g, int part, int parts) const {
-    return offsets[g * parts + part];
-  }
-  CLIFFLESS_INLINE void prefetch(Index /*g*/) const {}
+  /// 32 weights of each row, as the integer kernels read them.
+  struct Group {
+    const typename Vectors::U32* words;
+    const typename Vectors::F32* scales;
+
+    CLIFFLESS_INLINE auto word(int i) const { return words[i]; }
+    CLIFFLESS_INLINE auto scale(int part) const { return scales[part]; }
+    CLIFFLESS_INLINE auto offset(int part) const { return scales[kChunk / 16 + part]; }
+  };
 };
 
 template <class L, class F>
@@ -38,8 +38,8 @@ class Decode {
   static constexpr formats::Layout kLayout = F::kLayout;
   static constexpr Index kSize = block_size(F::kType);
   static constexpr Index kBytes = size_of(F::kType);
+  static constexpr int kParts = 32 / F::kGroup;
   static constexpr Index kHeadsAt = 4 * kLanes * kLayout.words;
-  static constexpr Index kPrefetchDistance = 1024;
   static_assert(sizeof(Decoded<L>) == kLanes * kDecodedRowBytes);
   static_assert(4 * kLayout.words + kLayout.heads * kLayout.head_bytes == kBytes);
 
@@ -66,50 +66,49 @@ class Decode {
   };
 
  public:
-  /// A chunk of a packed panel, read as a Decoded is.
+  /// Group `g` of a block of a packed panel, read as a decoded one is.
   struct Packed {
-    const std::byte* data;
+    static constexpr int kGroups = kSize / 32;
+    static constexpr Index kBlockBytes = kLanes * kBytes;
 
-    CLIFFLESS_INLINE U32 word(Index g, int i) const { return F::codes(blocks(g), within(g), i); }
-    CLIFFLESS_INLINE F32 scale(Index g, int part, int parts) const {
-      return F::scale(blocks(g), within(g) * parts + part);
-    }
-    CLIFFLESS_INLINE F32 offset(Index g, int part, int parts) const {
-      if constexpr (F::kHasMin) return -F::min(blocks(g), within(g) * parts + part);
-      return scale(g, part, parts) * static_cast<float>(-F::kZero);
-    }
-    CLIFFLESS_INLINE void prefetch(Index g) const {
-      constexpr Index kShare = kLanes * kBytes * 32 / kSize;
-      prefetch_bytes<kShare>(data + g * kShare + kPrefetchDistance);
-    }
+    const std::byte* block;
+    int g;
 
-   private:
-    CLIFFLESS_INLINE Blocks blocks(Index g) const {
-      return {data + (kSize == 32 ? g * kLanes * kBytes : 0)};
+    CLIFFLESS_INLINE U32 word(int i) const { return F::codes(Blocks{block}, g, i); }
+    CLIFFLESS_INLINE F32 scale(int part) const {
+      return F::scale(Blocks{block}, g * kParts + part);
     }
-    CLIFFLESS_INLINE static int within(Index g) {
-      return kSize == 32 ? 0 : static_cast<int>(g & 7);
+    CLIFFLESS_INLINE F32 offset(int part) const {
+      if constexpr (F::kHasMin) return -F::min(Blocks{block}, g * kParts + part);
+      return scale(part) * static_cast<float>(-F::kZero);
+    }
+    /// No further ahead than needed, which leaves the hardware's own prefetches in the lead. A
+    /// long block with its scales at the end is not read in order.
+    CLIFFLESS_INLINE void prefetch() const {
+      constexpr Index kShare = kBlockBytes / kGroups;
+      constexpr Index kAhead =
+          512 + (kSize == 32 ? 0 : kBlockBytes * (kLayout.heads_at > 0 ? 3 : 1) / 4);
+      prefetch_bytes<kShare>(block + g * kShare + kAhead);
     }
   };
 
   static void decode(const std::byte* __restrict panel, Index depth,
                      std::byte* __restrict decoded) {
-    constexpr int kParts = 32 / F::kGroup;
     auto& to = *reinterpret_cast<Decoded<L>*>(decoded);
-    const Packed from{panel};
-    for (Index first = 0; first * 32 < depth; first += kSize / 32) {
+    for (Index first = 0; first * 32 < depth; first += Packed::kGroups) {
       CLIFFLESS_UNROLL
-      for (Index step = 0; step < kSize / 32; ++step) {
-        const Index g = kSize == 32 ? first : step;
-        from.prefetch(g);
+      for (int g = 0; g < Packed::kGroups; ++g) {
+        const Packed from{panel, g};
+        const Index at = kSize == 32 ? first : g;
         CLIFFLESS_UNROLL
-        for (int i = 0; i < 8; ++i) to.codes[8 * g + i] = from.word(g, i);
+        for (int i = 0; i < 8; ++i) to.codes[8 * at + i] = from.word(i);
         CLIFFLESS_UNROLL
         for (int part = 0; part < kParts; ++part) {
-          to.scales[g * kParts + part] = from.scale(g, part, kParts);
-          if constexpr (F::kBits < 8) to.offsets[g * kParts + part] = from.offset(g, part, kParts);
+          to.scales[at * kParts + part] = from.scale(part);
+          if constexpr (F::kBits < 8) to.offsets[at * kParts + part] = from.offset(part);
         }
       }
+      panel = opaque(panel + Packed::kBlockBytes);
     }
   }
 

@@ -10,14 +10,23 @@ template <class L>
 consteval QuantRoutines make_quant() {
   QuantRoutines routines{};
   formats::for_each_format([&]<class F>(F) {
-    using Rounded = QuantRounded<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3)>;
+    using Rounded = QuantRounded<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3), F::kHasMin>;
     using Floats = QuantFloats<L, F::kGroup, F::kBits == 8>;
+    using Packed = typename Decode<L, F>::Packed;
     routines.for_format[static_cast<int>(F::kType) - static_cast<int>(DType::q4_0)] = {
-        Decode<L, F>::interleave, Decode<L, F>::decode,
-        Floats::expand,           Floats::multiply,
-        Rounded::multiply,        Rounded::template multiply_packed<typename Decode<L, F>::Packed>};
+        Decode<L, F>::interleave,
+        Decode<L, F>::decode,
+        Floats::expand,
+        Floats::multiply,
+        Rounded::multiply,
+        Rounded::template multiply_packed<Packed>,
+        Rounded::template kFusedRows<Packed>,
+        round_chunk < L,
+        F::kGroup,
+        F::kHasMin ? 1 : -F::kZero > };
+    routines.float_rows = Floats::kRows;
   });
-  routines.round = round_chunk<L>;
+  routines.rounded_rows = L::kRoundedRows;
   return routines;
 }
 

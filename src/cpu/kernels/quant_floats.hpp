@@ -11,30 +11,54 @@ class QuantFloats {
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
 
-  /// Weight 4·word + byte of each row of a panel. Signed codes have no offset.
-  CLIFFLESS_INLINE static Reg weight(const Decoded<L>& panel, Index word, int byte) {
-    const auto codes = panel.codes[word];
+  static constexpr Index kMostGroupBytes = Index{kGroup} * V::kLanes * (kSigned ? 9 : 7) / 8;
+
+  /// The values of one byte of each lane's codes. Signed codes have no offset.
+  CLIFFLESS_INLINE static Reg weight(typename Vectors::U32 codes, int byte, Reg scale, Reg offset) {
     const auto code = kSigned ? typename Vectors::I32(codes << (24 - 8 * byte)) >> 24
-                              : typename Vectors::I32(codes >> 8 * byte & 255U);
-    const Index group = static_cast<std::uint64_t>(word) / (kGroup / 4);
+                              : typename Vectors::I32(L::byte_of(codes, byte));
     const auto value =
         __builtin_bit_cast(Reg, __builtin_convertvector(code, typename Vectors::F32));
-    const auto scale = __builtin_bit_cast(Reg, panel.scales[group]);
-    return kSigned ? V::mul(scale, value)
-                   : V::fma(scale, value, __builtin_bit_cast(Reg, panel.offsets[group]));
+    return kSigned ? V::mul(scale, value) : V::fma(scale, value, offset);
   }
 
-  template <int kRows>
-  [[gnu::noinline]] static void tile(const float* a, Index stride, const Decoded<L>* panels,
-                                     Index depth, float* sums) {
-    Tile<V, kRows, kQuantPanels> tile;
+  /// Calls visit(byte, weights) for the four weights of each row in one word of a panel.
+  template <class Visit>
+  CLIFFLESS_INLINE static void for_each_weight(const typename Decoded<L>::Group& group,
+                                               Visit visit) {
+    const auto codes = L::in_order(group.word(0));
+    const auto scale = L::in_order(__builtin_bit_cast(Reg, group.scale(0)));
+    const auto offset = kSigned ? scale : L::in_order(__builtin_bit_cast(Reg, group.offset(0)));
+    CLIFFLESS_UNROLL
+    for (int byte = 0; byte < 4; ++byte) visit(byte, weight(codes, byte, scale, offset));
+  }
+
+  template <int kCount>
+  [[gnu::noinline]] static void tile(const float* a, const Decoded<L>* panels, Index depth,
+                                     float* sums, const PanelPointers& next, Index ahead,
+                                     Index step) {
+    Tile<V, kCount, kQuantPanels> tile;
     tile.clear();
-    for (Index word = 0; word < depth / 4; ++word, a += 4) {
+    for (Index group = 0; group < depth / kGroup; ++group, ahead += step) {
       CLIFFLESS_UNROLL
-      for (int byte = 0; byte < 4; ++byte) {
-        tile.add_outer_product(
-            [&](int i) CLIFFLESS_LAMBDA { return V::splat(a[i * stride + byte]); },
-            [&](int j) CLIFFLESS_LAMBDA { return weight(panels[j], word, byte); });
+      for (const std::byte* at : next.at) prefetch_bytes<kMostGroupBytes>(at + ahead);
+      for (int word = 0; word < kGroup / 4; ++word, a += 4) {
+        const auto* words = afresh(panels->codes + group * (kGroup / 4) + word);
+        const auto* scales = afresh(panels->scales + group);
+        CLIFFLESS_UNROLL
+        for (int j = 0; j < kQuantPanels; ++j) {
+          constexpr Index kApart = sizeof *panels / sizeof *words;
+          // More rows than one leave no registers to keep their activations in.
+          const float* terms = kCount > 1 ? afresh(a) : a;
+          for_each_weight({words + j * kApart, scales + j * kApart}, [&](int byte,
+                                                                         Reg w) CLIFFLESS_LAMBDA {
+            CLIFFLESS_UNROLL
+            for (int i = 0; i < kCount; ++i) {
+              tile.sums[i][j] =
+                  L::in_order(V::fma(V::splat(terms[i * kChunkStride + byte]), w, tile.sums[i][j]));
+            }
+          });
+        }
       }
     }
     tile.each([&](Reg& sum, Index i, Index j)
@@ -42,23 +66,29 @@ class QuantFloats {
   }
 
  public:
-  static void multiply(const float* a, Index stride, Index m, const std::byte* decoded, Index depth,
-                       float* sums) {
-    constexpr int kRows = L::kRegisters / 8;
+  static constexpr int kRows = L::kRegisters / 8;
+
+  static void multiply(const float* a, Index m, const std::byte* decoded, Index depth, float* sums,
+                       const NextWeights& next) {
+    const Index share = next.bytes / ceil_div(m, kRows);
     for (Index i = 0; i < m; i += kRows) {
       with_constant<kRows>(m - i, [&](auto rows) CLIFFLESS_LAMBDA {
-        tile<rows>(a + i * stride, stride, reinterpret_cast<const Decoded<L>*>(decoded), depth,
-                   sums + i * kQuantPanels * V::kLanes);
+        tile<rows>(a + i * kChunkStride, reinterpret_cast<const Decoded<L>*>(decoded), depth,
+                   sums + i * kQuantPanels * V::kLanes, next.first, i / kRows * share,
+                   share / (kChunk / kGroup));
       });
     }
   }
 
   static void expand(const std::byte* __restrict decoded, Index depth, float* __restrict to,
                      Index stride) {
+    const auto& panel = *reinterpret_cast<const Decoded<L>*>(decoded);
     for (Index word = 0; word < depth / 4; ++word) {
-      CLIFFLESS_UNROLL
-      for (int byte = 0; byte < 4; ++byte, to += stride)
-        V::store(to, weight(*reinterpret_cast<const Decoded<L>*>(decoded), word, byte));
+      for_each_weight({panel.codes + word, panel.scales + word / (kGroup / 4)},
+                      [&](int /*byte*/, Reg w) CLIFFLESS_LAMBDA {
+                        V::store(to, w);
+                        to += stride;
+                      });
     }
   }
 };

@@ -7,7 +7,7 @@
 namespace cliffless::cpu {
 
 /// Scales and sums stay f32, since activations may lie far outside the range of f16.
-template <class L>
+template <class L, int kGroup, int kFactor>
 void round_chunk(const float* __restrict row, Index depth, RoundedChunk* __restrict to) {
   for (Index block = 0; block < depth / 32; ++block, row += 32) {
     // As integers, magnitudes have their usual order, with NaN above all.
@@ -32,86 +32,145 @@ void round_chunk(const float* __restrict row, Index depth, RoundedChunk* __restr
     for (int i = 0; i < 16; ++i) low += codes[i];
     for (int i = 16; i < 32; ++i) high += codes[i];
     const float scale = to->scales[block] = largest < 0x7F800000 ? peak / 127 : __builtin_nanf("");
-    to->sums16[2 * block] = scale * static_cast<float>(low);
-    to->sums16[2 * block + 1] = scale * static_cast<float>(high);
-    to->sums32[block] = scale * static_cast<float>(low + high);
+    if constexpr (kGroup == 16) {
+      to->sums[2 * block] = scale * static_cast<float>(kFactor * low);
+      to->sums[2 * block + 1] = scale * static_cast<float>(kFactor * high);
+    } else {
+      to->sums[block] = scale * static_cast<float>(kFactor * (low + high));
+    }
   }
 }
 
-template <class L, int kGroup, int kBits>
+/// With mins, a group's offset multiplies the sum of its activations. Otherwise that sum comes
+/// already multiplied by minus the code of zero, and shares the group's scale.
+template <class L, int kGroup, int kBits, bool kHasMin>
 class QuantRounded {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
   static constexpr Index kWidth = Index{kQuantPanels} * V::kLanes;
-
+  static constexpr int kPanels = 2;
   static constexpr int kParts = 32 / kGroup;
 
-  template <int kRows, int kPanels, class Panel>
-  [[gnu::noinline]] static void tile(const RoundedChunk* a, const Panel* panels, Index depth,
-                                     float* sums) {
+  /// Adds group `g` of the activations, times a group of each of kPanels panels.
+  template <int kRows, class Group>
+  CLIFFLESS_INLINE static void add_group(Tile<V, kRows, kPanels>& tile, const RoundedChunk* a,
+                                         Index g, const Group (&weights)[kPanels]) {
+    const std::int8_t* codes = afresh(a->codes + 32 * g);
+    const float* scales = afresh(a->scales + g);
+    const float* totals = afresh(a->sums + g * kParts);
+    constexpr Index kRowBytes = sizeof(RoundedChunk);
+    CLIFFLESS_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      typename L::template Dot<kBits> dots[kRows][kPanels];
+      CLIFFLESS_UNROLL
+      for (int step = 0; step < kGroup / 4; ++step) {
+        const int word = part * 4 + step;
+        tile.each([&](Reg& /*sum*/, int i, int j) CLIFFLESS_LAMBDA {
+          const auto four = read_as<std::uint32_t>(codes + i * kRowBytes + Index{4} * word);
+          dots[i][j].add(step, weights[j].word(word), typename Vectors::U32{} + four);
+        });
+      }
+      tile.each([&](Reg& sum, int i, int j) CLIFFLESS_LAMBDA {
+        const auto dot = __builtin_bit_cast(
+            Reg, __builtin_convertvector(dots[i][j].total(), typename Vectors::F32));
+        const Reg scale = V::splat(scales[i * kRowBytes / 4]);
+        const Reg total = V::splat(totals[i * kRowBytes / 4 + part]);
+        const Reg scaled = kHasMin || kBits == 8 ? V::mul(dot, scale) : V::fma(dot, scale, total);
+        sum = V::fma(scaled, __builtin_bit_cast(Reg, weights[j].scale(part)), sum);
+        if constexpr (kHasMin)
+          sum = V::fma(__builtin_bit_cast(Reg, weights[j].offset(part)), total, sum);
+      });
+    }
+  }
+
+  template <int kRows, class Change>
+  CLIFFLESS_INLINE static void with_sums(float* sums, Change change) {
     Tile<V, kRows, kPanels> tile;
     tile.each([&](Reg& sum, Index i, Index j)
                   CLIFFLESS_LAMBDA { sum = V::load(sums + i * kWidth + j * V::kLanes); });
-    for (Index g = 0; g < depth / 32; ++g) {
-      CLIFFLESS_UNROLL
-      for (int j = 0; j < kPanels; ++j) panels[j].prefetch(g);
-      CLIFFLESS_UNROLL
-      for (int part = 0; part < kParts; ++part) add_group(tile, a, panels, g, part);
-    }
+    change(tile);
     tile.each([&](Reg& sum, Index i, Index j)
                   CLIFFLESS_LAMBDA { V::store(sums + i * kWidth + j * V::kLanes, sum); });
   }
 
-  template <int kRows, int kPanels, class Panel>
-  CLIFFLESS_INLINE static void add_group(Tile<V, kRows, kPanels>& tile, const RoundedChunk* a,
-                                         const Panel* panels, Index g, int part) {
-    typename L::template Dot<kBits> dots[kRows][kPanels];
-    CLIFFLESS_UNROLL
-    for (int step = 0; step < kGroup / 4; ++step) {
-      const int word = part * 4 + step;
-      tile.each([&](Reg& /*sum*/, int i, int j) CLIFFLESS_LAMBDA {
-        const auto four =
-            typename Vectors::U32{} + read_as<std::uint32_t>(a[i].codes + 4 * (8 * g + word));
-        dots[i][j].add(step, panels[j].word(g, word), four);
-      });
-    }
-    tile.each([&](Reg& sum, int i, int j) CLIFFLESS_LAMBDA {
-      const auto dot = __builtin_convertvector(dots[i][j].total(), typename Vectors::F32) *
-                       panels[j].scale(g, part, kParts);
-      sum = V::fma(__builtin_bit_cast(Reg, dot), V::splat(a[i].scales[g]), sum);
-      if constexpr (kBits < 8) {
-        const float total = kGroup == 16 ? a[i].sums16[2 * g + part] : a[i].sums32[g];
-        sum = V::fma(__builtin_bit_cast(Reg, panels[j].offset(g, part, kParts)), V::splat(total),
-                     sum);
+  /// Prefetches `step` bytes from each of `next` with each group.
+  template <int kRows>
+  [[gnu::noinline]] static void decoded_tile(const RoundedChunk* a, const Decoded<L>* panels,
+                                             Index depth, float* sums, const std::byte* const* next,
+                                             Index ahead, Index step) {
+    constexpr Index kUsual = Index{16} * V::kLanes;
+    with_sums<kRows>(sums, [&](auto& tile) CLIFFLESS_LAMBDA {
+      for (Index g = 0; g < depth / 32; ++g, ahead += step) {
+        const auto* words = afresh(panels->codes + 8 * g);
+        const auto* scales = afresh(panels->scales + g * kParts);
+        typename Decoded<L>::Group weights[kPanels];
+        CLIFFLESS_UNROLL
+        for (int j = 0; j < kPanels; ++j) {
+          constexpr Index kApart = sizeof *panels / sizeof *words;
+          weights[j] = {words + j * kApart, scales + j * kApart};
+          prefetch_bytes<kUsual>(next[j] + ahead);
+          if (step > kUsual) prefetch_bytes<kUsual>(next[j] + ahead + kUsual);
+        }
+        add_group(tile, a, g, weights);
       }
     });
   }
 
-  template <int kMostRows, class Panel>
-  CLIFFLESS_INLINE static void band(const RoundedChunk* a, Index m, const Panel* panels,
-                                    Index depth, float* sums) {
-    with_constant<kMostRows>(m, [&](auto rows) CLIFFLESS_LAMBDA {
-      for (Index j = 0; j < kQuantPanels; j += 2)
-        tile<rows, 2>(a, panels + j, depth, sums + j * V::kLanes);
-    });
+  /// The panels are read in step, since memory is fastest in several steady streams.
+  template <int kRows, class Packed>
+  [[gnu::noinline]] static void packed_band(const RoundedChunk* a, const PanelPointers& panels,
+                                            Index depth, float* sums) {
+    constexpr int kTurn = Packed::kGroups == 1 ? 1 : 2;
+    for (std::uint64_t first = 0, offset = 0; first < static_cast<std::uint64_t>(depth) / 32;
+         first += Packed::kGroups, offset += Packed::kBlockBytes) {
+      const RoundedChunk* chunk = a + first / 8 * kRows;
+      CLIFFLESS_UNROLL
+      for (int turn = 0; turn < Packed::kGroups; turn += kTurn) {
+        for (Index j = 0; j < kQuantPanels; j = opaque(j + kPanels)) {
+          const std::byte* left = panels.at[j] + offset;
+          const std::byte* right = panels.at[j + 1] + offset;
+          with_sums<kRows>(afresh(sums + j * V::kLanes), [&](auto& tile) CLIFFLESS_LAMBDA {
+            CLIFFLESS_UNROLL
+            for (int g = turn; g < turn + kTurn; ++g) {
+              const Packed weights[kPanels] = {{left = afresh(left), g},
+                                               {right = afresh(right), g}};
+              weights[0].prefetch();
+              weights[1].prefetch();
+              add_group(tile, chunk, Packed::kGroups == 1 ? first % 8 : g, weights);
+            }
+          });
+        }
+      }
+    }
   }
 
  public:
   static void multiply(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
-                       float* sums) {
-    for (Index i = 0; i < m; i += L::kRoundedRows) {
-      band<L::kRoundedRows>(a + i, m - i, reinterpret_cast<const Decoded<L>*>(decoded), depth,
-                            sums + i * kWidth);
+                       float* sums, const NextWeights& next) {
+    const Index share = next.bytes / ceil_div(m, L::kRoundedRows);
+    for (Index i = 0, rows = 0, ahead = 0; i < m; i += rows, ahead += share) {
+      // A last band of one row would load as much as a full one.
+      rows = m - i == L::kRoundedRows + 1 ? (m - i + 1) / 2 : lesser(m - i, L::kRoundedRows);
+      with_constant<L::kRoundedRows>(rows, [&](auto count) CLIFFLESS_LAMBDA {
+        for (Index j = 0; j < kQuantPanels; j += kPanels) {
+          decoded_tile<count>(a + i, reinterpret_cast<const Decoded<L>*>(decoded) + j, depth,
+                              sums + i * kWidth + j * V::kLanes, next.first.at + j, ahead,
+                              share / (kChunk / 32));
+        }
+      });
     }
   }
 
+  /// The loop over a long block is unrolled, and would be too large for more rows.
   template <class Packed>
-  static void multiply_packed(const RoundedChunk* a, Index m, const std::byte* first, Index stride,
+  static constexpr int kFusedRows = Packed::kGroups == 1 ? L::kRoundedRows : 2;
+
+  template <class Packed>
+  static void multiply_packed(const RoundedChunk* a, Index m, const PanelPointers& panels,
                               Index depth, float* sums) {
-    Packed panels[kQuantPanels];
-    for (Index j = 0; j < kQuantPanels; ++j) panels[j].data = first + j * stride;
-    band<kFusedRows>(a, m, panels, depth, sums);
+    with_constant<kFusedRows<Packed>>(
+        m, [&](auto rows) CLIFFLESS_LAMBDA { packed_band<rows, Packed>(a, panels, depth, sums); });
   }
 };
 

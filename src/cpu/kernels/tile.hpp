@@ -67,6 +67,14 @@ CLIFFLESS_INLINE T opaque(T place) {
   return place;
 }
 
+/// Makes the compiler load through a pointer again, where it would keep more than fits in
+/// registers.
+template <class T>
+CLIFFLESS_INLINE T* afresh(T* place) {
+  asm volatile("" : "+r"(place));
+  return place;
+}
+
 template <Index kBytes>
 CLIFFLESS_INLINE void prefetch_bytes(const void* first) {
   CLIFFLESS_UNROLL

@@ -10,23 +10,30 @@ namespace {
 
 constexpr std::array kSettings = {kDepthSetting};
 
+/// One row's chunk of activations, as each family keeps it.
+template <bool kRounded>
+constexpr Index kChunkBytes = kRounded ? sizeof(RoundedChunk) : kChunkStride * sizeof(float);
+
 /// What a task keeps in its scratch memory, in this order.
+template <bool kRounded>
 struct Regions {
   Index decoded;
   Index sums;
   Index activations;
 
-  Regions(const Product& part, const Blocking& blocking, Index chunk_bytes)
-      : decoded(round_up(part.geometry().quant_width * kDecodedRowBytes, kCacheLine)),
-        sums(round_up(part.m * part.geometry().quant_width * Index{sizeof(float)}, kCacheLine)),
-        activations(part.m * ceil_div(lesser(part.k, blocking.kc), kChunk) * chunk_bytes) {}
+  Regions(const Product& part, const Blocking& blocking) {
+    const Index width = part.geometry().quant_width;
+    const Index chunks = ceil_div(lesser(part.k, blocking.kc), kChunk);
+    decoded = round_up(width * kDecodedRowBytes, kCacheLine);
+    sums = round_up((kRounded ? 1 : chunks) * part.m * width * Index{sizeof(float)}, kCacheLine);
+    activations = part.m * chunks * kChunkBytes<kRounded>;
+  }
 };
 
-/// One row's chunk of activations, as each family keeps it.
 template <bool kRounded>
-constexpr Index kChunkBytes = kRounded ? sizeof(RoundedChunk) : kChunkStride * sizeof(float);
-
-bool decodes_in_registers(const Product& part) { return part.packed && part.m <= kFusedRows; }
+bool decodes_in_registers(const Product& part) {
+  return kRounded && part.packed && part.m <= (*part.target->quant)[part.b.dtype].fused_rows;
+}
 
 template <bool kRounded>
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
@@ -34,98 +41,162 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   offer({.tm = rows, .tn = whole.n, .kc = kBlockBytes / kChunkBytes<kRounded> / rows * kChunk});
 }
 
-const char* refusal(const Product& /*whole*/, const Blocking& blocking) {
-  return blocking.kc % kChunk != 0 ? "kc is not a multiple of 256" : nullptr;
-}
+const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
 
 template <bool kRounded>
 Index scratch(const Product& part, const Blocking& blocking) {
-  const Regions regions(part, blocking, kChunkBytes<kRounded>);
+  const Regions<kRounded> regions(part, blocking);
   return regions.decoded + regions.sums + regions.activations;
 }
 
 template <bool kRounded>
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
   const Geometry& g = part.geometry();
+  const QuantRoutines& routines = *part.target->quant;
   const double steps = real(round_up(part.n, g.quant_width) / g.lanes) * real(part.k);
   const double rows = real(part.m);
-  const double multiply =
-      kRounded ? 0.1 + 0.22 * rows : 1.1 * real(ceil_div(part.m, 2)) + 0.4 * rows;
+  const double bands =
+      real(ceil_div(part.m, kRounded ? routines.rounded_rows : routines.float_rows));
+  const double multiply = kRounded ? 0.1 + 0.22 * rows : 1.1 * bands + 0.4 * rows;
+  const double decode = decode_cost(part) * (decodes_in_registers<kRounded>(part) ? 0.4 : 1);
   const double prepare = rows * real(part.k) * (kRounded ? 1.2 : 0.3);
   const double fetch =
       distance(whole.b, whole.k, whole.n) * real(bytes_of(part.b.dtype, part.n * part.k));
-  return overlapped(steps * multiply +
-                        (kRounded && decodes_in_registers(part) ? 0.3 : 1) * decode_cost(part),
-                    fetch) +
-         prepare;
+  return overlapped(steps * multiply + decode, fetch) + prepare;
 }
 
-void prepare(const Product& chunk, std::byte* to, std::false_type /*rounded*/) {
-  chunk.target->f32[chunk.a.dtype].widen(chunk.a.strided(), chunk.m, chunk.k,
-                                         {reinterpret_cast<float*>(to), kChunkStride}, true);
-}
-
-void prepare(const Product& chunk, std::byte* to, std::true_type /*rounded*/) {
-  constexpr Index kRows = 16;
-  alignas(kCacheLine) float rows[kRows][kChunkStride];
-  for (Index first = 0; first < chunk.m; first += kRows) {
-    const Product band = chunk.tile(first, 0, kRows, chunk.n);
-    prepare(band, reinterpret_cast<std::byte*>(rows), std::false_type{});
-    for (Index i = 0; i < band.m; ++i)
-      chunk.target->quant->round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
-  }
-}
-
-/// Adds one chunk of one group of panels to `partial`, or for floats replaces that.
 template <bool kRounded>
-void multiply_chunk(const Product& chunk, const std::byte* activations, std::byte* decoded,
-                    float* partial) {
-  const QuantRoutines::ForFormat& routines = (*chunk.target->quant)[chunk.b.dtype];
-  const Index lanes = chunk.geometry().lanes;
-  const auto* rounded = reinterpret_cast<const RoundedChunk*>(activations);
-  if (kRounded && decodes_in_registers(chunk) && chunk.n == chunk.geometry().quant_width) {
-    const Index stride = bytes_of(chunk.b.dtype, lanes * chunk.b.col_stride);
-    return routines.multiply_packed(rounded, chunk.m, chunk.b.data, stride, chunk.k, partial);
+class Groups {
+ public:
+  Groups(const Product& part, const Blocking& blocking, std::byte* scratch)
+      : part_(part),
+        blocking_(blocking),
+        routines_((*part.target->quant)[part.b.dtype]),
+        lanes_(part.geometry().lanes),
+        regions_(part, blocking),
+        decoded_(scratch),
+        partial_(reinterpret_cast<float*>(scratch + regions_.decoded)),
+        activations_(scratch + regions_.decoded + regions_.sums) {}
+
+  void run(const Update<float>& sums) const {
+    const Index panels = ceil_div(part_.n, lanes_);
+    const Index groups = panels / kQuantPanels;
+    // Where memory sets the pace, a group takes a panel from each quarter of the weights: that
+    // makes four long runs. Otherwise it takes neighbours, which share the lines of C.
+    const bool apart = part_.packed && part_.m <= 16;
+    for (Index first = 0; first < part_.k; first += blocking_.kc) {
+      const Product block = part_.slice(first, blocking_.kc);
+      for (Index k = 0; k < block.k; k += kChunk) prepare(block.slice(k, kChunk), activations(k));
+      const Update<float> c = continued(sums, first);
+      for (Index group = 0; group < groups; ++group) {
+        multiply(block,
+                 {(apart ? group : group * kQuantPanels) * lanes_, (apart ? groups : 1) * lanes_,
+                  kQuantPanels},
+                 c);
+      }
+      if (const Index left = panels % kQuantPanels; left > 0)
+        multiply(block, {(panels - left) * lanes_, lanes_, left}, c);
+    }
   }
-  for (Index j = 0; j < chunk.n; j += lanes) decode_panel(chunk, j, decoded + j * kDecodedRowBytes);
-  if (kRounded) return routines.multiply_rounded(rounded, chunk.m, decoded, chunk.k, partial);
-  routines.multiply_floats(reinterpret_cast<const float*>(activations), kChunkStride, chunk.m,
-                           decoded, chunk.k, partial);
-}
+
+ private:
+  /// `count` panels, from column `first` and `spacing` columns apart.
+  struct Group {
+    Index first;
+    Index spacing;
+    Index count;
+
+    /// A short group repeats its last panel.
+    Index column(Index panel) const { return first + lesser(panel, count - 1) * spacing; }
+  };
+
+  std::byte* activations(Index k) const {
+    return activations_ + k / kChunk * part_.m * kChunkBytes<kRounded>;
+  }
+
+  void prepare(const Product& chunk, std::byte* to) const {
+    const auto widen = chunk.target->f32[chunk.a.dtype].widen;
+    if (!kRounded)
+      return widen(chunk.a.strided(), chunk.m, chunk.k,
+                   {reinterpret_cast<float*>(to), kChunkStride}, true);
+    constexpr Index kRows = 16;
+    alignas(kCacheLine) float rows[kRows][kChunkStride];
+    for (Index first = 0; first < chunk.m; first += kRows) {
+      const Index count = lesser(chunk.m - first, kRows);
+      widen(chunk.a.from(first, 0).strided(), count, chunk.k, {rows[0], kChunkStride}, true);
+      for (Index i = 0; i < count; ++i)
+        routines_.round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
+    }
+  }
+
+  void multiply(const Product& block, const Group& group, const Update<float>& c) const {
+    const Index width = kQuantPanels * lanes_;
+    PanelPointers panels{};
+    for (int j = 0; j < kQuantPanels; ++j) panels.at[j] = block.b.from(0, group.column(j)).data;
+    if (kRounded) std::memset(partial_, 0, regions_.sums);
+    if (decodes_in_registers<kRounded>(block)) {
+      routines_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations_), block.m,
+                                panels, block.k, partial_);
+    } else {
+      multiply_decoded(block, group, panels, c);
+    }
+    const Index chunks = kRounded ? 1 : ceil_div(block.k, kChunk);
+    const Index calls = group.spacing == lanes_ ? 1 : group.count;
+    for (Index j = 0; j < calls; ++j) {
+      const Index column = group.column(j);
+      block.target->f32.add_chunks(partial_ + j * lanes_, width, block.m * width, chunks, block.m,
+                                   lesser(calls == 1 ? width : lanes_, block.n - column),
+                                   {c.data + column, c.row_stride, c.alpha, c.beta});
+    }
+  }
+
+  void multiply_decoded(const Product& block, const Group& group, PanelPointers panels,
+                        const Update<float>& c) const {
+    const Index width = kQuantPanels * lanes_;
+    const Index chunk_bytes = bytes_of(block.b.dtype, kChunk * block.packed_width());
+    NextWeights next{panels, block.packed ? chunk_bytes : 0};
+    for (Index k = 0; k < block.k; k += kChunk) {
+      // A few rows of C with each chunk.
+      for (Index i = k / kChunk * 16; i < lesser(block.m, k / kChunk * 16 + 16); ++i) {
+        for (Index col = 0; col < width; col += 16)
+          __builtin_prefetch(c.data + i * c.row_stride + group.first + col, 1, 2);
+      }
+      const Index depth = lesser(block.k - k, kChunk);
+      for (int j = 0; j < kQuantPanels; ++j) {
+        std::byte* to = decoded_ + j * lanes_ * kDecodedRowBytes;
+        if (block.packed) {
+          routines_.decode(panels.at[j], depth, to);
+          next.first.at[j] = panels.at[j] += chunk_bytes;
+        } else {
+          decode_panel(block.slice(k, kChunk), group.column(j), to);
+          next.first.at[j] = to;
+        }
+      }
+      if (kRounded) {
+        routines_.multiply_rounded(reinterpret_cast<const RoundedChunk*>(activations(k)), block.m,
+                                   decoded_, depth, partial_, next);
+      } else {
+        routines_.multiply_floats(reinterpret_cast<const float*>(activations(k)), block.m, decoded_,
+                                  depth, partial_ + k / kChunk * block.m * width, next);
+      }
+    }
+  }
+
+  const Product& part_;
+  const Blocking& blocking_;
+  const QuantRoutines::ForFormat& routines_;
+  Index lanes_;
+  Regions<kRounded> regions_;
+  std::byte* decoded_;
+  /// The sums of a group: of each chunk apart, if they must join C in order.
+  float* partial_;
+  std::byte* activations_;
+};
 
 template <bool kRounded>
 void compute(const Product& part, const Blocking& blocking, const Update<float>& sums,
              std::byte* scratch) {
-  const Index width = part.geometry().quant_width;
-  const Regions regions(part, blocking, kChunkBytes<kRounded>);
-  auto* partial = reinterpret_cast<float*>(scratch + regions.decoded);
-  const auto activations = [&](Index k) {
-    return scratch + regions.decoded + regions.sums + k / kChunk * part.m * kChunkBytes<kRounded>;
-  };
-
-  for (Index first = 0; first < part.k; first += blocking.kc) {
-    const Product block = part.slice(first, blocking.kc);
-    for (Index k = 0; k < block.k; k += kChunk)
-      prepare(block.slice(k, kChunk), activations(k), std::bool_constant<kRounded>{});
-    for (Index j = 0; j < block.n; j += width) {
-      const Product panels = block.tile(0, j, block.m, width);
-      const Update<float> c{sums.data + j, sums.row_stride, sums.alpha, sums.beta};
-      // Panels past the edge are multiplied too, and must not be slow to: no subnormals.
-      if (panels.n < width) std::memset(scratch, 0, regions.decoded);
-      if (kRounded) std::memset(partial, 0, regions.sums);
-      for (Index k = 0; k < block.k; k += kChunk) {
-        // A few rows of C with each chunk.
-        for (Index i = k / kChunk * 16; i < lesser(block.m, k / kChunk * 16 + 16); ++i) {
-          for (Index col = 0; col < width; col += 16)
-            __builtin_prefetch(c.data + i * c.row_stride + col, 1, 2);
-        }
-        multiply_chunk<kRounded>(panels.slice(k, kChunk), activations(k), scratch, partial);
-        if (kRounded && k + kChunk < block.k) continue;
-        part.target->f32.add_chunks(partial, width, 0, 1, part.m, panels.n,
-                                    continued(c, kRounded ? first : first + k));
-      }
-    }
-  }
+  Groups<kRounded>(part, blocking, scratch).run(sums);
 }
 
 template <bool kRounded>

@@ -4,7 +4,7 @@
 // rows' blocks interleaved: each word of a block as one vector, then each head as a run of one from
 // each row. That is a permutation of the file's bytes, and every lane sums an output of its own.
 // A chunk of a panel is decoded into L1 as one byte a weight with f32 scales, and a few kernels
-// that know nothing of formats multiply by that.
+// that know nothing of formats multiply by that. A few rows take it straight from registers.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +15,6 @@ namespace cliffless::cpu {
 
 /// The panels that the kernels take at once.
 inline constexpr int kQuantPanels = 4;
-/// Up to this many rows of activations, storing decoded weights costs more than it saves.
-inline constexpr int kFusedRows = 3;
 /// The size of a decoded chunk of one panel, for each of its rows.
 inline constexpr Index kDecodedRowBytes = kChunk + 2 * (kChunk / 16) * Index{sizeof(float)};
 
@@ -24,9 +22,20 @@ inline constexpr Index kDecodedRowBytes = kChunk + 2 * (kChunk / 16) * Index{siz
 struct RoundedChunk {
   std::int8_t codes[kChunk];
   float scales[kChunk / 32];
-  /// The sums of the rounded values, by 32 and by 16.
-  float sums32[kChunk / 32];
-  float sums16[kChunk / 16];
+  /// What the offset of each group of weights multiplies. See QuantRounded.
+  float sums[kChunk / 16];
+};
+
+/// Places in kQuantPanels panels.
+struct PanelPointers {
+  const std::byte* at[kQuantPanels];
+};
+
+/// Weights to prefetch while a chunk is multiplied: `bytes` from each place. A burst of prefetches
+/// would stall, so they are spread over all the arithmetic.
+struct NextWeights {
+  PanelPointers first;
+  Index bytes;
 };
 
 /// `depth` is a number of weights in each row, in whole blocks, and at most kChunk unless noted.
@@ -39,19 +48,24 @@ struct QuantRoutines {
     /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
     void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);
     /// Both multiply `m` rows by kQuantPanels decoded panels, into a row-major matrix of sums. This
-    /// one replaces them, and sums as the dense kernels do; the rows of `a` are `stride` apart.
-    void (*multiply_floats)(const float* a, Index stride, Index m, const std::byte* decoded,
-                            Index depth, float* sums);
+    /// one replaces them, and sums as the dense kernels do; the rows of `a` are kChunkStride apart.
+    void (*multiply_floats)(const float* a, Index m, const std::byte* decoded, Index depth,
+                            float* sums, const NextWeights& next);
     /// This one adds to them.
     void (*multiply_rounded)(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
-                             float* sums);
-    /// The same for at most kFusedRows, decoding packed panels, `stride` bytes apart, in registers.
-    void (*multiply_packed)(const RoundedChunk* a, Index m, const std::byte* panels, Index stride,
+                             float* sums, const NextWeights& next);
+    /// The same for at most `fused_rows`, and packed panels of any depth, which it decodes in
+    /// registers. `a` has `m` rows for each chunk.
+    void (*multiply_packed)(const RoundedChunk* a, Index m, const PanelPointers& panels,
                             Index depth, float* sums);
+    int fused_rows;
+    void (*round)(const float* row, Index depth, RoundedChunk* to);
   };
 
   ForFormat for_format[kQuantFormats];
-  void (*round)(const float* row, Index depth, RoundedChunk* to);
+  /// The rows of activations in a tile of `multiply_floats`, and of the other two.
+  int float_rows;
+  int rounded_rows;
 
   CLIFFLESS_INLINE const ForFormat& operator[](DType format) const {
     return for_format[static_cast<int>(format) - static_cast<int>(DType::q4_0)];

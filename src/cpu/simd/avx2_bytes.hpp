@@ -19,6 +19,13 @@ struct LayerWithBytes : Layer {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(table)), __m256i(indices)));
   }
 
+  CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {
+    if (index == 3) return words >> 24;
+    if (index == 0) return words & 255U;
+    const U32 picks = U32{0, 4, 8, 12, 0, 4, 8, 12} + (0x80808000U + index);
+    return U32(_mm256_shuffle_epi8(__m256i(words), __m256i(picks)));
+  }
+
   /// The instruction takes one side as unsigned, so a weight's sign moves to its activation.
   template <bool kSigned>
   CLIFFLESS_INLINE static U32 multiply_pairs(U32 weights, U32 activations) {
@@ -35,8 +42,6 @@ struct LayerWithBytes : Layer {
     return in_order(first ? wide : sum + wide);
   }
 
- private:
-  /// Integer sums may be regrouped, and g++ would then hold all their terms at once.
   template <class Reg>
   CLIFFLESS_INLINE static Reg in_order(Reg v) {
     asm volatile("" : "+x"(v));

@@ -19,6 +19,14 @@ struct LayerWithBytes : Layer {
         _mm512_shuffle_epi8(_mm512_broadcast_i32x4(read_as<__m128i>(table)), __m512i(indices)));
   }
 
+  CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {
+    if (index == 3) return words >> 24;
+    if (index == 0) return words & 255U;
+    const U32 picks =
+        U32{0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12} + (0x80808000U + index);
+    return U32(_mm512_shuffle_epi8(__m512i(words), __m512i(picks)));
+  }
+
   /// The instruction takes one side as unsigned, so a weight's sign moves to its activation.
   template <bool kSigned>
   CLIFFLESS_INLINE static U32 multiply_pairs(U32 weights, U32 activations) {
@@ -37,8 +45,6 @@ struct LayerWithBytes : Layer {
     return in_order(first ? wide : sum + wide);
   }
 
- private:
-  /// Integer sums may be regrouped, and g++ would then hold all their terms at once.
   template <class Reg>
   CLIFFLESS_INLINE static Reg in_order(Reg v) {
 #if !defined(CLIFFLESS_AVX512_EMULATION)

@@ -18,6 +18,15 @@ struct LayerWithBytes : Layer {
     return U32(vqtbl1q_s8(vld1q_s8(table), uint8x16_t(indices)));
   }
 
+  template <class Reg>
+  CLIFFLESS_INLINE static Reg in_order(Reg v) {
+    return v;
+  }
+
+  CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {
+    return U32(vqtbl1q_u8(uint8x16_t(words), uint8x16_t(U32{0, 4, 8, 12} + (0x80808000U + index))));
+  }
+
   /// Unsigned codes are under 128, so both sides can be taken as signed.
   template <bool kSigned>
   CLIFFLESS_INLINE static U32 multiply_pairs(U32 weights, U32 activations) {

@@ -20,6 +20,16 @@ struct LayerWithBytes : Layer {
     return values;
   }
 
+  /// `v`, finished at this point of the program. Where registers are few, this stops g++ from
+  /// regrouping sums and then holding all their terms at once.
+  template <class Reg>
+  CLIFFLESS_INLINE static Reg in_order(Reg v) {
+    return v;
+  }
+
+  /// Byte `index` of each lane, as a number.
+  CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) { return words >> 8 * index & 255U; }
+
   /// A sum, in each lane, of four-byte dot products. Weights have kBits bits, and are signed if
   /// that is 8; activations are -127 to 127. `step` counts from 0, and `total` may be taken after
   /// a multiple of 4 steps.
