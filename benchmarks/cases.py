@@ -36,7 +36,7 @@ SCALES_AT = {
     "mxfp4": [],
 }
 # Weights with this few rows against them come from memory, as a model's do.
-FEW_ROWS = 16
+FEW_ROWS = 18
 BEYOND_CACHE = 256 << 20
 
 

@@ -29,7 +29,7 @@ def describe(result: Result) -> str:
         text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
     if not math.isnan(result.share_of_limit):
         text += f"  {result.share_of_limit:4.0%} of the limit"
-    for other in ("as_f32", "strict", "python", "numpy"):
+    for other in ("as_f32", "strict", "pack", "python", "numpy"):
         if other in result.rounds:
             text += f"  {other} {result.ratio(other):.2f}"
     return text

@@ -131,6 +131,13 @@ def ours(case: Case, relaxed: bool = True) -> Iterator[Way]:
     yield from native_matmul("cliffless", case, *[relaxed] * case.quantized)
 
 
+def pack(case: Case) -> Iterator[Way]:
+    weights = case.stored_b()
+    sizes = (case.type.encode(), case.m, case.n, case.k, 1, 0)
+    products = [Product(*sizes, None, b.ctypes.data, None) for b in weights]
+    yield from native("cliffless", "pack_job", [(ctypes.byref(p),) for p in products], weights)
+
+
 def as_f32(case: Case) -> Iterator[Way]:
     yield from ours(
         dataclasses.replace(case, type="f32", transposed=case.transposed or case.quantized)
@@ -211,6 +218,7 @@ RUNNERS: dict[str, Runner] = PEERS | {
     "control": ours,
     "as_f32": as_f32,
     "strict": functools.partial(ours, relaxed=False),
+    "pack": pack,
     "fma": fma_limit,
     "read": read_limit,
     "python": functools.partial(from_python, "cliffless"),

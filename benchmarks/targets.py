@@ -1,8 +1,9 @@
 """The suites of cases, and the speed that each must reach."""
 
+import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from cases import SCALES_AT, Case
@@ -63,7 +64,7 @@ def worst(what: str, results: list[Result], figure: Figure, needed: float) -> Ve
         Verdict(f"{what}, worst: {r.case}", figure(r), needed, abs(math.log(r.ratio("control"))))
         for r in results
     ]
-    return min(verdicts, key=lambda v: (v.word != "MISSED", v.measured))
+    return lowest(verdicts)
 
 
 def mean(what: str, results: list[Result], figure: Figure, needed: float) -> Verdict:
@@ -129,6 +130,40 @@ def judge_strict(results: list[Result]) -> Iterator[Verdict]:
     )
 
 
+def step(what: str, first: Result, second: Result, needed: float) -> Verdict:
+    """The second's time over the first's."""
+    noise = sum(abs(math.log(r.ratio("control"))) for r in (first, second))
+    ratio = second.seconds("cliffless") / first.seconds("cliffless")
+    return Verdict(f"{what}, worst: {first.case}", ratio, needed, noise)
+
+
+def lowest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda v: (v.word != "MISSED", v.measured))
+
+
+def judge_batches(results: list[Result]) -> Iterator[Verdict]:
+    pairs = [(a, b) for a, b in itertools.pairwise(results) if a.case.type == b.case.type]
+    yield lowest(step("t(b + 1) over t(b)", a, b, 1 / 1.1) for a, b in pairs)
+    yield lowest(step("t(1) over t(2)", b, a, 1 / 1.3) for a, b in pairs if a.case.m == 1)
+
+
+def judge_pack(results: list[Result]) -> Iterator[Verdict]:
+    yield worst(
+        "GB/s on one core", results, lambda r: r.case.weight_bytes / r.seconds("pack") / 1e9, 1
+    )
+
+
+def judge_llama(results: list[Result]) -> Iterator[Verdict]:
+    for (format, m), group in itertools.groupby(results, lambda r: (r.case.type, r.case.m)):
+        counted = [(LLAMA_7B[r.case.n, r.case.k], r) for r in group]
+        ours, control, ggml = (
+            1e3 * sum(count * r.seconds(runner) for count, r in counted) / m
+            for runner in ("cliffless", "control", "ggml")
+        )
+        what = f"{format} at batch {m}, {ours:.1f} ms a token against ggml's {ggml:.1f}"
+        yield Verdict(what, ggml / ours, 1, abs(math.log(control / ours)))
+
+
 def judge_call(results: list[Result]) -> Iterator[Verdict]:
     yield worst(
         "100 ns over our time from C++", results, lambda r: 100e-9 / r.seconds("cliffless"), 1
@@ -159,6 +194,8 @@ SMALL_SIZES = (8, 13, 16, 23, 32, 47, 64, 100, 128, 191, 256, 383, 512)
 BATCHES = ((8, 1024), (13, 512), (16, 512), (32, 128), (47, 64), (64, 64), (128, 16), (255, 8))
 MAIN_FORMATS = ("q4_0", "q8_0", "q4_k", "q6_k")
 WEIGHT_SHAPES = ((4096, 4096), (11008, 4096), (4096, 11008), (1536, 576))
+# How many matrices of each shape a token goes through.
+LLAMA_7B = {(4096, 4096): 128, (11008, 4096): 64, (4096, 11008): 32, (32000, 4096): 1}
 SUITES = {
     "squares": Suite(
         [Case(type, n, n, n) for type in ("f32", "f64") for n in (1024, 1537, 2048, 3000, 4096)],
@@ -198,6 +235,22 @@ SUITES = {
         [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in (1, 512)],
         ["strict", "as_f32"],
         judge_strict,
+    ),
+    "batches": Suite(
+        [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in range(1, 19)],
+        [],
+        judge_batches,
+    ),
+    "pack": Suite([Case(format, 1, 4096, 4096) for format in SCALES_AT], ["pack"], judge_pack),
+    "llama": Suite(
+        [
+            Case(format, m, n, k)
+            for format in ("q4_0", "q4_k")
+            for m in (1, 512)
+            for n, k in LLAMA_7B
+        ],
+        ["ggml"],
+        judge_llama,
     ),
     "call": Suite([Case("f32", 4, 4, 4)], ["python", "numpy"], judge_call),
 }

@@ -33,3 +33,8 @@ extern "C" Job* linear_job(const Product* p, bool relaxed) {
   return new Job(
       [=] { linear(x, w, y, {}, {.accuracy = relaxed ? Accuracy::relaxed : Accuracy::strict}); });
 }
+
+extern "C" Job* pack_job(const Product* p) {
+  const cliffless::QuantizedMatrix w(p->b, dtype_named(p->type), {p->n, p->k});
+  return new Job([=] { cliffless::pack(w, {.threads = 1}); });
+}

@@ -41,9 +41,24 @@ bool is_stored_transposed(const Model& model, const std::string& name, const Vie
   return model.contains(bias) && model.at(bias).shape == Dims{w.shape[1]};
 }
 
+/// How many of a layer's experts a token goes through: 0 if the file does not say.
+Index experts_used(const Model& model) {
+  for (const auto& [key, value] : model.metadata()) {
+    if (key.ends_with(".expert_used_count")) return parse_number(value).value_or(0);
+  }
+  return 0;
+}
+
+View expert_of(const View& w, Index index) {
+  return {static_cast<const std::byte*>(w.data) + bytes_of(w.dtype, index * w.strides[0]),
+          w.dtype,
+          {w.shape[1], w.shape[2]},
+          {w.strides[1], w.strides[2]}};
+}
+
 std::string reason_to_skip(const std::string& name, const View& w) {
   if (w.rank() < 2) return "a vector, such as a bias or a norm's scale";
-  if (w.rank() > 2) return "more than two dimensions, such as a layer of experts";
+  if (w.rank() > 2) return "more than two dimensions";
   if (w.shape[0] == 0 || w.shape[1] == 0) return "empty";
   if (!is_real(w.dtype) && !is_quantized(w.dtype)) return concat("of type ", w.dtype);
   if (is_look_up_table(name)) return "a look-up table (an output layer tied to it is not counted)";
@@ -55,11 +70,18 @@ std::string reason_to_skip(const std::string& name, const View& w) {
 ModelWeights weights_of(const Model& model) {
   ModelWeights weights;
   weights.file = model;
+  const Index used = experts_used(model);
   for (const std::string& name : model.names()) {
     try {
       const View w = model.at(name);
-      if (const std::string reason = reason_to_skip(name, w); !reason.empty()) {
+      const bool experts =
+          used > 0 && w.rank() == 3 && w.shape[0] >= used && layer_of(name).ends_with("_exps");
+      if (const std::string reason = reason_to_skip(name, experts ? expert_of(w, 0) : w);
+          !reason.empty()) {
         weights.skipped.push_back({name, reason});
+      } else if (experts) {
+        for (Index index = 0; index < used; ++index)
+          weights.matrices.push_back({concat(name, '[', index, ']'), expert_of(w, index)});
       } else {
         weights.matrices.push_back(
             {name, is_stored_transposed(model, name, w) ? w.transposed() : w});

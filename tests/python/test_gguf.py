@@ -130,3 +130,18 @@ def test_bench_runs_and_quantizes_a_model(cli, tmp_path):
         f"linear:{each}:relaxed" for each in ("q6_k:1x40x256", "q4_k:1x24x256", "f32:1x8x40")
     ]
     assert all(r["correct"] for r in results)
+
+
+def test_bench_runs_as_many_experts_as_a_token_uses(cli, tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "m.gguf", "llama")
+    writer.add_expert_used_count(2)
+    blocks = cliffless.quantize(normal(5, 24, 64), "q8_0").data
+    writer.add_tensor("blk.0.ffn_up_exps.weight", blocks, raw_dtype=gguf.GGMLQuantizationType.Q8_0)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    done = cli("bench", tmp_path / "m.gguf", "--batch", "1", "--json", "--time", "0")
+    (result,) = json.loads(done.stdout)
+    assert (result["problem"], result["count"]) == ("linear:q8_0:1x24x64", 2)
+    assert result["correct"]
