@@ -1,5 +1,6 @@
-"""What is raced, spelt as `cliffless bench` spells it, and the operands for it."""
+"""The products that are raced, spelt as `cliffless bench` spells them, and their operands."""
 
+import dataclasses
 import functools
 import math
 import re
@@ -18,6 +19,8 @@ DTYPES: dict[str, Any] = {
     "f64": np.float64,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
+    "f8_e4m3fn": ml_dtypes.float8_e4m3fn,
+    "f8_e5m2": ml_dtypes.float8_e5m2,
 }
 # Where each block format has its f16 scales; mxfp4 has an exponent byte.
 SCALES_AT = {
@@ -51,7 +54,7 @@ class Case:
 
     @staticmethod
     def parse(word: str) -> "Case":
-        types = "|".join([*DTYPES, *SCALES_AT])
+        types = "|".join(["f32", "f64", "f16", "bf16", *SCALES_AT])
         pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
         match = re.fullmatch(pattern, word)
         if not match:
@@ -65,6 +68,10 @@ class Case:
         options = ":nt" * self.transposed + f":batch={self.batch}" * (self.batch > 1)
         op = "linear" if self.quantized else "matmul"
         return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
+
+    @property
+    def kind(self) -> "Case":
+        return dataclasses.replace(self, m=0)
 
     @property
     def quantized(self) -> bool:
@@ -108,6 +115,13 @@ class Case:
         if self.quantized:
             return gguf.dequantize(stored[-count:], gguf.GGMLQuantizationType[self.type.upper()]).T
         return self.b(stored)[..., -count:]
+
+    def check(self, result: Any) -> bool:
+        """Of the last elements. The tolerance admits any peer's rounding."""
+        got = np.asarray(result)[..., -1, -8:].astype(np.float64)
+        row = self.a()[..., -1:, :].astype(np.float64)
+        columns = self.last_columns(8).astype(np.float64)
+        return bool(np.allclose(got, (row @ columns)[..., 0, :], rtol=0, atol=0.03 * self.k**0.5))
 
     def c(self, type: str = "") -> Array:
         return aligned(self.shape(self.m, self.n), type or self.type)

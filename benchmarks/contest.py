@@ -1,6 +1,5 @@
 """Runs contestants in turn on the same cores, each in a process of its own."""
 
-import dataclasses
 import json
 import os
 import signal
@@ -10,8 +9,9 @@ import time
 from pathlib import Path
 
 from cases import Case
-from runners import PEERS, THREADS
-from targets import Result
+from passes import Pass
+from runners import THREADS
+from verdicts import PEER_NAMES, C, Result
 
 # A peer this far behind the best is not timed further, and one this far behind sits out the
 # larger cases of its kind, where one call can take minutes.
@@ -51,14 +51,14 @@ class Contest:
         self.rounds = rounds
         self.seconds = seconds
         self.contestants: dict[str, Contestant] = {}
-        self.hopeless: set[tuple[str, Case]] = set()
+        self.hopeless: set[tuple[str, Case | Pass]] = set()
 
     def close(self) -> None:
         for contestant in self.contestants.values():
             contestant.process.kill()
 
-    def run(self, case: Case, runners: list[str]) -> Result:
-        kind = dataclasses.replace(case, m=0)
+    def run(self, case: C, runners: list[str]) -> Result[C]:
+        kind = case.kind
         running = []
         for name in runners:
             if name not in self.contestants:
@@ -70,7 +70,7 @@ class Contest:
         for round in range(self.rounds):
             for name in running if round % 2 else reversed(running):
                 result.rounds[name].append(self.contestants[name].ask() or 0)
-            for name in [name for name in running if name in PEERS]:
+            for name in [name for name in running if name in PEER_NAMES]:
                 behind = min(result.rounds[name]) / min(result.rounds[result.best_peer])
                 if behind > HOPELESS and result.seconds(name) > 0.2:
                     self.hopeless.add((name, kind))

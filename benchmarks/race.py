@@ -4,7 +4,8 @@ Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
 
-A case is matmul:TYPE:MxNxK[:nt][:batch=N], or linear:FORMAT:MxNxK (packed and relaxed).
+A case is matmul:TYPE:MxNxK[:nt][:batch=N], linear:FORMAT:MxNxK (packed and relaxed),
+convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
@@ -15,29 +16,38 @@ import json
 import math
 import sys
 from pathlib import Path
+from typing import Any
 
 from cases import Case
 from contest import Contest
+from pass_runners import PASS_PEERS
+from pass_targets import PASS_SUITES
+from passes import Pass
 from runners import DENSE_PEERS
-from targets import SUITES, Result, Suite
+from targets import PRODUCT_SUITES
+from verdicts import Result, Suite
+
+SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES
 
 
-def describe(result: Result) -> str:
-    text = f"{result.case!s:34} {result.seconds('cliffless') * 1e3:10.4g} ms"
+def describe(result: Result[Any]) -> str:
+    text = f"{result.case!s:42} {result.seconds('cliffless') * 1e3:10.4g} ms"
     text += f"  control {result.ratio('control'):.2f}"
     if result.best_peer:
         text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
     if not math.isnan(result.share_of_limit):
         text += f"  {result.share_of_limit:4.0%} of the limit"
-    for other in ("as_f32", "strict", "pack", "python", "numpy"):
+    for other in ("as_f32", "strict", "next", "larger", "pack", "in_place", "python", "numpy"):
         if other in result.rounds:
             text += f"  {other} {result.ratio(other):.2f}"
     return text
 
 
-def suite_for(subject: str) -> Suite:
+def suite_for(subject: str) -> Suite[Any]:
     if subject in SUITES:
         return SUITES[subject]
+    if subject.startswith(("convert", "softmax")):
+        return Suite([Pass.parse(subject)], [*PASS_PEERS, "copy"], lambda _: iter(()))
     case = Case.parse(subject)
     others = ["ggml", "strict"] if case.quantized else [*DENSE_PEERS, "fma"]
     return Suite([case], [*others, "read"], lambda _: iter(()))

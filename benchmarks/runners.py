@@ -1,4 +1,4 @@
-"""How each contestant runs a case. Each offers every way that it has, and its fastest counts."""
+"""How each contestant runs a product. Each offers every way that it has, and its fastest counts."""
 
 import ctypes
 import dataclasses
@@ -218,6 +218,7 @@ RUNNERS: dict[str, Runner] = PEERS | {
     "control": ours,
     "as_f32": as_f32,
     "strict": functools.partial(ours, relaxed=False),
+    "next": lambda case: ours(dataclasses.replace(case, m=case.m + 1)),
     "pack": pack,
     "fma": fma_limit,
     "read": read_limit,

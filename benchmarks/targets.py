@@ -1,98 +1,32 @@
-"""The suites of cases, and the speed that each must reach."""
+"""The suites of products, and the speed that each must reach."""
 
 import itertools
 import math
-import statistics
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from cases import SCALES_AT, Case
-from runners import DENSE_PEERS, PEERS
+from runners import DENSE_PEERS
+from verdicts import Result, Suite, Verdict, mean, speedup, worst
+
+Results = list[Result[Case]]
 
 
-@dataclass
-class Result:
-    case: Case
-    # For each runner, its seconds a call in each round.
-    rounds: dict[str, list[float]]
-
-    def seconds(self, runner: str) -> float:
-        """Neighbours on a shared machine only ever add time, so the fastest rounds count."""
-        return statistics.mean(sorted(self.rounds[runner])[:3])
-
-    def ratio(self, runner: str) -> float:
-        return self.seconds(runner) / self.seconds("cliffless")
-
-    @property
-    def best_peer(self) -> str:
-        return min((name for name in self.rounds if name in PEERS), key=self.seconds, default="")
-
-    @property
-    def speedup(self) -> float:
-        return self.ratio(self.best_peer) if self.best_peer else math.nan
-
-    @property
-    def share_of_limit(self) -> float:
-        return max((self.ratio(x) for x in ("fma", "read") if x in self.rounds), default=math.nan)
-
-    @property
-    def reads_at_limit(self) -> bool:
-        return "read" in self.rounds and self.ratio("read") >= 0.85
-
-
-@dataclass
-class Verdict:
-    what: str
-    measured: float
-    needed: float
-    # How far the control differed from cliffless: a miss by no more than this is a tie.
-    noise: float
-
-    @property
-    def word(self) -> str:
-        if self.measured >= self.needed:
-            return "met"
-        return "tie" if self.measured * (1 + self.noise) >= self.needed else "MISSED"
-
-
-Figure = Callable[[Result], float]
-
-
-def worst(what: str, results: list[Result], figure: Figure, needed: float) -> Verdict:
-    """The lowest case that misses by more than its own control's spread, or else the lowest."""
-    verdicts = [
-        Verdict(f"{what}, worst: {r.case}", figure(r), needed, abs(math.log(r.ratio("control"))))
-        for r in results
-    ]
-    return lowest(verdicts)
-
-
-def mean(what: str, results: list[Result], figure: Figure, needed: float) -> Verdict:
-    noise = abs(math.log(statistics.geometric_mean(r.ratio("control") for r in results)))
-    value = statistics.geometric_mean(map(figure, results))
-    return Verdict(f"{what}, geometric mean", value, needed, noise)
-
-
-def speedup(result: Result) -> float:
-    return result.speedup
-
-
-def judge_squares(results: list[Result]) -> Iterator[Verdict]:
+def judge_squares(results: Results) -> Iterator[Verdict]:
     yield worst("against the fastest peer", results, speedup, 1.0)
 
 
-def judge_small(results: list[Result]) -> Iterator[Verdict]:
+def judge_small(results: Results) -> Iterator[Verdict]:
     yield mean("against the fastest peer", results, speedup, 1.1)
 
 
-def judge_limits(results: list[Result]) -> Iterator[Verdict]:
+def judge_limits(results: Results) -> Iterator[Verdict]:
     one = [r for r in results if r.case.m == 1]
     few = [r for r in results if 2 <= r.case.m <= 32]
     yield worst("share of the read limit at M = 1", one, lambda r: r.ratio("read"), 0.85)
     yield worst("share of the limit at M = 2 to 32", few, lambda r: r.share_of_limit, 0.7)
 
 
-def judge_rows(results: list[Result]) -> Iterator[Verdict]:
+def judge_rows(results: Results) -> Iterator[Verdict]:
     yield mean("against the fastest peer", results, speedup, 1.15)
     yield worst(
         "against the fastest peer", [r for r in results if not r.reads_at_limit], speedup, 0.95
@@ -100,7 +34,7 @@ def judge_rows(results: list[Result]) -> Iterator[Verdict]:
     yield from judge_limits(results)
 
 
-def judge_half(results: list[Result]) -> Iterator[Verdict]:
+def judge_half(results: Results) -> Iterator[Verdict]:
     yield mean("against the fastest peer", results, speedup, 1.5)
     yield worst("against our f32", results, lambda r: r.ratio("as_f32"), 1 / 1.03)
     few = [r for r in results if r.case.m <= 4]
@@ -108,18 +42,18 @@ def judge_half(results: list[Result]) -> Iterator[Verdict]:
     yield from judge_limits(results)
 
 
-def judge_quantized(results: list[Result]) -> Iterator[Verdict]:
+def judge_quantized(results: Results) -> Iterator[Verdict]:
     yield mean("against ggml", results, speedup, 1.5)
     yield worst("against ggml", [r for r in results if not r.reads_at_limit], speedup, 0.97)
     one = [r for r in results if r.case.m == 1]
     yield worst("share of the read limit at M = 1", one, lambda r: r.ratio("read"), 0.85)
 
 
-def judge_formats(results: list[Result]) -> Iterator[Verdict]:
+def judge_formats(results: Results) -> Iterator[Verdict]:
     yield worst("against ggml", results, speedup, 1)
 
 
-def judge_strict(results: list[Result]) -> Iterator[Verdict]:
+def judge_strict(results: Results) -> Iterator[Verdict]:
     one, many = ([r for r in results if r.case.m == m] for m in (1, 512))
     yield worst("relaxed time over strict at M = 1", one, lambda r: 1 / r.ratio("strict"), 1 / 1.7)
     yield worst(
@@ -130,30 +64,19 @@ def judge_strict(results: list[Result]) -> Iterator[Verdict]:
     )
 
 
-def step(what: str, first: Result, second: Result, needed: float) -> Verdict:
-    """The second's time over the first's."""
-    noise = sum(abs(math.log(r.ratio("control"))) for r in (first, second))
-    ratio = second.seconds("cliffless") / first.seconds("cliffless")
-    return Verdict(f"{what}, worst: {first.case}", ratio, needed, noise)
+def judge_batches(results: Results) -> Iterator[Verdict]:
+    yield worst("t(b + 1) over t(b)", results, lambda r: r.ratio("next"), 1 / 1.1)
+    one = [r for r in results if r.case.m == 1]
+    yield worst("t(1) over t(2)", one, lambda r: 1 / r.ratio("next"), 1 / 1.3)
 
 
-def lowest(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=lambda v: (v.word != "MISSED", v.measured))
-
-
-def judge_batches(results: list[Result]) -> Iterator[Verdict]:
-    pairs = [(a, b) for a, b in itertools.pairwise(results) if a.case.type == b.case.type]
-    yield lowest(step("t(b + 1) over t(b)", a, b, 1 / 1.1) for a, b in pairs)
-    yield lowest(step("t(1) over t(2)", b, a, 1 / 1.3) for a, b in pairs if a.case.m == 1)
-
-
-def judge_pack(results: list[Result]) -> Iterator[Verdict]:
+def judge_pack(results: Results) -> Iterator[Verdict]:
     yield worst(
         "GB/s on one core", results, lambda r: r.case.weight_bytes / r.seconds("pack") / 1e9, 1
     )
 
 
-def judge_llama(results: list[Result]) -> Iterator[Verdict]:
+def judge_llama(results: Results) -> Iterator[Verdict]:
     for (format, m), group in itertools.groupby(results, lambda r: (r.case.type, r.case.m)):
         counted = [(LLAMA_7B[r.case.n, r.case.k], r) for r in group]
         ours, control, ggml = (
@@ -164,21 +87,13 @@ def judge_llama(results: list[Result]) -> Iterator[Verdict]:
         yield Verdict(what, ggml / ours, 1, abs(math.log(control / ours)))
 
 
-def judge_call(results: list[Result]) -> Iterator[Verdict]:
+def judge_call(results: Results) -> Iterator[Verdict]:
     yield worst(
         "100 ns over our time from C++", results, lambda r: 100e-9 / r.seconds("cliffless"), 1
     )
     yield worst(
         "against np.matmul from Python", results, lambda r: r.ratio("numpy") / r.ratio("python"), 1
     )
-
-
-@dataclass
-class Suite:
-    cases: list[Case]
-    # Beside cliffless and its control.
-    runners: list[str]
-    judge: Callable[[list[Result]], Iterator[Verdict]]
 
 
 def rows(*types: str) -> list[Case]:
@@ -196,7 +111,7 @@ MAIN_FORMATS = ("q4_0", "q8_0", "q4_k", "q6_k")
 WEIGHT_SHAPES = ((4096, 4096), (11008, 4096), (4096, 11008), (1536, 576))
 # How many matrices of each shape a token goes through.
 LLAMA_7B = {(4096, 4096): 128, (11008, 4096): 64, (4096, 11008): 32, (32000, 4096): 1}
-SUITES = {
+PRODUCT_SUITES = {
     "squares": Suite(
         [Case(type, n, n, n) for type in ("f32", "f64") for n in (1024, 1537, 2048, 3000, 4096)],
         [*DENSE_PEERS, "fma"],
@@ -237,8 +152,8 @@ SUITES = {
         judge_strict,
     ),
     "batches": Suite(
-        [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in range(1, 19)],
-        [],
+        [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in range(1, 18)],
+        ["next"],
         judge_batches,
     ),
     "pack": Suite([Case(format, 1, 4096, 4096) for format in SCALES_AT], ["pack"], judge_pack),

@@ -7,9 +7,9 @@ import json
 import statistics
 import sys
 
-import numpy as np
-
 from cases import Case
+from pass_runners import PASS_RUNNERS
+from passes import Pass
 from runners import RUNNERS, Way
 
 SLICE_SECONDS = 0.04
@@ -28,15 +28,10 @@ def time_slice(way: Way) -> float:
     return statistics.median(samples) / calls
 
 
-def check(case: Case, way: Way) -> None:
-    """A fast wrong answer must not count. The tolerance admits any peer's rounding."""
-    if way.result is None:
-        return
-    got = np.asarray(way.result())[..., -1, -8:].astype(np.float64)
-    row = case.a()[..., -1:, :].astype(np.float64)
-    columns = case.last_columns(8).astype(np.float64)
-    if not np.allclose(got, (row @ columns)[..., 0, :], rtol=0, atol=0.03 * case.k**0.5):
-        raise ArithmeticError(f"{case}: wrong answer")
+def prepare(name: str, word: str) -> tuple[Case | Pass, list[Way]]:
+    if word.startswith(("convert", "softmax")):
+        return (tensors := Pass.parse(word)), list(PASS_RUNNERS[name](tensors))
+    return (product := Case.parse(word)), list(RUNNERS[name](product))
 
 
 def main() -> None:
@@ -45,16 +40,20 @@ def main() -> None:
     for line in sys.stdin:
         seconds = None
         if line.strip():
-            case, best = Case.parse(line.strip()), None
-            ways = list(RUNNERS[name](case))
+            best = None
+            case, ways = prepare(name, line.strip())
             times = [time_slice(way) for way in ways]
             if len(ways) > 1:
                 times = [min(time, time_slice(way)) for time, way in zip(times, ways, strict=True)]
             if ways:
                 seconds = min(times)
                 best = ways[times.index(seconds)]
-                if name != "as_f32":
-                    check(case, best)
+                if (
+                    name not in ("as_f32", "next", "larger")
+                    and best.result
+                    and not case.check(best.result())
+                ):
+                    raise ArithmeticError(f"{case}: wrong answer")
         elif best:
             seconds = time_slice(best)
         print(json.dumps(seconds), flush=True)

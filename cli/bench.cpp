@@ -17,9 +17,15 @@ namespace {
 
 /// A short look at every operation.
 std::vector<std::string> default_subjects() {
-  return {"matmul:f32:4,64,257,1024",          "matmul:f64,bf16,f16:1024",
-          "matmul:f32:32:batch=256",           "matmul:f32,bf16:1,8x4096x4096:nn,nt",
-          "linear:f32,bf16:1,8,128x4096x4096", "linear:q4_k:1,8,128x4096x4096:strict,relaxed"};
+  return {"matmul:f32:4,64,257,1024",
+          "matmul:f64,bf16,f16:1024",
+          "matmul:f32:32:batch=256",
+          "matmul:f32,bf16:1,8x4096x4096:nn,nt",
+          "linear:f32,bf16:1,8,128x4096x4096",
+          "linear:q4_k:1,8,128x4096x4096:strict,relaxed",
+          "convert:f32:bf16,f8_e4m3fn:140x3851",
+          "convert:f32:bf16:2048x2048:t",
+          "softmax:f32,bf16:4x16x100x100:axis=3,1"};
 }
 
 bool names_a_model(const std::string& subject) {

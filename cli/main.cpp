@@ -13,13 +13,21 @@ namespace {
 constexpr const char* kProblemHelp = R"(A problem is one word:
   matmul:TYPE:MxNxK[:OPTION]...    TYPE is f32, f64, f16 or bf16; one size means a square
   linear:TYPE:MxNxK[:OPTION]...    TYPE is the weights', also q4_0, q4_k ...; x and y are f32
-Options (for linear, the operands are x, w and y in place of a, b and c):
+  convert:FROM:TO:SHAPE[:OPTION]...  types also f8_e4m3fn and f8_e5m2; SHAPE is like 140x3851
+  softmax:TYPE:SHAPE[:OPTION]...   and log_softmax
+Options of products (for linear, the operands are x, w and y in place of a, b and c):
   nt, tn, tt, nnt ...   which of a, b and c are stored transposed
   a=TYPE                one operand's type
   lda=N, sa=RxC         its leading dimension, or all its strides
   batch=N, batch=NxM    a batch
   relaxed               the accuracy
   unpacked              linear on weights as they lie
+Options of convert and softmax, from x to y:
+  axis=N, y=TYPE        a softmax's axis (default: the last), and its output's type
+  t                     x is stored with its last two axes exchanged
+  order=0x2x3x1         the order of y's axes in memory
+  sx=AxB, sy=AxB        all of an operand's strides
+  inplace, saturate, relaxed
 Any part may be a list (f32,bf16), a doubling range (1..512) or a stepped one (8..64+8):
   matmul:bf16,f16,f32:1..32768x4096x4096)";
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <utility>
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
@@ -30,7 +31,13 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   const auto& [problem, threads, plan, timing, limit, error] = measurement;
   const double gflops = problem.flops() / timing.median / 1e9;
   const double gbps = static_cast<double>(least_traffic(problem)) / timing.median / 1e9;
+  const double elements = static_cast<double>(problem.elements()) / timing.median;
   const std::string word = to_string(problem);
+  const bool product = is_product(problem.op);
+  if (std::exchange(products_, product) != product && headed_ && !json_) {
+    fmt::print("\n");
+    headed_ = false;
+  }
   show_progress("");
   if (!json_) {
     if (results_.empty() && !headed_) {
@@ -39,13 +46,14 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
     }
     if (!headed_) {
       fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:>5}  {}\n", "problem", width_,
-                 "threads", "time", "spread", "GFLOP/s", "GB/s", "limit", "check", "kernel");
+                 "threads", "time", "spread", product ? "GFLOP/s" : "Gelem/s", "GB/s", "limit",
+                 "check", "kernel");
     }
     headed_ = true;
-    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.1f} {:6.1f} {:4.0f}% {:>5}  {}\n",
+    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.{}f} {:6.1f} {:4.0f}% {:>5}  {}\n",
                concat(label, word), width_, threads, format_seconds(timing.median),
-               100 * timing.spread, gflops, gbps, 100 * limit / timing.median,
-               error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
+               100 * timing.spread, product ? gflops : elements / 1e9, product ? 1 : 2, gbps,
+               100 * limit / timing.median, error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
   if (error) {
@@ -63,6 +71,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"spread", timing.spread},
                                     {"gflops", gflops},
                                     {"gbps", gbps},
+                                    {"elements_per_second", elements},
                                     {"fraction_of_limit", limit / timing.median},
                                     {"correct", !error},
                                     {"samples", timing.samples}});

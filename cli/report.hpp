@@ -27,6 +27,8 @@ class Report {
   bool cold_;
   std::size_t width_;
   bool headed_ = false;
+  /// Whether the heading is that for products.
+  bool products_ = true;
   bool correct_ = true;
   Json results_ = Json::array();
 };

@@ -18,9 +18,9 @@ else()
   set(neon_flags $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   set(neondot_flags ${neon_flags} -march=armv8.2-a+dotprod)
 endif()
-# An extension for integer dot products has no dense kernels of its own.
+# An extension for integer dot products has only quantized kernels of its own.
 foreach(isa IN LISTS isas)
-  foreach(source ${isa} ${isa}_quant)
+  foreach(source ${isa} ${isa}_quant ${isa}_elements)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/targets/${source}.cpp)
       cliffless_add_target(cliffless_${source} ${source} ${${isa}_flags})
       list(APPEND kernel_sources ${source})

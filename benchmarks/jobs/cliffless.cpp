@@ -38,3 +38,17 @@ extern "C" Job* pack_job(const Product* p) {
   const cliffless::QuantizedMatrix w(p->b, dtype_named(p->type), {p->n, p->k});
   return new Job([=] { cliffless::pack(w, {.threads = 1}); });
 }
+
+extern "C" Job* pass_job(const Tensors* t, int threads) {
+  using namespace cliffless;
+  const auto dims = [&](const std::int64_t* numbers) {
+    Dims result;
+    while (result.size() < t->rank) result.push_back(numbers[result.size()]);
+    return result;
+  };
+  const View x(t->x, dtype_named(t->x_type), dims(t->shape), dims(t->x_strides));
+  const MutableView y(t->y, dtype_named(t->y_type), dims(t->shape), dims(t->y_strides));
+  if (t->axis < 0) return new Job([=] { convert(x, y, {.threads = threads}); });
+  return new Job(
+      [=, axis = static_cast<int>(t->axis)] { softmax(x, y, axis, {.threads = threads}); });
+}

@@ -21,6 +21,21 @@ struct Product {
   void* c;
 };
 
+/// Mirrors `Tensors` in pass_runners.py. The axis is a softmax's, or -1 for a conversion.
+struct Tensors {
+  const char* x_type;
+  const char* y_type;
+  std::int64_t rank;
+  std::int64_t axis;
+  std::int64_t x_bytes;
+  std::int64_t y_bytes;
+  std::int64_t shape[8];
+  std::int64_t x_strides[8];
+  std::int64_t y_strides[8];
+  void* x;
+  void* y;
+};
+
 /// Runs `calls` jobs, going round the list from job `first`, and returns the seconds.
 extern "C" [[gnu::used]] inline double time_jobs(Job* const* jobs, std::int64_t count,
                                                  std::int64_t first, std::int64_t calls) {

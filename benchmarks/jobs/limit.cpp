@@ -1,5 +1,8 @@
-// The machine's two ceilings, measured without any of cliffless's code.
+// The machine's ceilings, measured without any of cliffless's code.
 #include <omp.h>
+#if defined(__AVX__)
+#include <immintrin.h>
+#endif
 
 #include "job.hpp"
 
@@ -13,8 +16,47 @@ constexpr int kBytes = 32;
 constexpr int kBytes = 16;
 #endif
 using Vector [[gnu::vector_size(kBytes), gnu::aligned(4)]] = float;
+using Bits [[gnu::vector_size(kBytes)]] = int;
 
 volatile float sink = 0;
+
+void stream(Vector* to, Vector v) {
+#if defined(__AVX512F__)
+  _mm512_stream_ps(reinterpret_cast<float*>(to), v);
+#elif defined(__AVX__)
+  _mm256_stream_ps(reinterpret_cast<float*>(to), v);
+#else
+  *to = v;
+#endif
+}
+
+/// Each step reads kIn vectors and writes kOut, in each of two streams.
+template <int kIn, int kOut>
+void copy(const Tensors& t, bool streams) {
+  constexpr int kStreams = 2;
+  const std::int64_t steps = t.x_bytes / kBytes / kIn / kStreams / omp_get_num_threads();
+  const std::int64_t first = steps * kStreams * omp_get_thread_num();
+  const auto* x = static_cast<const Vector*>(t.x);
+  auto* y = static_cast<Vector*>(t.y);
+  for (std::int64_t i = first; i < first + steps; ++i) {
+    for (std::int64_t step = i; step < i + kStreams * steps; step += steps) {
+      Bits bits = Bits(x[step * kIn]);
+      for (int j = 1; j < kIn; ++j) bits ^= Bits(x[step * kIn + j]);
+      const auto v = Vector(bits);
+      for (int j = 0; j < kOut; ++j)
+        streams ? stream(y + step * kOut + j, v) : void(y[step * kOut + j] = v);
+    }
+  }
+}
+
+/// The shorter side moves a whole line a step.
+template <int kRatio = 8>
+void copy_in_ratio(const Tensors& t, bool streams) {
+  constexpr int kLine = 64 / kBytes;
+  if (t.x_bytes == kRatio * t.y_bytes) return copy<kRatio * kLine, kLine>(t, streams);
+  if (t.y_bytes == kRatio * t.x_bytes) return copy<kLine, kRatio * kLine>(t, streams);
+  if constexpr (kRatio > 1) copy_in_ratio<kRatio / 2>(t, streams);
+}
 
 }  // namespace
 
@@ -53,5 +95,13 @@ extern "C" Job* read_job(const void* data, std::int64_t bytes) {
       }
       sink = (sums[0] + sums[1] + sums[2] + sums[3])[0] * 0;
     }
+  });
+}
+
+/// Reads all of x and writes all of y, which start on cache lines, with no arithmetic to speak of.
+extern "C" Job* pass_job(const Tensors* tensors, int threads, bool streams) {
+  return new Job([=, t = *tensors] {
+#pragma omp parallel num_threads(threads)
+    copy_in_ratio(t, streams);
   });
 }

@@ -2,10 +2,12 @@
 // std::system_error, and malformed files cliffless::FormatError.
 #pragma once
 
+#include <cliffless/convert.hpp>
 #include <cliffless/dtype.hpp>
 #include <cliffless/linear.hpp>
 #include <cliffless/matmul.hpp>
 #include <cliffless/model.hpp>
 #include <cliffless/options.hpp>
 #include <cliffless/quantized.hpp>
+#include <cliffless/softmax.hpp>
 #include <cliffless/view.hpp>

@@ -6,8 +6,8 @@
 
 namespace cliffless {
 
-/// Element types. Products take the first four, and weights may also be in the GGUF block formats
-/// from q4_0 on. The others occur in model files.
+/// Element types. Every operation takes the first four, `convert` also f8_e4m3fn and f8_e5m2, and
+/// weights may be in the GGUF block formats from q4_0 on. The others occur in model files.
 enum class DType : std::uint8_t {
   f32,
   f64,
@@ -54,6 +54,15 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
+/// 8-bit floating-point numbers, for storage: with 3 bits of mantissa and no infinities, and
+/// with 2.
+struct Float8E4M3 {
+  std::uint8_t bits;
+};
+struct Float8E5M2 {
+  std::uint8_t bits;
+};
+
 CLIFFLESS_API std::string_view name_of(DType dtype);
 
 constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
@@ -84,5 +93,7 @@ constexpr DType dtype_of(const float* /*element*/) { return DType::f32; }
 constexpr DType dtype_of(const double* /*element*/) { return DType::f64; }
 constexpr DType dtype_of(const Float16* /*element*/) { return DType::f16; }
 constexpr DType dtype_of(const BFloat16* /*element*/) { return DType::bf16; }
+constexpr DType dtype_of(const Float8E4M3* /*element*/) { return DType::f8_e4m3fn; }
+constexpr DType dtype_of(const Float8E5M2* /*element*/) { return DType::f8_e5m2; }
 
 }  // namespace cliffless

@@ -50,6 +50,38 @@ def linear(
     threads: int | None = None,
     plan: str | None = None,
 ) -> NDArray[Any]: ...
+def convert(
+    x: ArrayLike,
+    dtype: DTypeLike | None,
+    out: NDArray[Any] | None = None,
+    saturate: bool = False,
+    inplace: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+) -> NDArray[Any]: ...
+def softmax(
+    x: ArrayLike,
+    axis: int = -1,
+    out: NDArray[Any] | None = None,
+    out_dtype: DTypeLike | None = None,
+    accuracy: _Accuracy = "strict",
+    zero_masked_rows: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+) -> NDArray[Any]: ...
+def log_softmax(
+    x: ArrayLike,
+    axis: int = -1,
+    out: NDArray[Any] | None = None,
+    out_dtype: DTypeLike | None = None,
+    accuracy: _Accuracy = "strict",
+    zero_masked_rows: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+) -> NDArray[Any]: ...
 def pack(
     w: ArrayLike | QuantizedMatrix | PackedMatrix,
     device: str = "cpu",

@@ -4,6 +4,7 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <utility>
 
 #include "core/dtype.hpp"
 
@@ -31,9 +32,16 @@ nb::object checked(PyObject* created) {
   return nb::steal(created);
 }
 
-DType real_dtype(const char* op, const char* name, PyArray_Descr* descriptor) {
-  for (int index = 0; index < kRealTypes; ++index) {
-    if (descriptor->type_num != descriptors[index]->type_num) continue;
+bool allows(Types types, DType dtype) {
+  return types == Types::floats ? is_float(dtype) : is_real(dtype);
+}
+
+DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* descriptor) {
+  if (types == Types::bytes) return DType::u8;
+  for (std::size_t index = 0; index < descriptors.size(); ++index) {
+    if (descriptor->type_num != descriptors[index]->type_num ||
+        !allows(types, static_cast<DType>(index)))
+      continue;
     if (!PyArray_ISNBO(descriptor->byteorder)) {
       refuse_type(op, ": ", name, " is byte-swapped; convert it to native byte order with ",
                   ".astype(x.dtype.newbyteorder('='))");
@@ -41,19 +49,20 @@ DType real_dtype(const char* op, const char* name, PyArray_Descr* descriptor) {
     return static_cast<DType>(index);
   }
   const nb::str spelt(nb::handle(reinterpret_cast<PyObject*>(descriptor)));
-  refuse_type(op, ": ", name, " has dtype ", spelt.c_str(),
-              ", not float32, float64, float16 or bfloat16; ",
-              PyTypeNum_ISCOMPLEX(descriptor->type_num)
-                  ? "multiply its real and imaginary parts"
-                  : "convert it first, as with np.asarray(x).astype(np.float32)");
+  refuse_type(
+      op, ": ", name, " has dtype ", spelt.c_str(), ", not float32, float64, float16",
+      types == Types::floats ? ", bfloat16, float8_e4m3fn or float8_e5m2; " : " or bfloat16; ",
+      PyTypeNum_ISCOMPLEX(descriptor->type_num)
+          ? "take its real and imaginary parts apart"
+          : "convert it first, as with np.asarray(x).astype(np.float32)");
 }
 
-Array view_of(const char* op, const char* name, nb::object object, bool bytes = false) {
+Array view_of(const char* op, const char* name, nb::object object, Types types = Types::real) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   Array result{std::move(object), {}};
   MutableView& view = result.view;
   view.data = PyArray_DATA(array);
-  view.dtype = bytes ? DType::u8 : real_dtype(op, name, PyArray_DESCR(array));
+  view.dtype = dtype_among(types, op, name, PyArray_DESCR(array));
   if (PyArray_NDIM(array) > kMaxRank) {
     refuse(op, ": ", name, " has ", PyArray_NDIM(array),
            " dimensions, and the limit is 8; reshape it");
@@ -71,15 +80,18 @@ Array view_of(const char* op, const char* name, nb::object object, bool bytes = 
   return result;
 }
 
-DType requested_dtype(const char* op, nb::handle dtype) {
+/// Only `convert` takes the 8-bit types, and its argument has another name.
+const char* dtype_argument(Types types) { return types == Types::floats ? "dtype" : "out_dtype"; }
+
+DType requested_dtype(const char* op, nb::handle dtype, Types types) {
   if (nb::isinstance<nb::str>(dtype)) {
     const std::optional<DType> ours = parse_dtype(nb::borrow<nb::str>(dtype).c_str());
-    if (ours && is_real(*ours)) return *ours;  // First, since NumPy's "f16" has 16 bytes.
+    if (ours && allows(types, *ours)) return *ours;  // First, since NumPy's "f16" has 16 bytes.
   }
   PyArray_Descr* descriptor = nullptr;
   if (PyArray_DescrConverter(dtype.ptr(), &descriptor) == 0) throw nb::python_error();
   const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(descriptor));
-  return real_dtype(op, "out_dtype", descriptor);
+  return dtype_among(types, op, dtype_argument(types), descriptor);
 }
 
 nb::object make_array(DType dtype, const Dims& shape, void* data) {
@@ -87,6 +99,13 @@ nb::object make_array(DType dtype, const Dims& shape, void* data) {
   std::copy(shape.begin(), shape.end(), extents.begin());
   return checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.size(),
                                       extents.data(), nullptr, data, 0, nullptr));
+}
+
+nb::object owned_by(nb::handle owner, nb::object array) {
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) !=
+      0)
+    throw nb::python_error();
+  return array;
 }
 
 }  // namespace
@@ -102,9 +121,9 @@ void import_array_libraries() {
 
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
-Array as_input(const char* op, const char* name, nb::handle value) {
+Array as_input(const char* op, const char* name, nb::handle value, Types types) {
   return view_of(op, name,
-                 is_array(value) ? nb::borrow(value) : checked(PyArray_FROM_O(value.ptr())));
+                 is_array(value) ? nb::borrow(value) : checked(PyArray_FROM_O(value.ptr())), types);
 }
 
 Array as_f32(const char* op, const char* name, nb::handle value) {
@@ -116,7 +135,7 @@ Array as_f32(const char* op, const char* name, nb::handle value) {
 Array as_bytes(const char* op, nb::handle value) {
   return view_of(op, "w",
                  checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::u8), 1, 0, 0, nullptr)),
-                 true);
+                 Types::bytes);
 }
 
 Array new_array(DType dtype, const Dims& shape) {
@@ -126,29 +145,47 @@ Array new_array(DType dtype, const Dims& shape) {
 }
 
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape) {
-  const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype);
+                const Dims& shape, Types types) {
+  const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype, types);
   if (out.is_none()) return new_array(dtype, shape);
   if (!is_array(out))
     refuse_type(op, ": out must be a NumPy array, not ", nb::inst_name(out).c_str());
   if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) {
     refuse(op, ": out is read-only; pass a writable array, or leave it out");
   }
-  Array result = view_of(op, "out", nb::borrow(out));
+  Array result = view_of(op, "out", nb::borrow(out), types);
   if (!out_dtype.is_none() && result.view.dtype != dtype) {
-    refuse(op, ": out has type ", result.view.dtype, " but out_dtype is ", dtype,
+    refuse(op, ": out has type ", result.view.dtype, " but ", dtype_argument(types), " is ", dtype,
            "; pass only one of them");
   }
   return result;
 }
 
-nb::object read_only_array(const View& view, nb::handle owner) {
-  nb::object array = make_array(view.dtype, view.shape, const_cast<void*>(view.data));
-  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) !=
-      0) {
-    throw nb::python_error();
+Array front_of(const char* op, nb::handle x, nb::handle dtype) {
+  if (!is_array(x))
+    refuse_type(op, ": in place, x must be a NumPy array, not ", nb::inst_name(x).c_str());
+  auto* array = reinterpret_cast<PyArrayObject*>(x.ptr());
+  if (!PyArray_ISWRITEABLE(array)) refuse(op, ": x is read-only, so it cannot change in place");
+  MutableView view = view_of(op, "x", nb::borrow(x), Types::floats).view;
+  const DType from = std::exchange(view.dtype, requested_dtype(op, dtype, Types::floats));
+  if (size_of(view.dtype) > size_of(from))
+    refuse(op, ": ", view.dtype, " is wider than x's ", from, ", so it does not fit in place");
+  if (size_of(view.dtype) < size_of(from) && !PyArray_IS_C_CONTIGUOUS(array) &&
+      !PyArray_IS_F_CONTIGUOUS(array)) {
+    refuse(op, ": x with shape ", view.shape, " and strides ", view.strides,
+           " is not contiguous, so it cannot narrow in place");
   }
-  return array;
+  std::array<npy_intp, kMaxRank> strides{};
+  for (int axis = 0; axis < view.rank(); ++axis)
+    strides[axis] = view.strides[axis] * size_of(view.dtype);
+  return {owned_by(x, checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(view.dtype),
+                                                   view.rank(), PyArray_DIMS(array), strides.data(),
+                                                   view.data, NPY_ARRAY_WRITEABLE, nullptr))),
+          view};
+}
+
+nb::object read_only_array(const View& view, nb::handle owner) {
+  return owned_by(owner, make_array(view.dtype, view.shape, const_cast<void*>(view.data)));
 }
 
 nb::object returned(Array array) {

@@ -29,8 +29,11 @@ template <class... Parts>
 
 bool is_array(nb::handle value);
 
-/// An array of a real type, or anything that np.asarray makes one of. Arrays are not copied.
-Array as_input(const char* op, const char* name, nb::handle value);
+/// The types that an argument may have: `is_real`, `is_float`, or uint8.
+enum class Types { real, floats, bytes };
+
+/// An array, or anything that np.asarray makes one of. Arrays are not copied.
+Array as_input(const char* op, const char* name, nb::handle value, Types types = Types::real);
 
 /// The same, converted to f32.
 Array as_f32(const char* op, const char* name, nb::handle value);
@@ -48,7 +51,10 @@ nb::object read_only_weights(const View& view, nb::handle owner);
 
 /// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`.
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape);
+                const Dims& shape, Types types = Types::real);
+
+/// Where a writable array's elements go if they are converted to `dtype` in place.
+Array front_of(const char* op, nb::handle x, nb::handle dtype);
 
 /// A read-only array on memory that `owner` keeps alive.
 nb::object read_only_array(const View& view, nb::handle owner);

@@ -9,5 +9,6 @@ NB_MODULE(_core, module) {
   bind_quantized(module);
   bind_weights(module);
   bind_products(module);
+  bind_tensors(module);
   bind_model(module);
 }

@@ -62,6 +62,15 @@ void check_view(const Named& argument) {
   check_memory(argument);
 }
 
+void check_floats(const Named& argument) {
+  const auto& [op, name, view] = argument;
+  if (!is_float(view.dtype)) {
+    refuse(op, ": ", name, " has type ", view.dtype,
+           ", not f64, f32, f16, bf16, f8_e4m3fn or f8_e5m2");
+  }
+  check_memory(argument);
+}
+
 void check_weights(const Named& argument) {
   const auto& [op, name, view] = argument;
   if (!is_quantized(view.dtype)) return check_view(argument);

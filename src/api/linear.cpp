@@ -1,6 +1,7 @@
 #include "api/checks.hpp"
 #include "api/packed_storage.hpp"
 #include "api/product.hpp"
+#include "api/run.hpp"
 #include "core/text.hpp"
 
 namespace cliffless {
@@ -43,7 +44,7 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
   check_apart(named_y, named_x);
   check_apart(named_y, named_w);
   if (bias) check_apart(named_y, {"linear", "bias", *bias});
-  run_product(describe_product(Op::linear, x, w.transposed(), y, options.accuracy, packed),
+  run_problem(describe_product(Op::linear, x, w.transposed(), y, options.accuracy, packed),
               arguments, options, threads);
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/checks.hpp"
 #include "api/product.hpp"
+#include "api/run.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
 #include "cpu/targets.hpp"
@@ -70,7 +71,7 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   check_distinct(named_c);
   check_apart(named_c, named_a);
   check_apart(named_c, named_b);
-  run_product(describe_product(Op::matmul, a, b, c, options.accuracy),
+  run_problem(describe_product(Op::matmul, a, b, c, options.accuracy),
               {a.data, b.data, output.data, alpha, beta}, options, threads);
 }
 

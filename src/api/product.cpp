@@ -1,15 +1,5 @@
 #include "api/product.hpp"
 
-#include <chrono>
-#include <cstdio>
-
-#include "core/problem_text.hpp"
-#include "core/text.hpp"
-#include "cpu/dense/schedule.hpp"
-#include "cpu/targets.hpp"
-#include "plan/planner.hpp"
-#include "platform/settings.hpp"
-
 namespace cliffless {
 namespace {
 
@@ -24,27 +14,6 @@ void describe_operand(Operand& operand, const View& view, bool has_rows, bool ha
   while (axis-- > 0) {
     operand.batch_strides[--batch_rank] = view.shape[axis] == 1 ? 0 : view.strides[axis];
   }
-}
-
-Plan plan_for(const Problem& problem, int threads, std::string_view forced) {
-  try {
-    return cached_plan(problem, threads, forced);
-  } catch (const std::invalid_argument& error) {
-    refuse(to_string(problem), ": ", error.what());
-  }
-}
-
-/// Returns the plan that it ran, with no kernel if there was nothing to multiply.
-Plan run_quietly(const Problem& problem, const Arguments& arguments, const Options& options,
-                 int threads) {
-  const Context context{options.executor};
-  if (problem.k == 0 || arguments.alpha == 0) {
-    cpu::scale_output(cpu::best_target(), problem, arguments, context, threads);
-    return {};
-  }
-  const Plan plan = plan_for(problem, threads, options.plan);
-  plan.kernel->run(problem, plan, arguments, context);
-  return plan;
 }
 
 }  // namespace
@@ -68,21 +37,6 @@ Problem describe_product(Op op, const View& a, const View& b, const View& c, Acc
   describe_operand(problem.c, c, has_rows, has_cols, batch_rank);
   simplify(problem);
   return problem;
-}
-
-void run_product(const Problem& problem, const Arguments& arguments, const Options& options,
-                 int threads) {
-  if (!settings().verbose) {
-    run_quietly(problem, arguments, options, threads);
-    return;
-  }
-  const auto start = std::chrono::steady_clock::now();
-  const Plan plan = run_quietly(problem, arguments, options, threads);
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  const std::string line =
-      concat("cliffless: ", to_string(problem), ' ',
-             plan.kernel != nullptr ? to_string(plan) : "scale", ' ', took.count(), " ms\n");
-  std::fputs(line.c_str(), stderr);
 }
 
 }  // namespace cliffless

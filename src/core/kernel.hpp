@@ -54,7 +54,9 @@ class Kernel {
 
   virtual std::span<const Parameter> parameters() const = 0;
 
-  /// Why no plan of this kernel can solve the problem, or null. The methods below expect null.
+  virtual bool serves(Op op) const = 0;
+  /// For an operation that it serves: why no plan of this kernel can solve the problem, or null.
+  /// The methods below expect null.
   virtual const char* unsupported(const Problem& problem) const = 0;
 
   /// Offers the plans worth comparing on `threads` threads, some of which may be refused.

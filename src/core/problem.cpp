@@ -48,7 +48,7 @@ Index Problem::batch_count() const {
 }
 
 double Problem::flops() const {
-  return 2.0 * static_cast<double>(batch_count() * m * n) * static_cast<double>(k);
+  return is_product(op) ? 2.0 * static_cast<double>(elements()) * static_cast<double>(k) : 0;
 }
 
 void simplify(Problem& p) {

@@ -8,11 +8,14 @@
 
 namespace cliffless {
 
-enum class Op : std::uint8_t { matmul, linear };
+enum class Op : std::uint8_t { matmul, linear, convert, softmax, log_softmax };
+inline constexpr std::array kOpNames = {"matmul", "linear", "convert", "softmax", "log_softmax"};
+constexpr const char* name_of(Op op) { return kOpNames[static_cast<std::size_t>(op)]; }
+constexpr bool is_product(Op op) { return op == Op::matmul || op == Op::linear; }
 
 inline constexpr int kMaxBatchRank = kMaxRank - 2;
 
-/// The type and strides of one operand of a product.
+/// The type and strides of one operand.
 struct Operand {
   DType dtype = DType::f32;
   Index row_stride = 0;
@@ -22,12 +25,16 @@ struct Operand {
   friend bool operator==(const Operand&, const Operand&) = default;
 };
 
-/// All that a plan may depend on. `linear` is a product too, with B = Wᵀ.
+/// All that a plan may depend on. `linear` is a product too, with B = Wᵀ. For the other
+/// operations, see tensor_problem.hpp.
 struct Problem {
   Op op = Op::matmul;
   Accuracy accuracy = Accuracy::strict;
   /// B is a PackedMatrix, and its strides are zero.
   bool packed = false;
+  /// For conversion and softmax, C lies where A does.
+  bool in_place = false;
+  bool saturate = false;
   Device device;
   Index m = 0;
   Index n = 0;
@@ -38,6 +45,9 @@ struct Problem {
   Operand c;  // M x N
 
   Index batch_count() const;
+  /// Of the output.
+  Index elements() const { return batch_count() * m * n; }
+  /// Only a product's are counted.
   double flops() const;
   /// The type of the sums.
   DType compute_type() const {
@@ -48,7 +58,7 @@ struct Problem {
   friend bool operator==(const Problem&, const Problem&) = default;
 };
 
-/// Rewrites a problem in its simplest equal form: batch axes are merged where strides allow, a
+/// Rewrites a product in its simplest equal form: batch axes are merged where strides allow, a
 /// batch that shares B becomes more rows, and an axis of length 1 gets stride 1.
 void simplify(Problem& problem);
 
@@ -63,6 +73,7 @@ struct Arguments {
   const void* bias = nullptr;
   DType bias_type = DType::f32;
   Index bias_stride = 0;
+  bool zero_masked_rows = false;
 };
 
 }  // namespace cliffless

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
-#include "core/text.hpp"
+#include "core/tensor_problem.hpp"
+#include "core/word_reader.hpp"
 
 namespace cliffless {
 namespace {
@@ -47,12 +48,6 @@ bool by_columns_unless_told(Op op, const Role& role) {
   return op == Op::linear && role.operand == &Problem::b;
 }
 
-std::string joined(const Dims& numbers) {
-  std::string text;
-  for (const Index number : numbers) text += concat(text.empty() ? "" : "x", number);
-  return text;
-}
-
 /// Returns the operand's letter in the layout, and appends any option that its strides need.
 char spell_layout(const Problem& p, const Role& role, std::string& options) {
   const Operand& operand = p.*role.operand;
@@ -74,16 +69,15 @@ char spell_layout(const Problem& p, const Role& role, std::string& options) {
   return 'n';
 }
 
-class Parser {
+class Parser : WordReader {
  public:
-  explicit Parser(std::string_view word) : word_(word) {}
+  using WordReader::WordReader;
 
-  Problem parse() {
-    const std::vector<std::string_view> parts = split(word_, ':');
-    if (parts.size() < 3 || (parts[0] != "matmul" && parts[0] != "linear")) {
-      fail("write matmul:TYPE:MxNxK or linear:TYPE:MxNxK, such as matmul:f32:512x512x512");
-    }
-    p_.op = parts[0] == "linear" ? Op::linear : Op::matmul;
+  Problem parse(Op op) {
+    const std::vector<std::string_view> parts = WordReader::parts();
+    if (parts.size() < 3)
+      fail("write ", name_of(op), ":TYPE:MxNxK, such as ", name_of(op), ":f32:512x512x512");
+    p_.op = op;
     p_.packed = p_.op == Op::linear;
     p_.b.dtype = type(parts[1], p_.op == Op::linear);
     p_.a.dtype = p_.c.dtype = p_.op == Op::linear ? DType::f32 : p_.b.dtype;
@@ -108,11 +102,6 @@ class Parser {
     Dims strides;
   };
 
-  template <class... Parts>
-  [[noreturn]] void fail(const Parts&... parts) const {
-    refuse("problem '", word_, "': ", parts...);
-  }
-
   DType type(std::string_view name, bool weights = false) const {
     const std::optional<DType> dtype = parse_dtype(name);
     if (!dtype || !(is_real(*dtype) || (weights && is_quantized(*dtype)))) {
@@ -120,19 +109,6 @@ class Parser {
            weights ? ", " + quantized_names() : "");
     }
     return *dtype;
-  }
-
-  Dims numbers(std::string_view text, Index least = -kLargest) const {
-    Dims result;
-    for (const std::string_view part : split(text, 'x')) {
-      const std::optional<Index> number = parse_number(part);
-      if (!number || *number < least || *number > kLargest) {
-        fail("'", part, "' is not a whole number from ", least, " to 2^40");
-      }
-      if (result.size() == kMaxRank) fail("'", text, "' has too many axes");
-      result.push_back(*number);
-    }
-    return result;
   }
 
   void check_quantized() const {
@@ -153,7 +129,7 @@ class Parser {
                text.find_first_not_of("nt") == std::string_view::npos) {
       for (std::size_t i = 0; i < text.size(); ++i) layouts_[i].transposed = text[i] == 't';
     } else if (const auto pair = split(text, '='); pair.size() != 2 || !setting(pair[0], pair[1])) {
-      fail("unknown option '", text, "'; `cliffless bench --help` lists them");
+      fail_option(text);
     }
   }
 
@@ -208,9 +184,6 @@ class Parser {
     operand.col_stride = layout.strides[rank + 1];
   }
 
-  static constexpr Index kLargest = Index{1} << 40;
-
-  std::string_view word_;
   Problem p_;
   std::array<Layout, 3> layouts_;
 };
@@ -218,6 +191,7 @@ class Parser {
 }  // namespace
 
 std::string to_string(const Problem& p) {
+  if (!is_product(p.op)) return tensor_word(p);
   const bool linear = p.op == Op::linear;
   std::string layout;
   std::string options;
@@ -235,6 +209,14 @@ std::string to_string(const Problem& p) {
                 p.accuracy == Accuracy::relaxed ? ":relaxed" : "");
 }
 
-Problem parse_problem(std::string_view word) { return Parser(word).parse(); }
+Problem parse_problem(std::string_view word) {
+  const auto* name = std::ranges::find(kOpNames, word.substr(0, word.find(':')));
+  if (name == kOpNames.end()) {
+    refuse("problem '", word, "': write matmul, linear, convert, softmax or log_softmax first, ",
+           "as in matmul:f32:512x512x512");
+  }
+  const auto op = static_cast<Op>(name - kOpNames.begin());
+  return is_product(op) ? Parser(word).parse(op) : parse_tensor_word(op, word);
+}
 
 }  // namespace cliffless

@@ -140,6 +140,7 @@ struct Geometry {
 };
 
 struct QuantRoutines;
+struct ElementRoutines;
 
 struct Target {
   Isa isa;
@@ -150,6 +151,7 @@ struct Target {
   DenseRoutines<float> f32;
   DenseRoutines<double> f64;
   const QuantRoutines* quant;
+  const ElementRoutines* elements;
   /// See kernels/probes.hpp.
   float (*probe_fma)(Index count, float seed);
   float (*probe_read)(const float* data, Index bytes);

@@ -25,7 +25,7 @@ double measure_flops(int threads) {
   return static_cast<double>(2 * kFmas * tasks * target.f32_geometry.lanes) / timing.best;
 }
 
-double measure_bandwidth(Index bytes, int threads) {
+double measure_bandwidth(Index bytes, int threads, bool copies) {
   const Index share = round_up(ceil_div(bytes, threads), 256);
   const Index passes = ceil_div(Index{16} << 20, share);
   const Buffer buffer(share * threads);
@@ -34,7 +34,12 @@ double measure_bandwidth(Index bytes, int threads) {
   const Timing timing = time_calls(kBudget, [&] {
     parallel_for({}, threads, threads, [&](Index task) {
       for (Index pass = 0; pass < passes; ++pass) {
-        cpu::best_target().probe_read(reinterpret_cast<const float*>(part(task)), share);
+        if (copies) {
+          std::memcpy(part(task), part(task) + share / 2, share / 2);
+          asm volatile("" : : : "memory");
+        } else {
+          cpu::best_target().probe_read(reinterpret_cast<const float*>(part(task)), share);
+        }
       }
     });
   });
@@ -65,21 +70,24 @@ double Limits::flops(DType compute, int threads) {
   return known * target.geometry(compute).lanes / target.f32_geometry.lanes;
 }
 
-double Limits::bandwidth(Index working_set, int threads) {
+double Limits::bandwidth(Index working_set, int threads, bool copies) {
   threads = std::min(threads, settings().cores);
   const auto bytes = static_cast<Index>(std::bit_floor(
       static_cast<std::uint64_t>(std::clamp<Index>(working_set, 16 << 10, beyond_cache_bytes()))));
-  double& known = bandwidth_[{bytes, threads}];
-  if (known == 0) known = measure_bandwidth(bytes, threads);
+  double& known = bandwidth_[{bytes, threads, copies}];
+  if (known == 0) known = measure_bandwidth(bytes, threads, copies);
   return known;
 }
 
 double Limits::seconds(const Problem& problem, Index working_set, int threads) {
+  if (!is_product(problem.op))
+    return static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads, true);
   return std::max(problem.flops() / flops(problem.compute_type(), threads),
                   static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads));
 }
 
 Index least_traffic(const Problem& p) {
+  if (!is_product(p.op)) return operand_bytes(p, p.a, p.m, p.n) + operand_bytes(p, p.c, p.m, p.n);
   return operand_bytes(p, p.a, p.m, p.k) + operand_bytes(p, p.b, p.k, p.n) +
          operand_bytes(p, p.c, p.m, p.n);
 }

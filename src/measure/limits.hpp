@@ -15,18 +15,19 @@ class Limits {
   /// Operations a second in vector FMAs, counting two for each lane.
   double flops(DType compute, int threads);
 
-  /// Bytes a second when reading a working set of about this size over and over.
-  double bandwidth(Index working_set, int threads);
+  /// Bytes a second when reading a working set of about this size over and over. If it `copies`,
+  /// bytes read and written by memcpy from one half to the other.
+  double bandwidth(Index working_set, int threads, bool copies = false);
 
-  /// The least time in which both limits allow the work.
+  /// The least time in which the limits allow the work.
   double seconds(const Problem& problem, Index working_set, int threads);
 
  private:
   std::map<int, double> flops_;
-  std::map<std::pair<Index, int>, double> bandwidth_;
+  std::map<std::tuple<Index, int, bool>, double> bandwidth_;
 };
 
-/// The bytes that a product must read or write at least once.
+/// The bytes that a problem must read or write at least once.
 Index least_traffic(const Problem& problem);
 
 }  // namespace cliffless

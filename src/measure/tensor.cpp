@@ -1,5 +1,6 @@
 #include "measure/tensor.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #include "core/dtype.hpp"
@@ -37,6 +38,12 @@ void fill_blocks(std::byte* data, DType format, Index count, std::uint64_t seed)
   }
 }
 
+double float8_value(DType dtype, int code) {
+  double value = float8_magnitude(dtype, code % 128);
+  if (value > largest_of(dtype)) value = code % 4 == 0 ? INFINITY : NAN;
+  return code > 127 ? -value : value;
+}
+
 void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides,
                 FunctionRef<void(Index)> visit) {
   if (axis == shape.size()) return visit(offset);
@@ -47,6 +54,7 @@ void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides,
 }  // namespace
 
 double element_at(const void* data, DType dtype, Index offset) {
+  if (!is_real(dtype)) return float8_value(dtype, static_cast<const std::uint8_t*>(data)[offset]);
   return visit_real(dtype, [&]<class T>(T) -> double {
     return widen(read_as<T>(static_cast<const T*>(data) + offset));
   });
@@ -74,6 +82,12 @@ Extent extent_of(const Dims& shape, const Dims& strides) {
 
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
   if (is_quantized(dtype)) return fill_blocks(static_cast<std::byte*>(data), dtype, count, seed);
+  if (!is_real(dtype)) {
+    // Without the exponent's top bit, every code is a number under 2.
+    for (Index i = 0; i < count; ++i)
+      static_cast<std::uint8_t*>(data)[i] = static_cast<int>(128 * random_at(seed, i)) & 0xBF;
+    return;
+  }
   constexpr Index kEach = 1 << 18;
   parallel_for({}, ceil_div(count, kEach), default_threads(), [&](Index task) {
     visit_real(dtype, [&]<class T>(T) {
@@ -87,15 +101,20 @@ void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
 }
 
 Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed,
-               Index copies) {
+               Index copies)
+    : seed_(seed) {
   const Extent extent = extent_of(shape, strides);
   copy_bytes_ = round_up(bytes_of(dtype, extent.count), kCacheLine);
   buffer_ = Buffer(copy_bytes_ * copies);
   view_ = MutableView(buffer_.data() - bytes_of(dtype, extent.first), dtype, shape, strides);
-  fill_random(buffer_.data(), dtype, extent.count, seed);
+  refill();
   for (Index copy = 1; copy < copies; ++copy) {
     std::memcpy(buffer_.data() + copy * copy_bytes_, buffer_.data(), copy_bytes_);
   }
+}
+
+void Tensor::refill() const {
+  fill_random(buffer_.data(), view_.dtype, extent_of(view_.shape, view_.strides).count, seed_);
 }
 
 void Tensor::poison() const { std::memset(buffer_.data(), 0xFF, buffer_.size()); }

@@ -8,6 +8,7 @@
 
 namespace cliffless {
 
+/// This one also reads the 8-bit types.
 double element_at(const void* data, DType dtype, Index offset);
 void set_element(void* data, DType dtype, Index offset, double value);
 
@@ -21,7 +22,7 @@ struct Extent {
 };
 Extent extent_of(const Dims& shape, const Dims& strides);
 
-/// Fills memory with seeded values from -1 to 1, on all threads.
+/// Fills memory with seeded values from -1 to 1 (in 8 bits, -2 to 2), on all threads.
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed);
 
 /// A non-empty tensor of random values, in one or more equal copies.
@@ -34,10 +35,14 @@ class Tensor {
   const MutableView& view() const { return view_; }
   void* data(Index copy) const { return static_cast<std::byte*>(view_.data) + copy * copy_bytes_; }
 
+  /// Gives the first copy its first values again.
+  void refill() const;
+
   /// Makes every element of every copy a NaN, so that one left unwritten shows.
   void poison() const;
 
  private:
+  std::uint64_t seed_;
   Index copy_bytes_;
   Buffer buffer_;
   MutableView view_;

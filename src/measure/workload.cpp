@@ -1,9 +1,10 @@
 #include "measure/workload.hpp"
 
-#include <cliffless/matmul.hpp>
+#include <cliffless/cliffless.hpp>
 
 #include "measure/limits.hpp"
 #include "measure/reference.hpp"
+#include "measure/tensor_reference.hpp"
 
 namespace cliffless {
 namespace {
@@ -28,6 +29,7 @@ Index copies_for(const Problem& problem, bool cold) {
 }  // namespace
 
 OperandViews views_of(const Problem& p) {
+  if (!is_product(p.op)) return {view_of(p, p.a, p.m, p.n), View(), view_of(p, p.c, p.m, p.n)};
   const Operand unpacked{.dtype = p.b.dtype, .row_stride = 1, .col_stride = p.k};
   return {view_of(p, p.a, p.m, p.k), view_of(p, p.packed ? unpacked : p.b, p.k, p.n),
           view_of(p, p.c, p.m, p.n)};
@@ -62,10 +64,19 @@ Workload::Workload(const Problem& problem, const OperandViews& views, Index copi
   for (Index copy = 0; problem.packed && copy < copies_; ++copy) packed_.push_back(pack(b_view_));
 }
 
+void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
+                    const Options& options) {
+  if (problem.op == Op::convert)
+    return convert(x, y, problem.saturate ? Overflow::saturate : Overflow::usual, options);
+  problem.op == Op::softmax ? softmax(x, y, -1, options) : log_softmax(x, y, -1, options);
+}
+
 void Workload::run(const Options& options) {
   a_view_.data = a_.data(next_);
-  c_view_.data = c_.data(next_);
-  if (problem_.packed) {
+  c_view_.data = (problem_.in_place ? a_ : c_).data(next_);
+  if (!is_product(problem_.op)) {
+    run_on_tensors(problem_, a_view_, c_view_, options);
+  } else if (problem_.packed) {
     linear(a_view_, packed_[next_], c_view_, {}, options);
   } else {
     b_view_.data = b_.data(next_);
@@ -77,8 +88,13 @@ void Workload::run(const Options& options) {
 
 std::optional<std::string> Workload::check(const Options& options) {
   next_ = 0;
-  c_.poison();
+  problem_.in_place ? a_.refill() : c_.poison();
   run(options);
+  if (problem_.in_place) {
+    const Tensor before(a_view_.dtype, a_view_.shape, a_view_.strides, 1);
+    return find_error(problem_, before.view(), c_view_, kCheckedTerms / 16);
+  }
+  if (!is_product(problem_.op)) return find_error(problem_, a_view_, c_view_, kCheckedTerms / 16);
   return find_error({.a = a_.view(), .b = b_.view(), .c = c_.view(), .accuracy = options.accuracy},
                     kCheckedTerms);
 }

@@ -11,7 +11,7 @@
 namespace cliffless {
 
 /// The types, shapes and strides of a problem's operands, with no data. For packed weights, `b`
-/// is what to pack.
+/// is what to pack; without a product, it is one unused element.
 struct OperandViews {
   View a;
   View b;
@@ -21,6 +21,10 @@ OperandViews views_of(const Problem& problem);
 
 /// The W of `linear`, from its B.
 View weights_in(const View& b);
+
+/// Runs a conversion, or a softmax along the last axis.
+void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
+                    const Options& options);
 
 /// Random operands for a problem, to be run through the public API as a user would.
 class Workload {

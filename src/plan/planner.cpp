@@ -18,7 +18,9 @@ class Search {
   explicit Search(const Problem& problem) : problem_(problem) {}
 
   void consider(const Request& request, int threads) {
-    if (const char* reason = request.kernel->unsupported(problem_)) {
+    if (const char* reason = request.kernel->serves(problem_.op)
+                                 ? request.kernel->unsupported(problem_)
+                                 : "it is for another operation") {
       refusal = reason;
       return;
     }
@@ -55,7 +57,8 @@ bool is_tiny(const Problem& p) {
   const auto plain = [&](const Operand& x) {
     return x.dtype == p.compute_type() && x.col_stride == 1;
   };
-  return p.batch.empty() && cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
+  return is_product(p.op) && p.batch.empty() && cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) &&
+         plain(p.b) && plain(p.c);
 }
 
 Search search_within(const Problem& problem, const Request& request, int threads) {
@@ -101,6 +104,7 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
   std::vector<Verdict> verdicts;
   for (const Record& record : kernel_table()) {
     const Kernel& kernel = *record.kernel;
+    if (!kernel.serves(problem.op)) continue;
     if (&kernel == chosen.kernel) {
       verdicts.push_back({kernel.name(), to_string(chosen), chosen_cost, ""});
       continue;

@@ -2,6 +2,7 @@
 
 #include "core/lazy.hpp"
 #include "cpu/dense/dense_kernel.hpp"
+#include "cpu/elements/kernels.hpp"
 #include "cpu/targets.hpp"
 
 namespace cliffless {
@@ -18,6 +19,8 @@ std::vector<Record> make_table() {
                                       &cpu::kDot, &cpu::kQuantFloats, &cpu::kQuantRounded}) {
       add(std::make_unique<cpu::DenseKernel>(*target, *family));
     }
+    for (const bool transposes : {false, true}) add(cpu::make_convert_kernel(*target, transposes));
+    for (const bool across : {false, true}) add(cpu::make_softmax_kernel(*target, across));
   }
   return records;
 }

@@ -28,7 +28,9 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
     const Problem problem = parse_problem(word);
     std::map<std::string_view, std::string> by_order;
     for (const Record& record : kernel_table()) {
-      if (!record.preferred || record.kernel->unsupported(problem) != nullptr) continue;
+      if (!record.preferred || !record.kernel->serves(problem.op) ||
+          record.kernel->unsupported(problem) != nullptr)
+        continue;
       record.kernel->candidates(problem, 2, [&](const Plan& plan) {
         if (plan.kernel->refusal(problem, plan) != nullptr) return;
         const std::string text = to_string(plan);

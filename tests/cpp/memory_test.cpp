@@ -40,7 +40,8 @@ namespace {
 TEST(Memory, AWarmCallAllocatesNothing) {
   for (const char* word :
        {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000", "linear:f16:3x200x300",
-        "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5"}) {
+        "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5", "convert:f32:bf16:300x300:t",
+        "convert:f32:f16:90000:inplace", "softmax:bf16:999x3", "softmax:f32:200000"}) {
     Workload workload(parse_problem(word), false);
     for (const int threads : {1, 2}) {
       for (int warm = 0; warm < 3; ++warm) workload.run({.threads = threads});

@@ -62,7 +62,8 @@ TEST(Planner, SharesOutWhatIsWorthSharing) {
   const auto threads = [](const char* word) { return choose_plan(parse_problem(word), 8).threads; };
   EXPECT_EQ(threads("matmul:f32:10"), 1);
   for (const char* word : {"matmul:f32:1024", "matmul:f32:32x32x262144", "matmul:f32:1x1x10000000",
-                           "matmul:f32:8:batch=10000", "matmul:f16:1x4096x4096"}) {
+                           "matmul:f32:8:batch=10000", "matmul:f16:1x4096x4096",
+                           "softmax:f32:1000000", "convert:f32:bf16:539141"}) {
     EXPECT_EQ(threads(word), 8) << word;
   }
   EXPECT_EQ(to_string(choose_plan(parse_problem("matmul:f32:8x4x262144:nt"), 64)).find("split=0"),

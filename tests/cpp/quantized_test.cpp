@@ -85,9 +85,11 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizedFormat, testing::Range(0, kQuantFormats),
                            return std::string(name_of(format_number(each.param)));
                          });
 
-TEST(QuantizedKernels, AreWithTheDenseOnesAllThatTheTableHolds) {
+TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
   std::vector<std::string> tested = kernels_for("matmul:f32:64");
-  for (const std::string& name : kernels_for("linear:q4_0:32:relaxed")) tested.push_back(name);
+  for (const char* word : {"linear:q4_0:32:relaxed", "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
+    for (const std::string& name : kernels_for(word)) tested.push_back(name);
+  }
   for (const Record& record : kernel_table())
     EXPECT_NE(std::ranges::count(tested, record.kernel->family()), 0);
 }

@@ -45,6 +45,12 @@ template <class Result, class In, class Reg, class Convert>
   return result;
 }
 
+template <class Reg>
+[[gnu::noinline]] static void aligned_store(void* to, Reg v) {
+  if (reinterpret_cast<std::uintptr_t>(to) % sizeof v != 0) __builtin_trap();
+  std::memcpy(to, &v, sizeof v);
+}
+
 static __m128i truncate_to_16(__m256i v) {
   const __m256i low = _mm256_and_si256(v, _mm256_set1_epi32(0xFFFF));
   return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
@@ -66,6 +72,9 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_cvtps_pd
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi32_epi16
+#undef _mm512_cvtepu8_epi16
+#undef _mm512_cvtpd_ps
+#undef _mm512_stream_si512
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these stand in for the intrinsics.
 #define CLIFFLESS_BY_HALVES(Result, In, v, expression) \
@@ -85,4 +94,7 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm512_cvtepu16_epi32(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu16_epi32(x))
 #define _mm512_cvtepi32_epi16(v) \
   CLIFFLESS_BY_HALVES(__m256i, __m256i, v, cliffless::emulation::truncate_to_16(x))
+#define _mm512_cvtepu8_epi16(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu8_epi16(x))
+#define _mm512_cvtpd_ps(v) CLIFFLESS_BY_HALVES(__m256, __m256d, v, _mm256_cvtpd_ps(x))
+#define _mm512_stream_si512 cliffless::emulation::aligned_store
 // NOLINTEND(bugprone-reserved-identifier)

@@ -152,3 +152,12 @@ def test_bad_input_is_named_before_anything_runs(cli, arguments, cause):
     done = cli(*arguments, status=2)
     assert cause in done.stderr
     assert done.stdout == ""
+
+
+def test_bench_gives_elements_a_second(cli):
+    words = ["convert:f32:bf16:140x3851", "softmax:bf16:4x16x10x10:axis=1:inplace"]
+    results = json.loads(cli("bench", *words, "--json", *QUICK).stdout)
+    for result, count in zip(results, (539140, 6400), strict=True):
+        assert result["correct"]
+        assert result["elements_per_second"] == pytest.approx(count / result["seconds"])
+    assert "Gelem/s" in cli("bench", words[0], *QUICK).stdout

@@ -1,40 +1,6 @@
 #include "cpu/dense/costs.hpp"
 
-#include <cstdlib>
-
 namespace cliffless::cpu {
-namespace {
-
-/// Software keeps fewer lines in flight than the hardware does in a long run.
-constexpr double kPrefetchSlowdown = 1.25;
-
-/// Wherever a contiguous run starts, the time of `restart` bytes is lost.
-double runs_cost(const Matrix& matrix, Index rows, Index cols, double distance, Index restart) {
-  if (distance == 0) return 0;
-  const bool by_rows =
-      rows == 1 || (cols > 1 && std::abs(matrix.col_stride) <= std::abs(matrix.row_stride));
-  const Index inner = std::abs(by_rows ? matrix.col_stride : matrix.row_stride);
-  const Index outer = std::abs(by_rows ? matrix.row_stride : matrix.col_stride);
-  const Index length = by_rows ? cols : rows;
-  const Index run = length * lesser(greater(inner, 1) * matrix.element_size(), kCacheLine);
-  const Index gap = (outer - length * inner) * matrix.element_size();
-  return real(by_rows ? rows : cols) * real(run + std::clamp<Index>(gap, 0, restart)) * distance;
-}
-
-}  // namespace
-
-double distance(const Matrix& matrix, Index rows, Index cols) {
-  const double bytes = real(bytes_of(matrix.dtype, rows * cols));
-  return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.05 : 0.22;
-}
-
-double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance) {
-  return runs_cost(matrix, rows, cols, distance, 1000);
-}
-
-double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distance) {
-  return kPrefetchSlowdown * runs_cost(matrix, rows, cols, distance, 280);
-}
 
 double prefetch_b_cost(const Product& whole, Index rows, Index cols) {
   const double far = distance(whole.b, whole.k, whole.n);

@@ -19,15 +19,6 @@ constexpr std::array kCommonSettings = {
 
 bool can_swap(const Problem& problem) { return !problem.packed && !is_quantized(problem.b.dtype); }
 
-/// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
-/// in speed, so some are idle for part of that.
-double spread(double count, double each, int threads, double last = 1) {
-  if (threads == 1) return count * each;
-  const double waking = 1500 + 100.0 * threads;
-  const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
-  return waking + (rounds + 0.05) * last * (each + (count > 16.0 * threads ? 0 : 400));
-}
-
 }  // namespace
 
 DenseKernel::DenseKernel(const Target& target, const Family& family)

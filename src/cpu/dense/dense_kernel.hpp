@@ -12,6 +12,7 @@ class DenseKernel final : public Kernel {
   DenseKernel(const Target& target, const Family& family);
 
   std::span<const Parameter> parameters() const override { return parameters_; }
+  bool serves(Op op) const override { return is_product(op); }
   const char* unsupported(const Problem& problem) const override;
   void candidates(const Problem& problem, int threads,
                   FunctionRef<void(const Plan&)> offer) const override;

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "core/kernel.hpp"
-#include "cpu/target.hpp"
+#include "cpu/matrix.hpp"
 
 namespace cliffless::cpu {
 
@@ -39,24 +39,6 @@ struct Setting {
 inline constexpr Index kLargestSetting = Index{1} << 24;
 inline constexpr Setting kDepthSetting{{"kc", 1, kLargestSetting}, &Blocking::kc};
 inline constexpr Setting kCopyASetting{{"copy_a", 0, 1}, &Blocking::copy_a};
-
-/// An operand, or part of one.
-struct Matrix {
-  const std::byte* data;
-  DType dtype;
-  Index row_stride;
-  Index col_stride;
-
-  Index element_size() const { return size_of(dtype); }
-  Matrix from(Index row, Index col) const {
-    return {data + bytes_of(dtype, row * row_stride + col * col_stride), dtype, row_stride,
-            col_stride};
-  }
-  Matrix transposed() const { return {data, dtype, col_stride, row_stride}; }
-  Strided<const void> strided() const { return {data, row_stride, col_stride}; }
-  /// Whether the kernels can read it in place as a row-major matrix of `type`.
-  bool is_plain(DType type) const { return dtype == type && col_stride == 1; }
-};
 
 /// One product as a family sees it, after any swap. The pointers are null while planning.
 ///

@@ -14,11 +14,6 @@ Index sums_stride(const Product& part) {
   return (part.n + lanes - 1) & -lanes;
 }
 
-Matrix matrix_of(const Operand& operand, const void* data) {
-  return {static_cast<const std::byte*>(data), operand.dtype, operand.row_stride,
-          operand.col_stride};
-}
-
 /// The running sums of a part of C: in C itself if its type and strides allow, else in a buffer.
 template <class T>
 class Sums {
@@ -26,7 +21,7 @@ class Sums {
   Sums(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
       : part_(part),
         buffered_(!part.c.is_plain(part.compute)),
-        update_{reinterpret_cast<T*>(buffered_ ? buffer : output()),
+        update_{reinterpret_cast<T*>(buffered_ ? buffer : part_.c.writable()),
                 buffered_ ? stride : part.c.row_stride, static_cast<T>(arguments.alpha),
                 arguments.bias != nullptr ? T{1} : static_cast<T>(arguments.beta)} {}
 
@@ -44,12 +39,10 @@ class Sums {
     if (!buffered_) return;
     part_.target->routines<T>()[part_.c.dtype].narrow(
         update_.data, update_.row_stride, part_.m, part_.n,
-        {output(), part_.c.row_stride, part_.c.col_stride});
+        {part_.c.writable(), part_.c.row_stride, part_.c.col_stride});
   }
 
  private:
-  std::byte* output() const { return const_cast<std::byte*>(part_.c.data); }
-
   const Product& part_;
   bool buffered_;
   Update<T> update_;
@@ -302,7 +295,7 @@ void scale_output(const Target& target, const Problem& problem, Arguments argume
   nothing.compute_f32 = add_nothing<float>;
   nothing.compute_f64 = add_nothing<double>;
   const Blocking blocking{.swap = problem.c.col_stride != 1, .tm = 64, .tn = kScaleWidth};
-  const bool large = problem.batch_count() * problem.m * problem.n > 1 << 17;
+  const bool large = problem.elements() > 1 << 17;
   run_tasks(nothing, target, output, blocking, arguments, context, large ? threads : 1);
 }
 

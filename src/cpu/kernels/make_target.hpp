@@ -1,6 +1,7 @@
 // Instantiates every kernel for one vector layer.
 #pragma once
 
+#include "cpu/elements/routines.hpp"
 #include "cpu/kernels/column.hpp"
 #include "cpu/kernels/copy.hpp"
 #include "cpu/kernels/dot.hpp"
@@ -51,7 +52,8 @@ consteval Geometry make_geometry() {
 }
 
 template <class L>
-consteval Target make_target(Isa isa, Isa needs, const QuantRoutines* quant) {
+consteval Target make_target(Isa isa, Isa needs, const QuantRoutines* quant,
+                             const ElementRoutines* elements) {
   return {.isa = isa,
           .needs = needs,
           .f32_geometry = make_geometry<L, float>(),
@@ -59,6 +61,7 @@ consteval Target make_target(Isa isa, Isa needs, const QuantRoutines* quant) {
           .f32 = make_routines<L, float>(),
           .f64 = make_routines<L, double>(),
           .quant = quant,
+          .elements = elements,
           .probe_fma = probe_fma<L>,
           .probe_read = probe_read<L>};
 }

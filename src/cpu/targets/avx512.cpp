@@ -11,7 +11,7 @@ constexpr bool kEmulated = false;
 #endif
 
 consteval Target target_for(Isa isa, const QuantRoutines* quant) {
-  return make_target<avx512::Layer>(isa, kEmulated ? Isa::avx2 : isa, quant);
+  return make_target<avx512::Layer>(isa, kEmulated ? Isa::avx2 : isa, quant, &kAvx512Elements);
 }
 
 constinit const Target kAvx512Target = target_for(Isa::avx512, &kAvx512Quant);

@@ -4,8 +4,9 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kNeonTarget = make_target<neon::Layer>(Isa::neon, Isa::neon, &kNeonQuant);
+constinit const Target kNeonTarget =
+    make_target<neon::Layer>(Isa::neon, Isa::neon, &kNeonQuant, &kNeonElements);
 constinit const Target kNeonDotTarget =
-    make_target<neon::Layer>(Isa::neon_dot, Isa::neon_dot, &kNeonDotQuant);
+    make_target<neon::Layer>(Isa::neon_dot, Isa::neon_dot, &kNeonDotQuant, &kNeonElements);
 
 }  // namespace cliffless::cpu

@@ -5,6 +5,6 @@
 namespace cliffless::cpu {
 
 constinit const Target kScalarTarget =
-    make_target<scalar::Layer>(Isa::scalar, Isa::scalar, &kScalarQuant);
+    make_target<scalar::Layer>(Isa::scalar, Isa::scalar, &kScalarQuant, &kScalarElements);
 
 }  // namespace cliffless::cpu

@@ -1,0 +1,39 @@
+// The parts of the cost model that all operations share. Costs are cycles on a nominal core with
+// two vector FMAs a cycle, 32 KB of L1 and 512 KB of L2; the constants were fitted on Zen 3.
+#pragma once
+
+#include <cmath>
+
+#include "cpu/matrix.hpp"
+
+namespace cliffless::cpu {
+
+inline constexpr Index kL1Bytes = 32 << 10;
+/// What a block may take of L2, beside the lines that stream through it.
+inline constexpr Index kBlockBytes = 256 << 10;
+
+constexpr double real(Index x) { return static_cast<double>(x); }
+
+/// Cycles a byte to read this much from where it is likely to be: 0 within L2.
+double distance(Index bytes);
+double distance(const Matrix& matrix, Index rows, Index cols);
+
+/// Cycles to bring rows x cols of a matrix over that distance, if the time of `restart` bytes is
+/// lost wherever a contiguous run starts.
+double runs_cost(const Matrix& matrix, Index rows, Index cols, double distance, Index restart);
+/// The same with what the hardware loses when left to itself.
+double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance);
+
+/// Software keeps fewer lines in flight than the hardware does in a long run.
+inline constexpr double kPrefetchSlowdown = 1.25;
+/// As `fetch_cost` when a micro-kernel prefetches it, which suffers less from short runs.
+double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distance);
+
+/// Two things that happen at once: the lesser hides unless it comes near the greater.
+inline double overlapped(double a, double b) { return std::sqrt(a * a + b * b); }
+
+/// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
+/// in speed, so some are idle for part of that.
+double spread(double count, double each, int threads, double last = 1);
+
+}  // namespace cliffless::cpu

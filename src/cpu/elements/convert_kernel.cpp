@@ -1,0 +1,171 @@
+#include <array>
+#include <cstring>
+
+#include "cpu/costs.hpp"
+#include "cpu/elements/kernels.hpp"
+#include "cpu/elements/move.hpp"
+#include "cpu/elements/tiles.hpp"
+#include "platform/parallel.hpp"
+#include "platform/scratch.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+enum Setting { kTm, kTn, kStream };
+constexpr std::array<Parameter, 3> kParameters = {
+    {{"tm", 1, 1 << 24}, {"tn", 1, 1 << 24}, {"stream", 0, 1}}};
+
+/// Beyond this, an output would leave the caches before anyone read it.
+constexpr Index kCachedBytes = Index{24} << 20;
+
+/// Holds every value of the input.
+DType staged_type(const Problem& problem) {
+  return problem.a.dtype == DType::f64 ? DType::f64 : DType::f32;
+}
+
+class ConvertKernel final : public Kernel {
+ public:
+  ConvertKernel(const Target& target, bool transposes)
+      : Kernel(name_of(target.isa), transposes ? "transpose" : "runs"),
+        routines_(*target.elements),
+        transposes_(transposes) {}
+
+  bool serves(Op op) const override { return op == Op::convert; }
+  std::span<const Parameter> parameters() const override { return kParameters; }
+  std::string_view order() const override { return "exact"; }
+
+  const char* unsupported(const Problem& problem) const override {
+    const bool flips = is_column_major(matrix_of(problem.a, nullptr), problem.m, problem.n);
+    return transposes_ && !flips ? "both sides have their elements in one order" : nullptr;
+  }
+
+  void candidates(const Problem& problem, int threads,
+                  FunctionRef<void(const Plan&)> offer) const override {
+    const auto offer_tile = [&](Index tm, Index tn) {
+      for (const bool stream : {false, true}) {
+        if (!stream || routines_.streams) offer({this, threads, {tm, tn, stream}});
+      }
+    };
+    if (transposes_) {
+      for (const auto [rows, cols] : {std::array<Index, 2>{64, 32}, {128, 64}, {256, 128}}) {
+        const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
+        offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
+      }
+      return;
+    }
+    // A whole number of tiles for each thread, whatever the size's factors.
+    const Index tiles = round_up(ceil_div(problem.m * problem.n, 1 << 16), threads);
+    const Index tm = ceil_div(problem.m, tiles);
+    offer_tile(tm, round_up(ceil_div(problem.n, ceil_div(tiles, problem.m)), 64));
+  }
+
+  const char* refusal(const Problem& problem, const Plan& plan) const override {
+    return scratch_bytes(problem, plan) > Scratch::kLimit
+               ? "its tiles need more scratch memory than a thread may have"
+               : nullptr;
+  }
+
+  double cost(const Problem& problem, const Plan& plan) const override {
+    const Tiles tiles(problem, {}, plan.values[kTm], plan.values[kTn]);
+    const Slab slab = tiles.first();
+    double fetch = tiles.fetch_cost(400);
+    if (plan.values[kStream] != 0) {
+      // Streaming a part of a line is slow.
+      const Index size = slab.y.element_size();
+      const bool whole = slab.cols * size >= 4096 || slab.y.row_stride * size % kCacheLine == 0 ||
+                         slab.y.row_stride == slab.cols;
+      const bool pays = bytes_moved(problem) > kCachedBytes && whole && slab.y.col_stride == 1;
+      fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);
+    }
+    if (!transposes_) {
+      const double work = convert_rows_cost(routines_, slab.x, slab.rows, slab.cols, slab.y);
+      const bool flips = is_column_major(slab.x, slab.rows, slab.cols);
+      const Index line = lesser(std::abs(slab.x.col_stride) * slab.x.element_size(), kCacheLine);
+      const double misses =
+          flips && slab.cols * line > kL1Bytes / 8 ? real(slab.rows * slab.cols * line) / 16 : 0;
+      return tiles.cost(plan.threads, overlapped(work, fetch) + misses + 60);
+    }
+    const Stage stage = stage_for(problem, slab, nullptr);
+    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.3 : 1;
+    return tiles.cost(plan.threads,
+                      spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 100);
+  }
+
+  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+           const Context& context) const override {
+    if (problem.in_place && size_of(problem.a.dtype) > size_of(problem.c.dtype))
+      return narrow_in_place(problem, plan, arguments, context);
+    run_tiles(problem, plan, arguments, context);
+  }
+
+ private:
+  Index scratch_bytes(const Problem& problem, const Plan& plan) const {
+    if (!transposes_) return 0;
+    return Stage::bytes(staged_type(problem), lesser(problem.m, plan.values[kTm]),
+                        lesser(problem.n, plan.values[kTn]));
+  }
+
+  Stage stage_for(const Problem& problem, const Slab& slab, std::byte* memory) const {
+    return {routines_,
+            staged_type(problem),
+            slab.rows,
+            slab.cols,
+            Stage::stride_like(slab.y, slab.cols),
+            memory};
+  }
+
+  void run_tiles(const Problem& problem, const Plan& plan, const Arguments& arguments,
+                 const Context& context) const {
+    const Tiles tiles(problem, arguments, plan.values[kTm], plan.values[kTn]);
+    const ConvertFlags flags{problem.saturate, plan.values[kStream] != 0};
+    tiles.share(context, plan.threads, [&](Index begin, Index end) {
+      const Scratch scratch(Scratch::Use::task, scratch_bytes(problem, plan));
+      for (Index index = begin; index < end; ++index) {
+        const Slab slab = tiles.at(index);
+        if (transposes_) {
+          const Stage stage = stage_for(problem, slab, scratch.data());
+          stage.read(slab.x);
+          stage.write(slab.y, flags);
+        } else {
+          convert_rows(routines_, slab.x, slab.rows, slab.cols, slab.y, flags);
+        }
+      }
+      if (flags.stream) routines_.fence();
+    });
+  }
+
+  /// Of one run. Once some elements are done, there is room for as many again before the next
+  /// one that is still to be read, so the work goes in ever longer waves that overlap nothing.
+  void narrow_in_place(const Problem& problem, const Plan& plan, const Arguments& arguments,
+                       const Context& context) const {
+    const Matrix x = matrix_of(problem.a, arguments.a);
+    const Matrix y = matrix_of(problem.c, arguments.c);
+    constexpr Index kFirst = 1024;
+    parallel_for(context, 1, 1, [&](Index) {
+      std::array<std::byte, kFirst * sizeof(double)> copy;
+      const Index count = lesser(problem.n, kFirst);
+      std::memcpy(copy.data(), x.data, count * x.element_size());
+      convert_rows(routines_, {copy.data(), x.dtype, 1, 1}, 1, count, y, {problem.saturate});
+    });
+    Problem wave = problem;
+    for (Index done = kFirst; done < problem.n; done += wave.n) {
+      wave.n = lesser(done * (x.element_size() / y.element_size()), problem.n) - done;
+      Plan part = plan;
+      if (wave.n < 1 << 15) part.threads = 1;
+      part.values[kTn] = even_piece(ceil_div(wave.n, part.threads), plan.values[kTn], 64);
+      if (bytes_moved(wave) < kCachedBytes / 4) part.values[kStream] = 0;
+      run_tiles(wave, part, {.a = x.from(0, done).data, .c = y.from(0, done).writable()}, context);
+    }
+  }
+
+  const ElementRoutines& routines_;
+  bool transposes_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Kernel> make_convert_kernel(const Target& target, bool transposes) {
+  return std::make_unique<ConvertKernel>(target, transposes);
+}
+
+}  // namespace cliffless::cpu

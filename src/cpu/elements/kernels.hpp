@@ -1,0 +1,17 @@
+// The table's records for conversion and softmax.
+#pragma once
+
+#include <memory>
+
+#include "core/kernel.hpp"
+#include "cpu/target.hpp"
+
+namespace cliffless::cpu {
+
+/// `runs` converts along the output's rows; `transpose` takes square tiles through the cache.
+std::unique_ptr<const Kernel> make_convert_kernel(const Target& target, bool transposes);
+
+/// `along` has one softmax in a vector, and `across` one in each lane.
+std::unique_ptr<const Kernel> make_softmax_kernel(const Target& target, bool across);
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,255 @@
+// A softmax is three passes over a working copy: find the peaks, exponentiate and sum, scale. A
+// task takes `tm` whole rows through all three, or with `split` the threads share each pass.
+#include <array>
+#include <utility>
+
+#include "cpu/costs.hpp"
+#include "cpu/elements/kernels.hpp"
+#include "cpu/elements/softmax_passes.hpp"
+#include "platform/float_mode.hpp"
+#include "platform/parallel.hpp"
+#include "platform/scratch.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+enum Setting { kTm, kSplit };
+constexpr std::array<Parameter, 2> kParameters = {{{"tm", 1, 1 << 16}, {"split", 0, 1}}};
+
+/// The memory for slabs no larger than `slab`, in bytes.
+struct Regions {
+  Index pieces;
+  /// Of one piece.
+  Index values;
+  Index stage;
+  /// One vector for each line.
+  Index vectors;
+
+  Regions(const SoftmaxLayout& layout, const Slab& slab) : pieces(layout.pieces(slab)) {
+    const Slab piece = layout.piece(slab, 0);
+    const Slab oriented = layout.oriented(piece);
+    values = layout.values_bytes(piece);
+    stage = Stage::bytes(layout.compute, oriented.rows, oriented.cols);
+    vectors = round_up(layout.lines(slab) * layout.lanes * Index{sizeof(double)}, kCacheLine);
+  }
+
+  /// Peaks and sums, and in the slab's own also the factors.
+  Index statistics() const { return 5 * vectors; }
+  /// Whether the working copy of a whole slab is kept. If not, each pass makes its piece again.
+  bool keeps() const {
+    return pieces == 1 || real(pieces) * real(values + statistics()) < real(Scratch::kLimit / 2);
+  }
+  /// Pieces whose statistics are held at once.
+  Index wave() const { return keeps() ? pieces : greater(Scratch::kLimit / 4 / statistics(), 1); }
+  Index shared() const { return (wave() + 1) * statistics() + (keeps() ? pieces * values : 0); }
+  Index own() const { return stage + (keeps() ? 0 : values); }
+};
+
+template <class T>
+class Slabs {
+ public:
+  Slabs(const SoftmaxLayout& layout, const SoftmaxPasses<T>& passes, const Regions& regions,
+        std::byte* shared)
+      : layout_(layout), passes_(passes), regions_(regions), shared_(shared) {}
+
+  /// `each(count, visit)` calls visit(index, memory of its own) for that many pieces.
+  template <class Each>
+  void run(const Slab& slab, const Slab& next, Each each) const {
+    if (regions_.pieces > 1) return run_pieces(slab, next, each);
+    each(1, [&](Index, std::byte* own) {
+      T* values = reinterpret_cast<T*>(statistics(2));
+      passes_.load(slab, values, peaks(0), own);
+      passes_.exponentiate(slab, values, peaks(0), sums(0), next);
+      passes_.make_factors(slab, sums(0), factors());
+      passes_.store(slab, values, factors(), own);
+    });
+  }
+
+ private:
+  template <class Each>
+  void run_pieces(const Slab& slab, const Slab& next, Each each) const {
+    const Index pieces = regions_.pieces;
+    const Index lanes = layout_.lines(slab) * layout_.lanes;
+    const bool keeps = regions_.keeps();
+    const auto values = [&](Index piece, std::byte* own) {
+      return reinterpret_cast<T*>(keeps ? statistics(regions_.wave() + 1) + piece * regions_.values
+                                        : own + regions_.stage);
+    };
+    // Slot 0 has the slab's statistics, and takes those of its first piece.
+    const auto in_waves = [&](auto visit, auto combine) {
+      for (Index first = 0; first < pieces; first += regions_.wave()) {
+        const Index count = lesser(pieces - first, regions_.wave());
+        const Index slot = first == 0 ? 0 : 1;
+        each(count, [&](Index i, std::byte* own) { visit(first + i, slot + i, own); });
+        for (Index other = 1; other < slot + count; ++other) combine(other);
+      }
+    };
+    const auto load_again = [&](const Slab& piece, std::byte* own) {
+      passes_.load(piece, values(0, own), reinterpret_cast<T*>(own + regions_.own()), own);
+    };
+
+    in_waves(
+        [&](Index index, Index slot, std::byte* own) {
+          passes_.load(layout_.piece(slab, index), values(index, own), peaks(slot), own);
+        },
+        [&](Index slot) {
+          for (Index i = 0; i < lanes; ++i) peaks(0)[i] = std::max(peaks(0)[i], peaks(slot)[i]);
+        });
+    in_waves(
+        [&](Index index, Index slot, std::byte* own) {
+          const Slab piece = layout_.piece(slab, index);
+          if (!keeps) load_again(piece, own);
+          passes_.exponentiate(piece, values(index, own), peaks(0), sums(slot),
+                               layout_.piece(next, index));
+        },
+        [&](Index slot) {
+          for (Index i = 0; i < 2 * lanes; ++i) sums(0)[i] += sums(slot)[i];
+        });
+    passes_.make_factors(slab, sums(0), factors());
+    each(pieces, [&](Index index, std::byte* own) {
+      const Slab piece = layout_.piece(slab, index);
+      if (!keeps) {
+        load_again(piece, own);
+        passes_.exponentiate(piece, values(index, own), peaks(0),
+                             reinterpret_cast<double*>(own + regions_.own()), piece);
+      }
+      passes_.store(piece, values(index, own), factors(), own);
+    });
+  }
+
+  std::byte* statistics(Index slot) const { return shared_ + slot * regions_.statistics(); }
+  T* peaks(Index slot) const { return reinterpret_cast<T*>(statistics(slot)); }
+  double* sums(Index slot) const {
+    return reinterpret_cast<double*>(statistics(slot) + regions_.vectors);
+  }
+  T* factors() const { return reinterpret_cast<T*>(shared_ + 3 * regions_.vectors); }
+
+  const SoftmaxLayout& layout_;
+  const SoftmaxPasses<T>& passes_;
+  const Regions& regions_;
+  std::byte* shared_;
+};
+
+class SoftmaxKernel final : public Kernel {
+ public:
+  SoftmaxKernel(const Target& target, bool across)
+      : Kernel(name_of(target.isa), across ? "across" : "along"),
+        routines_(*target.elements),
+        across_(across) {}
+
+  bool serves(Op op) const override { return op == Op::softmax || op == Op::log_softmax; }
+  std::span<const Parameter> parameters() const override { return kParameters; }
+  std::string_view order() const override { return family(); }
+  const char* unsupported(const Problem& /*problem*/) const override { return nullptr; }
+
+  void candidates(const Problem& problem, int threads,
+                  FunctionRef<void(const Plan&)> offer) const override {
+    const SoftmaxLayout layout(routines_, across_, problem);
+    const Index unit = across_ ? 16 : 1;
+    for (Index elements = 1024, last = 0; elements <= 1 << 20; elements *= 2) {
+      const Index limit = std::clamp<Index>(elements / problem.n, unit, 4096);
+      const Index tm = lesser(even_piece(problem.m, limit, unit), problem.m);
+      if (std::exchange(last, tm) == tm) continue;
+      offer({this, threads, {tm, 0}});
+      if (problem.n > layout.piece_terms()) offer({this, threads, {tm, 1}});
+    }
+  }
+
+  const char* refusal(const Problem& problem, const Plan& plan) const override {
+    const SoftmaxLayout layout(routines_, across_, problem);
+    const Regions regions(layout, tiles_of(problem, plan, {}).first());
+    return regions.shared() + own_bytes(regions) > Scratch::kLimit
+               ? "its tiles need more scratch memory than a thread may have"
+               : nullptr;
+  }
+
+  double cost(const Problem& problem, const Plan& plan) const override {
+    const SoftmaxLayout layout(routines_, across_, problem);
+    const Tiles tiles = tiles_of(problem, plan, {});
+    const Slab slab = tiles.first();
+    const Regions regions(layout, slab);
+    const Slab piece = layout.oriented(layout.piece(slab, 0));
+    const double pieces = real(slab.cols) / real(layout.piece(slab, 0).cols);
+    const double lines = real(layout.lines(slab));
+    const double vectors = lines * real(layout.vectors(slab));
+    const bool precise = problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2;
+    double work = vectors * ((layout.compute == DType::f64 ? 13
+                              : precise                    ? 9.5
+                                                           : 9) +
+                             (across_ ? 1 : 0));
+    work += lines * (across_ ? 12 : 24) + pieces * 350;
+    if (across_) work += 3 * real(slab.cols);
+    Index held = regions.pieces * regions.values;
+    for (const Matrix* side : {&piece.x, &piece.y}) {
+      if (layout.is_direct(*side, piece.cols)) continue;
+      work += pieces * layout.stage(piece, nullptr).cost(*side);
+      if (piece.cols < layout.lanes) work += pieces * 5 * real(piece.rows);
+      held += regions.values;
+    }
+    // The working copy shares each cache with two tiles of operands.
+    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
+            (held <= kBlockBytes / 4 ? 0.7 : 1);
+    if (!regions.keeps()) work *= 1.6;
+    const double each = overlapped(work, tiles.fetch_cost(100));
+    if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
+    // Pieces move between the cores' caches, and nothing overlaps the first pass.
+    return real(tiles.count()) * 3 *
+           spread(real(regions.pieces), 0.4 * each / pieces, plan.threads);
+  }
+
+  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+           const Context& context) const override {
+    problem.compute_type() == DType::f64 ? run_in<double>(problem, plan, arguments, context)
+                                         : run_in<float>(problem, plan, arguments, context);
+  }
+
+ private:
+  static Tiles tiles_of(const Problem& problem, const Plan& plan, const Arguments& arguments) {
+    return {problem, arguments, plan.values[kTm], problem.n};
+  }
+
+  /// With room for statistics that are thrown away.
+  static Index own_bytes(const Regions& regions) { return regions.own() + regions.statistics(); }
+
+  template <class T>
+  void run_in(const Problem& problem, const Plan& plan, const Arguments& arguments,
+              const Context& context) const {
+    const SoftmaxLayout layout(routines_, across_, problem);
+    const SoftmaxPasses<T> passes(layout, problem, arguments.zero_masked_rows);
+    const Tiles tiles = tiles_of(problem, plan, arguments);
+    const Regions regions(layout, tiles.first());
+    const auto run_slabs = [&](Index begin, Index end, std::byte* shared, auto each) {
+      const Slabs<T> slabs(layout, passes, regions, shared);
+      for (Slab slab = tiles.at(begin); begin < end;) {
+        const Slab next = tiles.at(lesser(++begin, tiles.count() - 1));
+        slabs.run(std::exchange(slab, next), next, each);
+      }
+    };
+    if (plan.values[kSplit] == 0) {
+      return tiles.share(context, plan.threads, [&](Index begin, Index end) {
+        const Scratch scratch(Scratch::Use::task, regions.shared() + own_bytes(regions));
+        run_slabs(begin, end, scratch.data(), [&](Index count, auto visit) {
+          for (Index i = 0; i < count; ++i) visit(i, scratch.data() + regions.shared());
+        });
+      });
+    }
+    const Scratch shared(Scratch::Use::call, regions.shared());
+    const StandardFloatMode mode;
+    run_slabs(0, tiles.count(), shared.data(), [&](Index count, auto visit) {
+      parallel_for(context, count, plan.threads, [&](Index i) {
+        visit(i, Scratch(Scratch::Use::task, own_bytes(regions)).data());
+      });
+    });
+  }
+
+  const ElementRoutines& routines_;
+  bool across_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Kernel> make_softmax_kernel(const Target& target, bool across) {
+  return std::make_unique<SoftmaxKernel>(target, across);
+}
+
+}  // namespace cliffless::cpu

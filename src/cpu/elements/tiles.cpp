@@ -1,0 +1,76 @@
+#include "cpu/elements/tiles.hpp"
+
+#include <utility>
+
+#include "cpu/costs.hpp"
+#include "platform/parallel.hpp"
+
+namespace cliffless::cpu {
+
+Index bytes_moved(const Problem& problem) {
+  return problem.elements() * (size_of(problem.a.dtype) + size_of(problem.c.dtype));
+}
+
+Tiles::Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index tn)
+    : problem_(problem),
+      x_(matrix_of(problem.a, arguments.a)),
+      y_(matrix_of(problem.c, arguments.c)),
+      tm_(tm),
+      tn_(tn),
+      down_(ceil_div(problem.m, tm)),
+      across_(ceil_div(problem.n, tn)),
+      count_(problem.batch_count() * down_ * across_) {}
+
+Slab Tiles::at(Index index) const {
+  // Dividing takes time, and most problems need it once at most.
+  const auto take = [&](Index count) {
+    return count == 1      ? 0
+           : index < count ? std::exchange(index, 0)
+                           : std::exchange(index, index / count) % count;
+  };
+  const Index j = take(across_) * tn_;
+  const Index i = take(down_) * tm_;
+  Slab slab{x_.from(i, j), y_.from(i, j), lesser(problem_.m - i, tm_), lesser(problem_.n - j, tn_)};
+  for (int axis = problem_.batch.size() - 1; index > 0; --axis) {
+    const Index at = take(problem_.batch[axis]);
+    slab.x.data += at * problem_.a.batch_strides[axis] * x_.element_size();
+    slab.y.data += at * problem_.c.batch_strides[axis] * y_.element_size();
+  }
+  return slab;
+}
+
+Index Tiles::tasks(int threads) const {
+  if (threads == 1) return 1;
+  // Many tasks let a fast core take more, but each starts its streams afresh.
+  const Index rounds = std::clamp<Index>(bytes_moved(problem_) / threads >> 18, 1, 64);
+  return lesser(count_, rounds * threads);
+}
+
+void Tiles::share(const Context& context, int threads, FunctionRef<void(Index, Index)> run) const {
+  const Index count = tasks(threads);
+  const auto start = [&](Index task) {
+    return count_ / count * task + lesser(task, count_ % count);
+  };
+  parallel_for(context, count, threads, [&](Index task) { run(start(task), start(task + 1)); });
+}
+
+double Tiles::cost(int threads, double each) const {
+  const Slab slab = first();
+  const double whole = real(problem_.elements()) / real(slab.rows * slab.cols);
+  const double count = real(tasks(threads));
+  return spread(count, std::lerp(whole, real(count_), 0.3) * each / count, threads);
+}
+
+double Tiles::fetch_cost(Index restart) const {
+  const Slab slab = first();
+  const double far = distance(bytes_moved(problem_));
+  // Whole rows follow on from the last tile's.
+  const auto side = [&](const Matrix& matrix) {
+    const bool follows = matrix.col_stride == 1 && (problem_.m == 1 || tm_ == 1);
+    return follows ? far * real(slab.cols * matrix.element_size())
+                   : runs_cost(matrix, slab.rows, slab.cols, far, restart);
+  };
+  return side(slab.x) + side(slab.y);
+}
+
+}  // namespace cliffless::cpu

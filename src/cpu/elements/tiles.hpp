@@ -1,0 +1,50 @@
+// Cuts an operation from one tensor to another into tiles, and those into tasks.
+#pragma once
+
+#include "core/kernel.hpp"
+#include "cpu/matrix.hpp"
+
+namespace cliffless::cpu {
+
+/// The same elements of the input and the output.
+struct Slab {
+  Matrix x;
+  Matrix y;
+  Index rows;
+  Index cols;
+};
+
+class Tiles {
+ public:
+  Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index tn);
+
+  Index count() const { return count_; }
+  /// The largest.
+  Slab first() const { return at(0); }
+  /// They go along the rows first.
+  Slab at(Index index) const;
+
+  /// Calls run(begin, end) for stretches of tiles that are as even as can be.
+  void share(const Context& context, int threads, FunctionRef<void(Index, Index)> run) const;
+  /// The cycles of that, if a whole tile takes `each`.
+  double cost(int threads, double each) const;
+  /// Cycles to bring a tile of both operands to the core. See `runs_cost`.
+  double fetch_cost(Index restart) const;
+
+ private:
+  Index tasks(int threads) const;
+
+  const Problem& problem_;
+  Matrix x_;
+  Matrix y_;
+  Index tm_;
+  Index tn_;
+  Index down_;
+  Index across_;
+  Index count_;
+};
+
+/// The bytes of both operands.
+Index bytes_moved(const Problem& problem);
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,172 @@
+// Converts rows from one floating-point type to another, four vectors of f32 at a time.
+#pragma once
+
+#include "cpu/elements/routines.hpp"
+#include "cpu/kernels/recode.hpp"
+#include "cpu/kernels/rounding.hpp"
+#include "cpu/kernels/tile.hpp"
+
+namespace cliffless::cpu {
+
+template <class E, class From, class To>
+class Convert {
+  using F32 = typename E::F32;
+  using F64 = typename E::F64;
+  using U32 = typename E::U32;
+  static constexpr Index kLanes = E::kLanes;
+  static constexpr Index kStep = 4 * kLanes;
+  static constexpr Index kStepBytes = kStep * sizeof(From);
+  static constexpr int kVectors = sizeof(To);
+  template <class T, class U>
+  static constexpr bool kIs = std::is_same_v<T, U>;
+
+  /// A step's elements as they are stored.
+  struct Converted {
+    U32 vectors[kVectors];
+  };
+
+  template <class Reg>
+  CLIFFLESS_INLINE static Reg saturated(Reg v) {
+    using T = std::conditional_t<kIs<To, double>, double, float>;
+    constexpr auto kLargest = static_cast<T>(largest_of(dtype_of(static_cast<To*>(nullptr))));
+    return E::min(Reg{} + kLargest, E::max(Reg{} - kLargest, v));
+  }
+
+  CLIFFLESS_INLINE static void load(const From* from, F32 (&v)[4]) {
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < 4; ++i, from += kLanes) {
+      if constexpr (kIs<From, double>) {
+        const auto a = read_as<F64>(from);
+        const auto b = read_as<F64>(from + kLanes / 2);
+        v[i] = kIs<To, float> ? E::join(a, b)
+                              : E::join(Rounding<E>::to_odd(a), Rounding<E>::to_odd(b));
+      } else if constexpr (kIs<From, float>) {
+        v[i] = kIs<To, BFloat16> ? Rounding<E>::quiet(read_as<F32>(from)) : read_as<F32>(from);
+      } else if constexpr (sizeof(From) == 2) {
+        v[i] = E::load(from);
+      } else if (i % 2 == 0) {
+        Rounding<E>::from_fp8(from, v + i);
+      }
+    }
+  }
+
+  template <bool kSaturate>
+  CLIFFLESS_INLINE static Converted convert(const From* from) {
+    if constexpr (sizeof(From) == 1 && sizeof(To) == 1 &&
+                  (kSaturate || !kIs<From, To>)&&requires { E::pick_bytes; })
+      return {Recode<E, From, To, kSaturate>::apply(read_as<U32>(from))};
+    Converted out;
+    if (kIs<From, To> && (kIs<To, double> || !kSaturate)) {
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) out.vectors[i] = read_as<U32>(from + i * kStep / kVectors);
+    } else {
+      F32 v[4];
+      load(from, v);
+      if constexpr (!kIs<To, double>) {
+        CLIFFLESS_UNROLL
+        for (F32& each : v) each = kSaturate ? saturated(each) : each;
+      }
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < kVectors; ++i) out.vectors[i] = narrowed(v, i);
+    }
+    if constexpr (kIs<To, double>) {
+      CLIFFLESS_UNROLL
+      for (U32& each : out.vectors) each = kSaturate ? U32(saturated(F64(each))) : each;
+    }
+    return out;
+  }
+
+  CLIFFLESS_INLINE static U32 narrowed(const F32 (&v)[4], int i) {
+    if constexpr (kIs<To, double>) {
+      return U32(E::half(v[i / 2], i % 2));
+    } else if constexpr (kIs<To, float>) {
+      return U32(v[i]);
+    } else if constexpr (kIs<To, Float16>) {
+      return E::pack_f16(v[2 * i], v[2 * i + 1]);
+    } else if constexpr (kIs<To, BFloat16>) {
+      return Rounding<E>::to_bf16(v[2 * i], v[2 * i + 1]);
+    } else {
+      return Rounding<E>::template to_fp8<To>(v);
+    }
+  }
+
+  /// Converts `count` steps in each of `ways` stretches that follow each other. They take turns,
+  /// since memory is fastest in several streams.
+  template <bool kSaturate>
+  [[gnu::noinline]] static void steps(const From* from, To* to, Index count, Index ways,
+                                      bool stream) {
+    const Index turn = ways == 1 ? count : greater(256 / kStepBytes, 2);
+    const Index apart = count * kStep;
+    for (; count > 0; count -= turn, from += turn * kStep, to += turn * kStep) {
+      for (Index way = 0; way < ways; ++way) {
+        const From* source = from + way * apart;
+        To* target = to + way * apart;
+        for (const To* end = target + lesser(turn, count) * kStep; target < end; source += kStep) {
+          prefetch_bytes<kStepBytes>(source + 512 / sizeof(From));
+          const Converted out = convert<kSaturate>(source);
+          CLIFFLESS_UNROLL
+          for (int i = 0; i < kVectors; ++i, target += kStep / kVectors)
+            E::kStreams&& stream ? E::stream(target, out.vectors[i])
+                                 : write_as(target, out.vectors[i]);
+        }
+      }
+    }
+  }
+
+ public:
+  static void run(Rows<const void> from, Index rows, Index cols, Rows<void> to,
+                  ConvertFlags flags) {
+    constexpr Index kWays = 4;
+    constexpr Index kRowsAhead = 8;
+    constexpr Index kHeadSteps = ceil_div(kCacheLine, sizeof(Converted));
+    const auto run_steps = flags.saturate ? steps<true> : steps<false>;
+    const auto* source = static_cast<const From*>(from.data);
+    auto* target = static_cast<To*>(to.data);
+    for (; rows > 0; --rows, source += from.stride, target += to.stride) {
+      // The body is aligned if it is long enough to repay that. The ends overlap it, and are read
+      // first in case the body overwrites them.
+      const auto address = reinterpret_cast<std::uintptr_t>(target);
+      const Index head = cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
+      const bool stream = flags.stream && (address + head * sizeof(To)) % sizeof(U32) == 0;
+      const Index count = (cols - head) / kStep;
+      const bool tail = head + count * kStep < cols;
+      To first[kHeadSteps * kStep];
+      To last[kStep];
+      if (head > 0) run_steps(source, first, kHeadSteps, 1, false);
+      if (tail) run_steps(source + cols - kStep, last, 1, 1, false);
+      for (Index at = 0; rows > kRowsAhead && at < lesser(cols, 1024 / sizeof(From));
+           at += kCacheLine / sizeof(From))
+        __builtin_prefetch(source + kRowsAhead * from.stride + at);
+      // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
+      const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
+      if (each > 0) run_steps(source + head, target + head, each, kWays, stream);
+      const Index done = head + kWays * each * kStep;
+      run_steps(source + done, target + done, count - kWays * each, 1, stream);
+      if (head > 0) __builtin_memcpy(target, first, sizeof first);
+      if (tail) __builtin_memcpy(target + cols - kStep, last, sizeof last);
+    }
+  }
+};
+
+template <class E, class T>
+void transpose_squares(Rows<const T> from, Index rows, Index cols, Rows<T> to) {
+  using Reg = std::conditional_t<std::is_same_v<T, float>, typename E::F32, typename E::F64>;
+  constexpr Index kSide = sizeof(Reg) / sizeof(T);
+  // From the last rows to the first, and so a row's overflow is written before the next row is.
+  for (Index i = (rows - 1) / kSide * kSide; i >= 0; i -= kSide) {
+    T* target = to.data + i;
+    for (Index j = 0; j < cols; j += kSide) {
+      Reg square[kSide];
+      const T* source = from.data + i * from.stride + j;
+      CLIFFLESS_UNROLL
+      for (int r = 0; r < kSide; ++r, source = opaque(source + from.stride))
+        square[r] = read_as<Reg>(source);
+      E::transpose(square);
+      CLIFFLESS_UNROLL
+      for (int r = 0; r < kSide; ++r, target = opaque(target + to.stride))
+        write_as(target, square[r]);
+    }
+  }
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,157 @@
+// The exponentials and the logarithm of softmax. docs/accuracy.md derives their errors.
+#pragma once
+
+#include <type_traits>
+
+#include "core/inline.hpp"
+
+namespace cliffless::cpu {
+
+template <class T>
+struct ExpConstants;
+
+template <>
+struct ExpConstants<float> {
+  static constexpr int kMantissa = 23;
+  static constexpr int kExponentBias = 127;
+  /// Exponentials come multiplied by 2 to this power, so that none that matters is subnormal.
+  static constexpr int kLift = 40;
+  /// From here on, subtracting the peak is exact for every value that matters.
+  static constexpr float kLarge = 256;
+  /// Adding this rounds a number under kLarge so that multiples of kLn2High add to it exactly.
+  static constexpr float kSplitter = 0x1.8p10F;
+  static constexpr float kLn2High = 0x1.62e4p-1F;
+  static constexpr float kLn2Low = 0x1.7f7d1cp-20F;
+  /// Minimax fits, from the highest power: e^r within 2^-28, and 2^f within 2^-18.4.
+  static constexpr float kPrecise[] = {
+      0x1.6a4e90p-10F, 0x1.12397ep-7F, 0x1.5558aep-5F, 0x1.555492p-3F, 0x1.fffffcp-2F, 1, 1};
+  static constexpr float kCheap[] = {0x1.3a03d8p-7F, 0x1.c9fc7ap-5F, 0x1.ec0374p-3F, 0x1.62e12cp-1F,
+                                     1};
+  static constexpr int kLogTerms = 4;
+};
+
+template <>
+struct ExpConstants<double> {
+  static constexpr int kMantissa = 52;
+  static constexpr int kExponentBias = 1023;
+  static constexpr int kLift = 64;
+  static constexpr double kLarge = 2048;
+  static constexpr double kSplitter = 0x1.8p13;
+  static constexpr double kLn2High = 0x1.62e42fefa4p-1;
+  static constexpr double kLn2Low = -0x1.8432a1b0e2634p-43;
+  /// Taylor's series.
+  static constexpr double kPrecise[] = {1.0 / 6227020800,
+                                        1.0 / 479001600,
+                                        1.0 / 39916800,
+                                        1.0 / 3628800,
+                                        1.0 / 362880,
+                                        1.0 / 40320,
+                                        1.0 / 5040,
+                                        1.0 / 720,
+                                        1.0 / 120,
+                                        1.0 / 24,
+                                        1.0 / 6,
+                                        0.5,
+                                        1,
+                                        1};
+  static constexpr int kLogTerms = 10;
+};
+
+template <class E, class T>
+using RegisterOf = std::conditional_t<std::is_same_v<T, float>, typename E::F32, typename E::F64>;
+template <class E, class T>
+using BitsOf = std::conditional_t<std::is_same_v<T, float>, typename E::U32, typename E::U64>;
+
+/// 2^kLift · exp(x - peak), for x up to the peak: exactly 2^kLift at it, and 0 far below.
+template <class E, class T, bool kPrecise>
+class Exponential {
+  using C = ExpConstants<T>;
+  using Reg = RegisterOf<E, T>;
+  static constexpr T kLog2E = static_cast<T>(1.4426950408889634);
+  /// Adding this leaves the nearest integer in the low bits, as a biased exponent.
+  static constexpr T kRounder =
+      static_cast<T>(3ULL << (C::kMantissa - 1)) + C::kExponentBias + C::kLift;
+  /// This far below the peak that exponent is 0, and so the power of two is.
+  static constexpr T kDepth = (C::kExponentBias + C::kLift) / kLog2E;
+
+ public:
+  CLIFFLESS_INLINE explicit Exponential(Reg peak) : shift_(peak) {
+    if constexpr (kPrecise) {
+      // The rounding of x - peak would be the largest error of all, so the reduction starts from x.
+      shift_ = (peak >= C::kLarge) | (peak <= -C::kLarge) ? peak : Reg{};
+      peak_ = peak - shift_;
+      ceiling_ = kDepth - peak_;
+      high_ = C::kSplitter - (peak_ + C::kSplitter);
+      low_ = -peak_ - high_;
+    }
+  }
+
+  /// Several vectors go step by step together, which hides the latency of each step.
+  template <int kCount>
+  CLIFFLESS_INLINE void operator()(Reg (&x)[kCount]) const {
+    Reg powers[kCount];
+    Reg rest[kCount];
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      // Negated, so that x can be an instruction's operand in memory.
+      const Reg bounded = E::min(ceiling_, shift_ - x[i]);
+      const Reg rounded =
+          E::fma(kPrecise ? bounded + peak_ : bounded, Reg{} - kLog2E, Reg{} + kRounder);
+      const Reg n = kRounder - rounded;
+      powers[i] = Reg(BitsOf<E, T>(rounded) << C::kMantissa);
+      rest[i] = kPrecise ? E::fma(n, Reg{} + C::kLn2High, high_) - bounded +
+                               E::fma(n, Reg{} + C::kLn2Low, low_)
+                         : E::fma(bounded, Reg{} - kLog2E, n);
+    }
+    if constexpr (kPrecise) {
+      evaluate(C::kPrecise, rest, x);
+    } else {
+      evaluate(C::kCheap, rest, x);
+    }
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kCount; ++i) x[i] *= powers[i];
+  }
+
+ private:
+  template <int kTerms, int kCount>
+  CLIFFLESS_INLINE static void evaluate(const T (&terms)[kTerms], const Reg (&x)[kCount],
+                                        Reg (&y)[kCount]) {
+    CLIFFLESS_UNROLL
+    for (int term = 0; term < kTerms; ++term) {
+      const Reg coefficient = terms[term] - Reg{};
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < kCount; ++i)
+        y[i] = term == 0 ? coefficient : E::fma(y[i], x[i], coefficient);
+    }
+  }
+
+  Reg shift_;
+  Reg ceiling_ = Reg{} + kDepth;
+  Reg peak_{};
+  /// Their sum is -peak_.
+  Reg high_{};
+  Reg low_{};
+};
+
+/// log(1 + z) for finite z >= 0, or a NaN.
+template <class E, class T>
+CLIFFLESS_INLINE RegisterOf<E, T> log_of_one_plus(RegisterOf<E, T> z) {
+  using C = ExpConstants<T>;
+  using Reg = RegisterOf<E, T>;
+  using Bits = BitsOf<E, T>;
+  // 1 + z = 2^k · (1 + f), with 1 + f within a factor √2 of 1.
+  const Bits biased = Bits((z + T{1}) * static_cast<T>(1.4142135623730951)) >> C::kMantissa;
+  const Reg scale = Reg((2 * C::kExponentBias - biased) << C::kMantissa);
+  constexpr auto kUnit = static_cast<T>(1ULL << C::kMantissa);
+  const Reg k = Reg(biased | Bits(Reg{} + kUnit)) - (kUnit + C::kExponentBias);
+  const Reg f = E::fma(z, scale, scale - T{1});
+  // log(1 + f) = 2·atanh(s), and 2s = f - s·f.
+  const Reg s = f / (f + T{2});
+  Reg series{};
+  CLIFFLESS_UNROLL
+  for (int term = C::kLogTerms; term > 0; --term)
+    series = (series + T{2} / static_cast<T>(2 * term + 1)) * (s * s);
+  return E::fma(k, Reg{} + C::kLn2High, f - E::fma(s, f - series, k * -C::kLn2Low));
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstring>
+
+#include "core/problem_text.hpp"
+#include "core/word_reader.hpp"
+#include "measure/tensor_reference.hpp"
+#include "measure/workload.hpp"
+#include "support.hpp"
+
+namespace cliffless::test {
+
+/// As `expect_right`, for a conversion or a softmax. `values`, if any, fill the input in turn.
+inline std::string expect_right_tensor(const std::string& word, const Call& call = {},
+                                       const std::vector<double>& values = {}) {
+  SCOPED_TRACE(concat(word, " plan=", call.options.plan, " threads=", call.options.threads));
+  const Problem problem = parse_problem(word);
+  const OperandViews layout = views_of(problem);
+  const auto make = [&](const View& like) {
+    return Guarded(like.dtype, like.shape, like.strides, call.placement, 1);
+  };
+  const Guarded x = make(layout.a);
+  const Guarded y = make(problem.in_place ? layout.a : layout.c);
+  if (!values.empty()) x.fill(values);
+  if (!values.empty() && problem.in_place) y.fill(values);
+  x.make_read_only();
+  const std::string around = y.surroundings();
+  MutableView output = y.view();
+  output.dtype = problem.c.dtype;
+  Options options = call.options;
+  options.accuracy = problem.accuracy;
+  if (!problem.in_place) {
+    for_each_offset(output.shape, output.strides, [&](Index offset) {
+      std::memset(static_cast<char*>(output.data) + bytes_of(output.dtype, offset), 0xFF,
+                  size_of(output.dtype));
+    });
+  }
+  run_on_tensors(problem, (problem.in_place ? y : x).view(), output, options);
+  EXPECT_EQ(find_error(problem, x.view(), output, call.most_terms).value_or(""), "");
+  EXPECT_TRUE(y.surroundings() == around) << "bytes outside the output changed";
+  return y.bytes();
+}
+
+/// Strides for a shape, with its axes in any order, some reversed and some with gaps.
+inline std::string random_strides(Dice& dice, const Dims& shape) {
+  Dims strides = shape;
+  std::vector<int> left;
+  while (std::ssize(left) < shape.size()) left.push_back(static_cast<int>(left.size()));
+  for (Index stride = dice.one_in(4) ? 2 : 1; !left.empty();) {
+    const auto next = left.begin() + dice.between(0, std::ssize(left) - 1);
+    strides[*next] = dice.one_in(5) ? -stride : stride;
+    stride = stride * shape[*next] + (dice.one_in(3) ? 3 : 0);
+    left.erase(next);
+  }
+  return joined(strides);
+}
+
+inline Dims random_shape(Dice& dice) {
+  Dims shape;
+  const Index rank = dice.among<Index>({1, 2, 2, 3, 3, 4, 8});
+  while (shape.size() < rank)
+    shape.push_back(dice.between(1, rank <= 2   ? dice.among<Index>({5, 40, 150})
+                                    : rank == 3 ? 20
+                                    : rank == 4 ? 9
+                                                : 3));
+  return shape;
+}
+
+}  // namespace cliffless::test
