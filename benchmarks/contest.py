@@ -28,6 +28,7 @@ class Contestant:
         env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
         for library in ("OMP", "OPENBLAS", "BLIS", "MKL", "CLIFFLESS"):
             env[f"{library}_NUM_THREADS"] = str(THREADS)
+        env["CLIFFLESS_CACHE_DIR"] = "/dev/null/none"  # Untuned.
         command = [sys.executable, str(Path(__file__).with_name("worker.py")), name]
         self.process = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1

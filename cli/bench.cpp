@@ -1,16 +1,12 @@
 #include <fmt/core.h>
-#include <unistd.h>
-
-#include <filesystem>
 
 #include "commands.hpp"
-#include "core/dtype.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "expand.hpp"
-#include "measure/workload.hpp"
 #include "plan/planner.hpp"
 #include "report.hpp"
+#include "subjects.hpp"
 
 namespace cliffless::cli {
 namespace {
@@ -26,28 +22,6 @@ std::vector<std::string> default_subjects() {
           "convert:f32:bf16,f8_e4m3fn:140x3851",
           "convert:f32:bf16:2048x2048:t",
           "softmax:f32,bf16:4x16x100x100:axis=3,1"};
-}
-
-bool names_a_model(const std::string& subject) {
-  std::error_code ignored;
-  return subject.find(':') == std::string::npos || std::filesystem::exists(subject, ignored);
-}
-
-DType weight_type(std::string_view option, const std::string& name) {
-  const std::optional<DType> dtype = parse_dtype(name);
-  const bool real = option == "--type";
-  if (!dtype || !(is_quantized(*dtype) || (real && is_real(*dtype)))) {
-    refuse(option, " is '", name, "'; use one of ", real ? "f32, f16, bf16, " : "",
-           quantized_names());
-  }
-  return *dtype;
-}
-
-void check_fits_memory(const Problem& problem) {
-  const Index memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (const Index needed = footprint(problem); needed > memory) {
-    refuse(to_string(problem), " needs ", needed >> 20, " MB, and this machine has ", memory >> 20);
-  }
 }
 
 void run_model(const std::string& name, const ModelWeights& weights, const Flags& flags,
@@ -67,43 +41,16 @@ void run_model(const std::string& name, const ModelWeights& weights, const Flags
   }
 }
 
-void run_model(const std::string& name, const Flags& flags, Limits& limits, Report& report) {
-  if (!is_built_in_model(name)) {
-    if (!std::filesystem::exists(name)) {
-      refuse("'", name,
-             "' is not a file or folder, a built-in model (llama-7b, llama-13b, llama-33b), ",
-             "or a problem such as matmul:f32:512x512x512");
-    }
-    ModelWeights weights = weights_of(load(name));
-    if (!flags.quantize.empty())
-      quantize_weights(weights, weight_type("--quantize", flags.quantize));
-    return run_model(name, weights, flags, limits, report);
-  }
-  for (const std::string& type :
-       expand_list(flags.quantize.empty() ? flags.types : flags.quantize)) {
-    run_model(name, built_in_weights(name, weight_type("--type", type)), flags, limits, report);
-  }
-}
-
 }  // namespace
 
 int bench(const Flags& flags) {
   // Everything is read and planned first, so that a mistake does not end a long run.
-  std::vector<Problem> problems;
-  std::vector<std::string> models;
+  const auto [problems, models] =
+      read_subjects(flags.subjects.empty() ? default_subjects() : flags.subjects, flags);
   std::size_t width = 7;
-  for (const std::string& subject : flags.subjects.empty() ? default_subjects() : flags.subjects) {
-    if (names_a_model(subject)) {
-      models.push_back(subject);
-      continue;
-    }
-    for (const std::string& word : expand_word(subject)) {
-      Problem& problem = problems.emplace_back(parse_problem(word));
-      if (flags.relaxed) problem.accuracy = Accuracy::relaxed;
-      check_fits_memory(problem);
-      for (const int threads : flags.threads) choose_plan(problem, threads, flags.bench.plan);
-      width = std::max(width, to_string(problem).size());
-    }
+  for (const Problem& problem : problems) {
+    for (const int threads : flags.threads) choose_plan(problem, threads, flags.bench.plan);
+    width = std::max(width, to_string(problem).size());
   }
 
   Limits limits;
@@ -113,7 +60,10 @@ int bench(const Flags& flags) {
     for (const Measurement& result : bench_problem(problems[i], flags.threads, flags.bench, limits))
       report.add(result);
   }
-  for (const std::string& model : models) run_model(model, flags, limits, report);
+  for (const std::string& model : models)
+    for_each_variant(model, flags, [&](const ModelWeights& weights) {
+      run_model(model, weights, flags, limits, report);
+    });
   return report.finish() ? 0 : 1;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/benchmark.hpp"
+#include "survey/benchmark.hpp"
 
 namespace cliffless::cli {
 
@@ -20,10 +20,28 @@ struct Flags {
   std::string quantize;
   bool unpacked = false;
   bool relaxed = false;
+  // For tune.
+  double budget = 60;
+  bool exhaustive = false;
+  bool list = false;
+  std::string import_from;
+  std::string export_to;
+  // For sweep.
+  bool quick = false;
+  std::string against;
+  std::string report;
+  /// For compare, in percent.
+  double threshold = 2;
+  /// For stress, in seconds.
+  double duration = 600;
 };
 
 int info(const Flags& flags);
 int explain(const Flags& flags);
 int bench(const Flags& flags);
+int tune(const Flags& flags);
+int sweep(const Flags& flags);
+int compare(const Flags& flags);
+int stress(const Flags& flags);
 
 }  // namespace cliffless::cli

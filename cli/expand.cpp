@@ -50,6 +50,20 @@ std::vector<int> expand_counts(std::string_view option, std::string_view text, i
   return counts;
 }
 
+double parse_duration(std::string_view option, std::string_view text) {
+  const std::string_view number = text.substr(0, text.find_first_of("smh"));
+  const std::string_view unit = text.substr(number.size());
+  const double scale = unit.empty() || unit == "s"    ? 1
+                       : unit == "ms"                 ? 1e-3
+                       : unit == "m" || unit == "min" ? 60
+                       : unit == "h"                  ? 3600
+                                                      : 0;
+  const double seconds = parse_number<double>(number).value_or(0) * scale;
+  if (!(seconds > 0 && seconds < 1e9))
+    refuse(option, " is '", text, "'; write a time such as 90s, 10m or 2h");
+  return seconds;
+}
+
 std::vector<std::string> expand_word(std::string_view word) {
   std::vector<std::string> words = {""};
   for (std::string_view rest = word; !rest.empty();) {

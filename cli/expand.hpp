@@ -13,6 +13,9 @@ std::vector<std::string> expand_list(std::string_view text);
 /// The same for numbers from 1 to `most`; errors name `option`.
 std::vector<int> expand_counts(std::string_view option, std::string_view text, int most);
 
+/// Seconds, from "90", "90s", "1.5m" or "2h".
+double parse_duration(std::string_view option, std::string_view text);
+
 /// Every problem word that a word with lists and ranges stands for; the last varies fastest.
 std::vector<std::string> expand_word(std::string_view word);
 

@@ -12,11 +12,10 @@ namespace cliffless::cli {
 namespace {
 
 Json explanation(const Problem& problem, int threads, const std::string& forced) {
-  Json result{{"version", kJsonVersion},
-              {"problem", to_string(problem)},
-              {"threads", threads},
-              {"plan", to_string(choose_plan(problem, threads, forced))},
-              {"source", forced.empty() ? "cost model" : "forced"}};
+  const Choice choice = choose(problem, threads, forced);
+  Json result{{"version", kJsonVersion}, {"problem", to_string(problem)},
+              {"threads", threads},      {"plan", to_string(choice.plan)},
+              {"source", choice.source}, {"notes", choice.notes}};
   for (const Verdict& verdict : explain_choice(problem, threads, forced)) {
     result["kernels"].push_back({{"name", verdict.kernel},
                                  {"plan", verdict.plan},
@@ -28,8 +27,10 @@ Json explanation(const Problem& problem, int threads, const std::string& forced)
 
 void print_explanation(const Json& result) {
   const auto text = [](const Json& value) { return value.get<std::string>(); };
-  fmt::print("problem  {}\nplan     {} ({})\n\n", text(result["problem"]), text(result["plan"]),
-             text(result["source"]));
+  fmt::print("problem  {}\nplan     {}\nfrom     {}\n", text(result["problem"]),
+             text(result["plan"]), printable(text(result["source"])));
+  for (const Json& note : result["notes"]) fmt::print("         {}\n", printable(text(note)));
+  fmt::print("\n");
   fmt::print("{:19} {:>9}  {}\n", "kernel", "cycles", "verdict");
   for (const Json& kernel : result["kernels"]) {
     const std::string plan = text(kernel["plan"]);

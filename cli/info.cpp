@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "cpu/targets.hpp"
 #include "output.hpp"
+#include "plan/records.hpp"
 #include "plan/table.hpp"
 #include "platform/cpu_info.hpp"
 #include "platform/settings.hpp"
@@ -44,6 +45,8 @@ int info(const Flags& flags) {
   fmt::print("isa        {}\n", target);
   fmt::print("limits     {:.0f} GFLOP/s in f32, {:.0f} in f64, {:.1f} GB/s from memory\n", f32, f64,
              memory);
+  fmt::print("tuning     {} records in {}\n", stored_records().size(),
+             printable(settings().cache_folder.string()));
   fmt::print("kernels");
   std::string_view listed;
   for (const Record& record : kernel_table()) {

@@ -38,41 +38,89 @@ int run(int argc, char** argv) {
   Flags flags;
   std::string threads;
   std::string device = "cpu";
-  const auto command = [&](const char* name, const char* description) {
+  std::map<const CLI::App*, int (*)(const Flags&)> actions;
+  const auto command = [&](const char* name, int (*action)(const Flags&), const char* description) {
     CLI::App* sub = app.add_subcommand(name, description);
+    actions[sub] = action;
     sub->add_flag("--json", flags.json, "Print JSON");
+    if (action == compare) return sub;
     sub->add_option("-t,--threads", threads, "Thread counts: 4, 1,2 or 1..16 (default: all cores)");
     sub->add_option("--device", device, "Where to run: cpu");
+    if (action != info) sub->footer(kProblemHelp);
     return sub;
+  };
+  const auto add_duration = [](CLI::App* sub, const char* name, double& seconds,
+                               const char* description) {
+    sub->add_option_function<std::string>(
+        name, [&seconds, name](const std::string& text) { seconds = parse_duration(name, text); },
+        description);
   };
 
   CLI::App* bench_command =
-      command("bench", "Time problems or a model's weights, and check the answers");
-  bench_command->add_option("subjects", flags.subjects,
-                            "Problems, model files or folders, or llama-7b, llama-13b, llama-33b");
-  bench_command->add_flag("--cold", flags.bench.cold,
-                          "Take the operands from memory, not from cache");
+      command("bench", bench, "Time problems or a model's weights, and check the answers");
   bench_command->add_option("--time", flags.bench.budget, "Seconds of samples for each problem")
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
-  bench_command->add_flag("--relaxed", flags.relaxed, "Use relaxed accuracy throughout");
-  bench_command->add_option("--batch", flags.batches, "For a model: rows of activations")
+
+  CLI::App* sweep_command =
+      command("sweep", sweep, "Look for cliffs among sizes, layouts, types and threads");
+  sweep_command->add_option("subjects", flags.subjects,
+                            "Operations, or problems with ranges of sizes (default: everything)");
+  sweep_command->add_flag("--quick", flags.quick, "Fewer and smaller problems");
+  sweep_command->add_option("--against", flags.against,
+                            "Also sweep the CBLAS in this shared library");
+  sweep_command->add_option("--report", flags.report, "Write a page of plots to this HTML file");
+
+  CLI::App* compare_command =
+      command("compare", compare, "Find speed regressions between runs of bench --json");
+  compare_command->add_option("runs", flags.subjects, "OLD and NEW: JSON files, or folders of them")
+      ->expected(2)
+      ->required();
+  compare_command
+      ->add_option("--threshold", flags.threshold, "The percentage that a change must surely pass")
+      ->check(CLI::Range(0.0, 1000.0))
       ->capture_default_str();
-  bench_command->add_option("--type", flags.types, "For a built-in model: the weights' types")
-      ->capture_default_str();
-  bench_command->add_option("--quantize", flags.quantize,
-                            "For a model: quantize it first, to q4_k, q8_0 ...");
-  bench_command->add_flag("--unpacked", flags.unpacked, "For a model: use the weights as they lie");
+
+  CLI::App* tune_command =
+      command("tune", tune, "Search for faster plans, and keep them for later calls");
+  add_duration(tune_command, "--budget", flags.budget,
+               "The time for all the problems: 90s, 10m (default: 60s)");
+  tune_command->add_flag("--exhaustive", flags.exhaustive,
+                         "Try every plan, however long that takes");
+  tune_command->add_flag("--list", flags.list, "List every candidate with its time or its failure");
+  tune_command->add_option("--import", flags.import_from, "First add the records in this file");
+  tune_command->add_option("--export", flags.export_to,
+                           "Afterwards write all records to this file");
 
   CLI::App* explain_command =
-      command("explain", "Show a problem's plan, and why the other kernels lost");
+      command("explain", explain, "Show a problem's plan, where it is from, and why others lost");
   explain_command->add_option("problems", flags.subjects, "Problems")->required();
-  for (CLI::App* sub : {bench_command, explain_command}) {
+
+  CLI::App* stress_command =
+      command("stress", stress, "Multiply for a long time, and check every result");
+  stress_command->add_option("problem", flags.subjects, "A product (default: matmul:f32:2048)")
+      ->expected(0, 1);
+  add_duration(stress_command, "--duration", flags.duration, "How long: 30s, 2h (default: 10m)");
+
+  command("info", info, "Show the CPU, its measured limits and the kernels");
+
+  for (CLI::App* sub : {bench_command, tune_command}) {
+    sub->add_option("subjects", flags.subjects,
+                    "Problems, model files or folders, or llama-7b, llama-13b, llama-33b");
+    sub->add_flag("--relaxed", flags.relaxed, "Use relaxed accuracy throughout");
+    sub->add_option("--batch", flags.batches, "For a model: rows of activations")
+        ->capture_default_str();
+    sub->add_option("--type", flags.types, "For a built-in model: the weights' types")
+        ->capture_default_str();
+    sub->add_option("--quantize", flags.quantize,
+                    "For a model: quantize it first, to q4_k, q8_0 ...");
+    sub->add_flag("--unpacked", flags.unpacked, "For a model: use the weights as they lie");
+  }
+  for (CLI::App* sub : {bench_command, tune_command, sweep_command})
+    sub->add_flag("--cold", flags.bench.cold, "Take the operands from memory, not from cache");
+  for (CLI::App* sub : {bench_command, explain_command, stress_command})
     sub->add_option("--plan", flags.bench.plan,
                     "Force a kernel and any of its parameters: tiled,tn=128");
-    sub->footer(kProblemHelp);
-  }
-  command("info", "Show the CPU, its measured limits and the kernels");
 
   try {
     app.parse(argc, argv);
@@ -87,8 +135,10 @@ int run(int argc, char** argv) {
     refuse("--device is '", device, "', and this build has kernels only for cpu");
   flags.threads = threads.empty() ? std::vector{default_threads()}
                                   : expand_counts("--threads", threads, kMaxThreads);
-  if (bench_command->parsed()) return bench(flags);
-  return explain_command->parsed() ? explain(flags) : info(flags);
+  const auto action = actions.at(app.get_subcommands()[0]);
+  if (flags.threads.size() > 1 && (action == sweep || action == stress))
+    refuse("--threads is '", threads, "'; give this command one count");
+  return action(flags);
 }
 
 int fail(std::string_view message) {

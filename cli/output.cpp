@@ -3,25 +3,20 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
+#include <cstring>
+#include <filesystem>
 
 namespace cliffless::cli {
+namespace {
+
+volatile std::sig_atomic_t interrupt_seen = 0;
+
+}  // namespace
 
 void print_json(const Json& value) {
   fmt::print("{}\n", value.dump(2, ' ', true, Json::error_handler_t::replace));
-}
-
-std::string printable(std::string_view text) {
-  std::string result;
-  unsigned char previous = 0;
-  for (const unsigned char c : text) {
-    const bool c1_control = previous == 0xC2 && c >= 0x80 && c < 0xA0;
-    if (c1_control) result.pop_back();
-    result += c < 0x20 || c == 0x7F || c1_control ? fmt::format("\\x{:02x}", c)
-                                                  : std::string(1, static_cast<char>(c));
-    previous = c;
-  }
-  return result;
 }
 
 std::string format_seconds(double seconds) {
@@ -39,5 +34,23 @@ void show_progress(std::string_view text) {
   std::fflush(stdout);
   fmt::print(stderr, "\r\x1b[K{}", printable(text.substr(0, 78)));
 }
+
+void check_can_write(const char* option, const std::string& path) {
+  if (std::filesystem::is_directory(path)) refuse(option, ": ", path, " is a folder; name a file");
+  const std::filesystem::path place = std::filesystem::is_other(path)
+                                          ? std::filesystem::path(path)
+                                          : std::filesystem::absolute(path).parent_path();
+  if (access(place.c_str(), W_OK) != 0)
+    refuse(option, ": cannot write ", path, ": ", std::strerror(errno));
+}
+
+void catch_interrupts() {
+  std::signal(SIGINT, [](int) {
+    interrupt_seen = 1;
+    std::signal(SIGINT, SIG_DFL);
+  });
+}
+
+bool interrupted() { return interrupt_seen != 0; }
 
 }  // namespace cliffless::cli

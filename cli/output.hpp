@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/text.hpp"
+
 namespace cliffless::cli {
 
 using Json = nlohmann::ordered_json;
@@ -14,13 +16,19 @@ inline constexpr int kJsonVersion = 1;
 
 void print_json(const Json& value);
 
-/// Text from a file or an argument, with control characters made visible.
-std::string printable(std::string_view text);
-
 /// "12.3 us".
 std::string format_seconds(double seconds);
 
 /// Replaces the progress line, if stderr is a terminal. Empty text clears it.
 void show_progress(std::string_view text);
+
+/// Refuses a path where no file can be written, before the work that it is for.
+void check_can_write(const char* option, const std::string& path);
+
+/// From now on a first Ctrl-C only makes `interrupted` true. A second ends the program.
+void catch_interrupts();
+bool interrupted();
+/// The exit status after that.
+inline constexpr int kInterrupted = 130;
 
 }  // namespace cliffless::cli

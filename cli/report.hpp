@@ -1,7 +1,7 @@
 #pragma once
 
-#include "measure/model_benchmark.hpp"
 #include "output.hpp"
+#include "survey/model_benchmark.hpp"
 
 namespace cliffless::cli {
 

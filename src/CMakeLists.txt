@@ -32,7 +32,8 @@ set(CLIFFLESS_ISAS ${isas} PARENT_SCOPE)
 set(CLIFFLESS_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  api/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp plan/*.cpp platform/*.cpp)
+  api/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp measure/*.cpp plan/*.cpp
+  platform/*.cpp tune/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu/targets/[a-z0-9_]+\\.cpp$")
 add_library(cliffless_portable OBJECT ${sources})
 target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
@@ -54,6 +55,7 @@ add_library(cliffless_internal STATIC EXCLUDE_FROM_ALL
   $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
 target_link_libraries(cliffless_internal PUBLIC cliffless_options)
 
-file(GLOB sources CONFIGURE_DEPENDS measure/*.cpp)
-add_library(cliffless_measure STATIC EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(cliffless_measure PUBLIC cliffless_options)
+# What only the command and the tests measure with.
+file(GLOB sources CONFIGURE_DEPENDS survey/*.cpp)
+add_library(cliffless_survey STATIC EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(cliffless_survey PUBLIC cliffless_options ${CMAKE_DL_LIBS})

@@ -10,12 +10,12 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
 add_library(cliffless_test_objects OBJECT ${sources})
-target_link_libraries(cliffless_test_objects PUBLIC cliffless_measure GTest::gtest)
+target_link_libraries(cliffless_test_objects PUBLIC cliffless_survey GTest::gtest)
 target_compile_options(cliffless_test_objects PRIVATE -O1)
 target_link_options(cliffless_test_objects PUBLIC LINKER:--wrap=posix_memalign)
 
 add_executable(cliffless_tests)
-target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_measure cliffless_internal)
+target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_survey cliffless_internal)
 
 # The suite runs once on each target, and is skipped where the CPU lacks it. An extension for
 # integer dot products changes only the quantized kernels.

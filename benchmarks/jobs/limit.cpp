@@ -30,16 +30,20 @@ void stream(Vector* to, Vector v) {
 #endif
 }
 
-/// Each step reads kIn vectors and writes kOut, in each of two streams.
+/// Each step reads kIn vectors and writes kOut, in each of four streams. Their length is odd, which
+/// keeps them out of each other's cache sets.
 template <int kIn, int kOut>
 void copy(const Tensors& t, bool streams) {
-  constexpr int kStreams = 2;
-  const std::int64_t steps = t.x_bytes / kBytes / kIn / kStreams / omp_get_num_threads();
+  constexpr int kStreams = 4;
+  const std::int64_t steps =
+      (t.x_bytes / kBytes / kIn / kStreams / omp_get_num_threads() - 8) / 16 * 16 + 7;
   const std::int64_t first = steps * kStreams * omp_get_thread_num();
   const auto* x = static_cast<const Vector*>(t.x);
   auto* y = static_cast<Vector*>(t.y);
   for (std::int64_t i = first; i < first + steps; ++i) {
     for (std::int64_t step = i; step < i + kStreams * steps; step += steps) {
+      for (int j = 0; j < kIn; j += 64 / kBytes)
+        __builtin_prefetch(x + step * kIn + j + 512 / kBytes);
       Bits bits = Bits(x[step * kIn]);
       for (int j = 1; j < kIn; ++j) bits ^= Bits(x[step * kIn + j]);
       const auto v = Vector(bits);
@@ -49,10 +53,10 @@ void copy(const Tensors& t, bool streams) {
   }
 }
 
-/// The shorter side moves a whole line a step.
+/// The shorter side moves two whole lines a step.
 template <int kRatio = 8>
 void copy_in_ratio(const Tensors& t, bool streams) {
-  constexpr int kLine = 64 / kBytes;
+  constexpr int kLine = 128 / kBytes;
   if (t.x_bytes == kRatio * t.y_bytes) return copy<kRatio * kLine, kLine>(t, streams);
   if (t.y_bytes == kRatio * t.x_bytes) return copy<kLine, kRatio * kLine>(t, streams);
   if constexpr (kRatio > 1) copy_in_ratio<kRatio / 2>(t, streams);

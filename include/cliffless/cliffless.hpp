@@ -10,4 +10,5 @@
 #include <cliffless/options.hpp>
 #include <cliffless/quantized.hpp>
 #include <cliffless/softmax.hpp>
+#include <cliffless/tune.hpp>
 #include <cliffless/view.hpp>

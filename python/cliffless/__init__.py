@@ -5,6 +5,8 @@ from ._core import (
     __version__,
     convert,
     default_threads,
+    export_tuning,
+    import_tuning,
     linear,
     log_softmax,
     matmul,
@@ -14,15 +16,20 @@ from ._core import (
 )
 from ._model import Model, load
 from ._quantized import QuantizedMatrix, dequantize, quantize
+from ._tune import Candidate, Tuning, tune
 
 __all__ = [
+    "Candidate",
     "Model",
     "PackedMatrix",
     "QuantizedMatrix",
+    "Tuning",
     "__version__",
     "convert",
     "default_threads",
     "dequantize",
+    "export_tuning",
+    "import_tuning",
     "linear",
     "load",
     "log_softmax",
@@ -30,5 +37,6 @@ __all__ = [
     "pack",
     "quantize",
     "softmax",
+    "tune",
     "unpack",
 ]

@@ -1,4 +1,5 @@
 import os
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -26,6 +27,32 @@ class ModelFiles:
     def metadata(self) -> dict[str, str]: ...
     def tensor(self, name: str) -> Any: ...
 
+class Candidate:
+    plan: str
+    seconds: float
+    failure: str
+
+class Tuning:
+    problem: str
+    threads: int
+    usual: Candidate
+    best: Candidate
+    candidates: list[Candidate]
+    space: int
+
+def tune(
+    problems: list[str],
+    budget: float,
+    threads: int | None,
+    cold: bool,
+    exhaustive: bool,
+    progress: Callable[[str, float], bool | None] | None,
+) -> list[Tuning]: ...
+def problems_of(
+    path: str | os.PathLike[str], batches: list[int], accuracy: _Accuracy, /
+) -> list[str]: ...
+def export_tuning(path: str | os.PathLike[str]) -> int: ...
+def import_tuning(path: str | os.PathLike[str]) -> int: ...
 def default_threads() -> int: ...
 def matmul(
     a: ArrayLike,

@@ -12,6 +12,7 @@ namespace cliffless::python {
 
 void bind_products(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_tuning(nb::module_& module);
 void bind_weights(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_model(nb::module_& module);

@@ -11,4 +11,5 @@ NB_MODULE(_core, module) {
   bind_products(module);
   bind_tensors(module);
   bind_model(module);
+  bind_tuning(module);
 }

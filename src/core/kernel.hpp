@@ -37,6 +37,8 @@ struct Parameter {
   std::string_view name;
   Index least;
   Index most;
+  /// If not 0, the tuner also tries other multiples of this than the kernel offers.
+  Index unit = 0;
 };
 
 /// One way to solve problems on one target. Methods that take a problem expect it simplified,
@@ -68,6 +70,10 @@ class Kernel {
 
   /// Estimated cycles. It must not depend on the machine beyond its instruction set.
   virtual double cost(const Problem& problem, const Plan& plan) const = 0;
+
+  /// The like of a plan, for a problem of the same kind with other sizes. For the same problem, it
+  /// gives one form to plans that do the same. The result may be refused.
+  virtual Plan refit(const Plan& plan, const Problem& from, const Problem& to) const = 0;
 
   /// Kernels of one target with the same order of summation give the same bits, in any plan.
   virtual std::string_view order() const = 0;

@@ -10,6 +10,23 @@ std::ostream& operator<<(std::ostream& out, const Dims& dims) {
   return out << (dims.size() == 1 ? ",)" : ")");
 }
 
+std::string printable(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result;
+  unsigned char previous = 0;
+  for (const unsigned char c : text) {
+    const bool c1_control = previous == 0xC2 && c >= 0x80 && c < 0xA0;
+    if (c1_control) result.pop_back();
+    if (c < 0x20 || c == 0x7F || c1_control) {
+      result += {'\\', 'x', kDigits[c / 16], kDigits[c % 16]};
+    } else {
+      result += static_cast<char>(c);
+    }
+    previous = c;
+  }
+  return result;
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (;;) {

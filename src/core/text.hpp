@@ -30,6 +30,9 @@ template <class... Parts>
   throw std::invalid_argument(concat(parts...));
 }
 
+/// Text from a file or an argument, with control characters made visible.
+std::string printable(std::string_view text);
+
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// The number that is all of `text`.

@@ -36,4 +36,11 @@ inline double overlapped(double a, double b) { return std::sqrt(a * a + b * b); 
 /// in speed, so some are idle for part of that.
 double spread(double count, double each, int threads, double last = 1);
 
+/// A tile that cuts `size` into as many pieces as `tile` cut `old_size`: one more would leave a
+/// thread idle. It is at most 2^24.
+inline Index rescaled_tile(Index tile, Index old_size, Index size, Index unit) {
+  if (old_size != size) tile = round_up(ceil_div(size, ceil_div(old_size, tile)), unit);
+  return lesser(lesser(tile, round_up(size, unit)), 1 << 24);
+}
+
 }  // namespace cliffless::cpu

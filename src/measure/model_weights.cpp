@@ -4,7 +4,9 @@
 #include <array>
 #include <cliffless/quantized.hpp>
 
+#include "api/product.hpp"
 #include "core/dtype.hpp"
+#include "core/problem_text.hpp"
 #include "core/text.hpp"
 
 namespace cliffless {
@@ -91,6 +93,23 @@ ModelWeights weights_of(const Model& model) {
     }
   }
   return weights;
+}
+
+std::vector<std::string> words_for(const ModelWeights& weights, const std::vector<int>& batches,
+                                   Accuracy accuracy, bool packed) {
+  std::vector<std::string> words;
+  for (const int batch : batches) {
+    if (batch < 1) refuse("a batch of ", batch, " rows; use 1 or more");
+    for (const ModelWeights::Matrix& matrix : weights.matrices) {
+      const View& w = matrix.w;
+      std::string word =
+          to_string(describe_product(Op::linear, View(nullptr, DType::f32, {batch, w.shape[1]}),
+                                     w.transposed(), View(nullptr, DType::f32, {batch, w.shape[0]}),
+                                     accuracy, packed && w.dtype != DType::f64));
+      if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
+    }
+  }
+  return words;
 }
 
 void quantize_weights(ModelWeights& weights, DType format) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cliffless/model.hpp>
+#include <cliffless/options.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,10 @@ struct ModelWeights {
 };
 
 ModelWeights weights_of(const Model& model);
+
+/// The distinct problems of `linear` on them, with these numbers of rows of f32.
+std::vector<std::string> words_for(const ModelWeights& weights, const std::vector<int>& batches,
+                                   Accuracy accuracy, bool packed);
 
 /// Replaces each real matrix whose rows are whole blocks of the format.
 void quantize_weights(ModelWeights& weights, DType format);

@@ -117,6 +117,6 @@ void Tensor::refill() const {
   fill_random(buffer_.data(), view_.dtype, extent_of(view_.shape, view_.strides).count, seed_);
 }
 
-void Tensor::poison() const { std::memset(buffer_.data(), 0xFF, buffer_.size()); }
+void Tensor::poison() const { std::memset(buffer_.data(), 0xFF, copy_bytes_); }
 
 }  // namespace cliffless

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cliffless/view.hpp>
+#include <span>
 
 #include "core/function_ref.hpp"
 #include "platform/buffer.hpp"
@@ -35,10 +36,14 @@ class Tensor {
   const MutableView& view() const { return view_; }
   void* data(Index copy) const { return static_cast<std::byte*>(view_.data) + copy * copy_bytes_; }
 
+  std::span<const std::byte> bytes() const {
+    return {buffer_.data(), static_cast<std::size_t>(copy_bytes_)};
+  }
+
   /// Gives the first copy its first values again.
   void refill() const;
 
-  /// Makes every element of every copy a NaN, so that one left unwritten shows.
+  /// Makes every element of the first copy a NaN, so that one left unwritten shows.
   void poison() const;
 
  private:

@@ -25,6 +25,22 @@ double seconds_of(FunctionRef<void()> call) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+double clock_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+double sample(FunctionRef<void()> call) {
+  long calls = 1;
+  const auto repeat = [&] {
+    for (long i = 0; i < calls; ++i) call();
+  };
+  double seconds = seconds_of(repeat);
+  if (seconds > 10e-3) return seconds;
+  for (seconds = seconds_of(repeat); seconds < 0.6e-3; seconds = seconds_of(repeat))
+    calls *= seconds < 0.1e-3 ? 8 : 2;
+  return seconds / static_cast<double>(calls);
+}
+
 Timing time_calls(double budget, FunctionRef<void()> call) {
   constexpr double kSamples = 100;
   long calls = 1;

@@ -17,7 +17,12 @@ struct Timing {
 
 Timing summarize(std::vector<double> samples);
 
+double clock_seconds();
 double seconds_of(FunctionRef<void()> call);
+
+/// Seconds a call over a millisecond or so, straight after other work: it warms up first, unless
+/// a call is long enough not to care.
+double sample(FunctionRef<void()> call);
 
 /// Warms up, then takes samples for about `budget` seconds, and three at least. A sample holds
 /// enough calls that reading the clock does not count.

@@ -1,7 +1,14 @@
 #include "measure/workload.hpp"
 
-#include <cliffless/cliffless.hpp>
+#include <unistd.h>
 
+#include <cliffless/cliffless.hpp>
+#include <utility>
+
+#include "api/packed_storage.hpp"
+#include "core/overlap.hpp"
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
 #include "measure/limits.hpp"
 #include "measure/reference.hpp"
 #include "measure/tensor_reference.hpp"
@@ -71,32 +78,51 @@ void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
   problem.op == Op::softmax ? softmax(x, y, -1, options) : log_softmax(x, y, -1, options);
 }
 
-void Workload::run(const Options& options) {
-  a_view_.data = a_.data(next_);
-  c_view_.data = (problem_.in_place ? a_ : c_).data(next_);
-  if (!is_product(problem_.op)) {
-    run_on_tensors(problem_, a_view_, c_view_, options);
-  } else if (problem_.packed) {
-    linear(a_view_, packed_[next_], c_view_, {}, options);
-  } else {
-    b_view_.data = b_.data(next_);
-    problem_.op == Op::linear ? linear(a_view_, b_view_, c_view_, {}, options)
-                              : matmul(a_view_, b_view_, c_view_, options);
-  }
-  if (++next_ == copies_) next_ = 0;
+Arguments Workload::take_turn() {
+  const Index copy = std::exchange(next_, next_ + 1 == copies_ ? 0 : next_ + 1);
+  return {a_.data(copy), problem_.packed ? packed_[copy].storage().panels.data() : b_.data(copy),
+          (problem_.in_place ? a_ : c_).data(copy)};
 }
 
-std::optional<std::string> Workload::check(const Options& options) {
+void Workload::run(const Options& options) {
+  const Index copy = next_;
+  const Arguments arguments = take_turn();
+  a_view_.data = arguments.a;
+  b_view_.data = arguments.b;
+  c_view_.data = arguments.c;
+  if (!is_product(problem_.op)) return run_on_tensors(problem_, a_view_, c_view_, options);
+  if (problem_.op == Op::matmul) return matmul(a_view_, b_view_, c_view_, options);
+  problem_.packed ? linear(a_view_, packed_[copy], c_view_, {}, options)
+                  : linear(a_view_, b_view_, c_view_, {}, options);
+}
+
+void Workload::run(const Plan& plan) { plan.kernel->run(problem_, plan, take_turn(), {}); }
+
+void Workload::reset() {
   next_ = 0;
   problem_.in_place ? a_.refill() : c_.poison();
-  run(options);
-  if (problem_.in_place) {
-    const Tensor before(a_view_.dtype, a_view_.shape, a_view_.strides, 1);
-    return find_error(problem_, before.view(), c_view_, kCheckedTerms / 16);
-  }
-  if (!is_product(problem_.op)) return find_error(problem_, a_view_, c_view_, kCheckedTerms / 16);
-  return find_error({.a = a_.view(), .b = b_.view(), .c = c_.view(), .accuracy = options.accuracy},
-                    kCheckedTerms);
+}
+
+std::optional<std::string> Workload::check(FunctionRef<void()> run, Index most_terms) {
+  reset();
+  run();
+  if (is_product(problem_.op))
+    return find_error(
+        {.a = a_.view(), .b = b_.view(), .c = c_.view(), .accuracy = problem_.accuracy},
+        most_terms);
+  if (!problem_.in_place) return find_error(problem_, a_.view(), c_.view(), most_terms / 16);
+  const Tensor before(a_view_.dtype, a_view_.shape, a_view_.strides, 1);
+  return find_error(problem_, before.view(),
+                    View(a_.data(0), c_view_.dtype, c_view_.shape, c_view_.strides),
+                    most_terms / 16);
+}
+
+void check_can_run(const Problem& problem) {
+  const Index memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (const Index needed = footprint(problem); needed > memory)
+    refuse(to_string(problem), " needs ", needed >> 20, " MB, and this machine has ", memory >> 20);
+  if (may_overlap_itself(views_of(problem).c))
+    refuse(to_string(problem), ": elements of the output share memory");
 }
 
 Index Workload::working_set() const {

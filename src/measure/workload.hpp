@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/kernel.hpp"
 #include "measure/tensor.hpp"
 
 namespace cliffless {
@@ -26,16 +26,33 @@ View weights_in(const View& b);
 void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
                     const Options& options);
 
+/// Terms that a benchmark's check recomputes.
+inline constexpr Index kCheckedTerms = Index{1} << 22;
+
 /// Random operands for a problem, to be run through the public API as a user would.
 class Workload {
  public:
   /// When `cold`, successive runs take turns through more copies than the caches hold.
   Workload(const Problem& problem, bool cold);
 
-  void run(const Options& options);
+  const Problem& problem() const { return problem_; }
 
-  /// Runs once more into an output of NaNs, and describes a wrong element if there is one.
-  std::optional<std::string> check(const Options& options);
+  void run(const Options& options);
+  /// Without the API: for a plan whose kernel need not be in the table.
+  void run(const Plan& plan);
+  /// The operands for the next run.
+  Arguments take_turn();
+
+  /// Makes the next run use the first copy, with its output all NaNs, or its input fresh if in
+  /// place.
+  void reset();
+  /// Calls `run` after that, and describes a wrong element if there is one.
+  std::optional<std::string> check(FunctionRef<void()> run, Index most_terms = kCheckedTerms);
+  std::optional<std::string> check(const Options& options) {
+    return check([&] { run(options); });
+  }
+  /// Of the first copy, with any gaps.
+  std::span<const std::byte> output() const { return c_.bytes(); }
 
   /// The bytes that runs cycle through.
   Index working_set() const;
@@ -58,7 +75,7 @@ class Workload {
 /// The bytes of a warm workload.
 Index footprint(const Problem& problem);
 
-/// Terms that a benchmark's check recomputes.
-inline constexpr Index kCheckedTerms = Index{1} << 22;
+/// Refuses a problem that would not fit in memory, or whose output overlaps itself.
+void check_can_run(const Problem& problem);
 
 }  // namespace cliffless

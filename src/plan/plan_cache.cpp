@@ -1,6 +1,8 @@
 #include <array>
+#include <utility>
 
 #include "plan/planner.hpp"
+#include "plan/records.hpp"
 #include "platform/per_thread.hpp"
 
 namespace cliffless {
@@ -11,6 +13,8 @@ namespace {
 class PlanCache {
  public:
   Plan find(const Problem& problem, int threads, std::string_view forced) {
+    if (const unsigned now = records_generation(); std::exchange(generation_, now) != now)
+      made_ = 0;
     const auto hash = static_cast<std::uint32_t>(
         (static_cast<std::uint64_t>(problem.m) * 8191 + problem.n) * 8191 + problem.k);
     for (std::size_t age = 0; age < std::min(made_, kSize); ++age) {
@@ -38,6 +42,7 @@ class PlanCache {
     Plan plan;
   };
 
+  unsigned generation_ = 0;
   std::size_t made_ = 0;
   std::array<std::uint32_t, kSize> hashes_{};
   std::array<Entry, kSize> entries_;

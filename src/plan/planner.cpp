@@ -3,8 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
+#include "plan/records.hpp"
 #include "plan/request.hpp"
 #include "plan/table.hpp"
 #include "platform/float_mode.hpp"
@@ -53,6 +55,34 @@ class Search {
   const Problem& problem_;
 };
 
+Search search_within(const Problem& problem, const Request& request, int threads) {
+  Search search(problem);
+  search.consider(request, request.threads.value_or(1));
+  if (!request.threads) search.consider_parallel(request, threads, search.cost);
+  return search;
+}
+
+/// Throws std::invalid_argument if it does not apply.
+Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threads,
+                   const Plan& usual) {
+  const Problem tuned = parse_problem(record.problem);
+  const Request request = parse_request(record.plan);
+  const Kernel& kernel = *request.kernel;
+  if (tuned.op != problem.op || !kernel.serves(problem.op)) refuse("it is for another operation");
+  if (const char* reason = kernel.unsupported(problem)) refuse(reason);
+  if (kernel.target() != usual.kernel->target()) refuse("it is for another instruction set");
+  if (problem.accuracy == Accuracy::strict && kernel.order() != usual.kernel->order())
+    refuse("it would change a strict result's bits");
+  const Search search = search_within(tuned, request, threads);
+  if (search.best.kernel == nullptr) refuse(search.refusal);
+  Plan plan = kernel.refit(search.best, tuned, problem);
+  plan.threads = std::min(plan.threads, threads);
+  if (const char* reason = kernel.refusal(problem, plan)) refuse(reason);
+  return plan;
+}
+
+}  // namespace
+
 bool is_tiny(const Problem& p) {
   const auto plain = [&](const Operand& x) {
     return x.dtype == p.compute_type() && x.col_stride == 1;
@@ -61,14 +91,8 @@ bool is_tiny(const Problem& p) {
          plain(p.b) && plain(p.c);
 }
 
-Search search_within(const Problem& problem, const Request& request, int threads) {
-  Search search(problem);
-  search.consider(request, request.threads.value_or(1));
-  if (!request.threads) search.consider_parallel(request, threads, search.cost);
-  return search;
-}
-
-Plan choose_freely(const Problem& problem, int threads) {
+Plan modelled_plan(const Problem& problem, int threads) {
+  const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
   const bool tiny = is_tiny(problem);
   Search search(problem);
   for (const Record& record : kernel_table()) {
@@ -88,18 +112,41 @@ Plan choose_freely(const Problem& problem, int threads) {
   return search.best;
 }
 
-}  // namespace
-
-Plan choose_plan(const Problem& problem, int threads, std::string_view forced) {
-  const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
-  if (forced.empty()) return choose_freely(problem, threads);
-  const Search search = search_within(problem, parse_request(forced), threads);
-  if (search.best.kernel == nullptr) refuse("plan '", forced, "' does not apply: ", search.refusal);
-  return search.best;
+Choice choose(const Problem& problem, int threads, std::string_view forced) {
+  const StandardFloatMode mode;
+  if (!forced.empty()) {
+    const Search search = search_within(problem, parse_request(forced), threads);
+    if (search.best.kernel == nullptr)
+      refuse("plan '", forced, "' does not apply: ", search.refusal);
+    return {search.best, "forced"};
+  }
+  Choice choice{modelled_plan(problem, threads), "cost model"};
+  if (is_tiny(problem)) return choice;
+  for (const TuningRecord* record : records_for(problem, threads)) {
+    const DeviceName& device = record->key.device;
+    const DeviceName own = key_for(problem, threads).device;
+    const std::string name = concat(
+        "the tuning of ", record->problem, " on ",
+        device == own ? "this device"
+                      : concat(device.model, ", of this ",
+                               device.architecture == own.architecture ? "architecture" : "vendor"),
+        ", in ", record->file.string());
+    try {
+      if (!record->plan.empty())
+        choice.plan = recorded_plan(*record, problem, threads, choice.plan);
+      choice.source = record->plan.empty() ? "cost model, unbeaten in " + name : name;
+      break;
+    } catch (const std::invalid_argument& error) {
+      choice.notes.push_back(concat("not ", name, ": ", error.what()));
+    }
+  }
+  return choice;
 }
 
 std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::string_view forced) {
-  const Plan chosen = choose_plan(problem, threads, forced);
+  const Choice choice = choose(problem, threads, forced);
+  const Plan& chosen = choice.plan;
+  const bool tuned = choice.source.starts_with("the tuning");
   const double chosen_cost = chosen.kernel->cost(problem, chosen);
   std::vector<Verdict> verdicts;
   for (const Record& record : kernel_table()) {
@@ -117,6 +164,7 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
     }
     const char* reason = !forced.empty()           ? "another plan is forced"
                          : !record.preferred       ? "a faster instruction set is available"
+                         : tuned                   ? "a tuning found another faster"
                          : own.cost >= chosen_cost ? "estimated to be slower"
                          : is_tiny(problem)        ? "tiny products always go direct"
                                                    : "its bits would depend on the thread count";

@@ -6,21 +6,23 @@
 
 namespace cliffless {
 
-std::string cpu_name() {
+DeviceName cpu_identity() {
   std::ifstream info("/proc/cpuinfo");
   std::string model;
   std::string ids;
+  std::string vendor;
   for (std::string line; std::getline(info, line) && !line.empty();) {
     const std::size_t colon = line.find(": ");
     if (colon == std::string::npos) continue;
     const std::string key = line.substr(0, line.find('\t'));
     const std::string value = line.substr(colon + 2);
     if (key == "model name") model = value;
+    if (key == "vendor_id" || key == "CPU implementer") vendor = value;
     if (key == "cpu family" || key == "model" || key == "CPU implementer" || key == "CPU part") {
       ids += concat(ids.empty() ? "" : ", ", key, ' ', value);
     }
   }
-  return concat(model.empty() ? "CPU" : model, " (", ids, ')');
+  return {concat(model.empty() ? "CPU" : model, " (", ids, ')'), ids, vendor};
 }
 
 Index cache_bytes(int level) {

@@ -1,4 +1,5 @@
-// What the system says of the CPU, for reports and benchmarks. Plans never depend on it.
+// What the system says of the CPU, for reports, benchmarks and the keys of tuning records. The cost
+// model never depends on it.
 #pragma once
 
 #include <string>
@@ -7,7 +8,16 @@
 
 namespace cliffless {
 
-std::string cpu_name();
+struct DeviceName {
+  std::string model;
+  std::string architecture;
+  std::string vendor;
+
+  friend bool operator==(const DeviceName&, const DeviceName&) = default;
+};
+
+DeviceName cpu_identity();
+inline std::string cpu_name() { return cpu_identity().model; }
 
 /// The size of a core's data cache at level 1, 2 or 3, or 0 if the system does not say.
 Index cache_bytes(int level);

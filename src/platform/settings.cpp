@@ -34,6 +34,14 @@ Settings read_settings() {
   }
   const auto verbose = variable("CLIFFLESS_VERBOSE");
   result.verbose = !verbose.empty() && verbose != "0";
+  if (const auto folder = variable("CLIFFLESS_CACHE_DIR"); !folder.empty()) {
+    std::error_code ignored;
+    result.cache_folder = std::filesystem::absolute(folder, ignored);
+  } else if (variable("XDG_CACHE_HOME").starts_with('/')) {
+    result.cache_folder = concat(variable("XDG_CACHE_HOME"), "/cliffless");
+  } else if (!variable("HOME").empty()) {
+    result.cache_folder = concat(variable("HOME"), "/.cache/cliffless");
+  }
   return result;
 }
 

@@ -1,6 +1,7 @@
 // The environment variables, read once, at the first call.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 
 #include "platform/isa.hpp"
@@ -12,6 +13,8 @@ struct Settings {
   int threads = 1;
   std::optional<Isa> max_isa;
   bool verbose = false;
+  /// For tuning records; empty if there is none.
+  std::filesystem::path cache_folder;
 };
 
 /// Throws std::invalid_argument if a variable has a value that makes no sense.

@@ -10,8 +10,8 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting}, &Blocking::mc},
-                                  Setting{{"nc", 1, kLargestSetting}, &Blocking::nc}};
+constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting, 8}, &Blocking::mc},
+                                  Setting{{"nc", 1, kLargestSetting, 24}, &Blocking::nc}};
 
 /// Its inner loop against that of the other families, on a core that is shared.
 constexpr double kColumnGain = 0.92;

@@ -175,6 +175,25 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
                      std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
 }
 
+Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to) const {
+  Blocking blocking = blocking_of(plan);
+  const Product before = orient(target_, from, {}, blocking.swap);
+  const Product after = orient(target_, to, {}, blocking.swap);
+  blocking.tm = lesser(
+      rescaled_tile(blocking.tm, before.m, after.m, after.geometry().*family_.row_unit), after.m);
+  blocking.tn = rescaled_tile(blocking.tn, before.n, after.n, column_unit(family_, after));
+  const auto within = [](Index block, Index old_size, Index size) {
+    return lesser(block >= old_size ? size : lesser(block, size), kLargestSetting);
+  };
+  blocking.kc =
+      round_up(within(blocking.kc, before.k, after.k),
+               blocking.kc % family_.chunk == 0 || blocking.kc >= before.k ? family_.chunk : 1);
+  blocking.mc = within(blocking.mc, lesser(blocking.tm, before.m), blocking.tm);
+  blocking.nc = within(blocking.nc, lesser(blocking.tn, before.n), blocking.tn);
+  if (plan.threads == 1 || blocking.split > 0) blocking.taper = 0;
+  return plan_of(blocking, plan.threads);
+}
+
 void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                       const Context& context) const {
   run_tasks(family_, target_, problem, blocking_of(plan), arguments, context, plan.threads);

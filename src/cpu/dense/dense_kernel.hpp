@@ -18,6 +18,7 @@ class DenseKernel final : public Kernel {
                   FunctionRef<void(const Plan&)> offer) const override;
   const char* refusal(const Problem& problem, const Plan& plan) const override;
   double cost(const Problem& problem, const Plan& plan) const override;
+  Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override;
   std::string_view order() const override { return family_.order; }
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;

@@ -37,7 +37,7 @@ struct Setting {
 };
 
 inline constexpr Index kLargestSetting = Index{1} << 24;
-inline constexpr Setting kDepthSetting{{"kc", 1, kLargestSetting}, &Blocking::kc};
+inline constexpr Setting kDepthSetting{{"kc", 1, kLargestSetting, kChunk}, &Blocking::kc};
 inline constexpr Setting kCopyASetting{{"copy_a", 0, 1}, &Blocking::copy_a};
 
 /// One product as a family sees it, after any swap. The pointers are null while planning.

@@ -13,7 +13,7 @@ namespace {
 
 enum Setting { kTm, kTn, kStream };
 constexpr std::array<Parameter, 3> kParameters = {
-    {{"tm", 1, 1 << 24}, {"tn", 1, 1 << 24}, {"stream", 0, 1}}};
+    {{"tm", 1, 1 << 24, 16}, {"tn", 1, 1 << 24, 64}, {"stream", 0, 1}}};
 
 /// Beyond this, an output would leave the caches before anyone read it.
 constexpr Index kCachedBytes = Index{24} << 20;
@@ -89,6 +89,13 @@ class ConvertKernel final : public Kernel {
     const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.3 : 1;
     return tiles.cost(plan.threads,
                       spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 100);
+  }
+
+  Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
+    return {this,
+            plan.threads,
+            {rescaled_tile(plan.values[kTm], from.m, to.m, transposes_ ? 16 : 1),
+             rescaled_tile(plan.values[kTn], from.n, to.n, 32), plan.values[kStream]}};
   }
 
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,

@@ -197,6 +197,13 @@ class SoftmaxKernel final : public Kernel {
            spread(real(regions.pieces), 0.4 * each / pieces, plan.threads);
   }
 
+  Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
+    const Index tm = plan.values[kTm] >= from.m ? to.m : lesser(plan.values[kTm], to.m);
+    const bool splits =
+        plan.values[kSplit] != 0 && to.n > SoftmaxLayout(routines_, across_, to).piece_terms();
+    return {this, plan.threads, {lesser(tm, kParameters[kTm].most), splits}};
+  }
+
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override {
     problem.compute_type() == DType::f64 ? run_in<double>(problem, plan, arguments, context)

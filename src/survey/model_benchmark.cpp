@@ -1,4 +1,4 @@
-#include "measure/model_benchmark.hpp"
+#include "survey/model_benchmark.hpp"
 
 #include <algorithm>
 #include <cliffless/linear.hpp>

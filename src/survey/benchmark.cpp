@@ -1,4 +1,4 @@
-#include "measure/benchmark.hpp"
+#include "survey/benchmark.hpp"
 
 #include "measure/workload.hpp"
 #include "plan/planner.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "measure/benchmark.hpp"
 #include "measure/model_weights.hpp"
+#include "survey/benchmark.hpp"
 
 namespace cliffless {
 

@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "measure/limits.hpp"
+#include "output.hpp"
+#include "platform/cpu_info.hpp"
+#include "plot.hpp"
+#include "survey.hpp"
+
+namespace cliffless::cli {
+namespace {
+
+bool is_cliff(const SeriesResult& result, std::size_t point) {
+  return std::ranges::any_of(result.findings, [&](const Finding& f) {
+    return f.expected.slow == point && f.expected.leaves == 0;
+  });
+}
+
+/// The size that changes along a series.
+double size_along(const Series& series, const Problem& p) {
+  const Problem& a = series.points.front().problem;
+  const Problem& b = series.points.back().problem;
+  return static_cast<double>(a.m != b.m   ? p.m
+                             : a.n != b.n ? p.n
+                             : a.k != b.k ? p.k
+                                          : p.batch_count());
+}
+
+/// In billions a second.
+double rate_of(const Problem& p, double seconds) {
+  return (is_product(p.op) ? p.flops() : static_cast<double>(p.elements())) / seconds / 1e9;
+}
+
+Plot::Mark mark_of(const Series& series, const SeriesResult& result, std::size_t i, double x) {
+  const Problem& problem = series.points[i].problem;
+  return {x, rate_of(problem, result.seconds[i]),
+          to_string(problem) + ", " + format_seconds(result.seconds[i]), is_cliff(result, i)};
+}
+
+std::string sizes_plot(const std::vector<Survey>& surveys, const Series& ours) {
+  Plot plot{ours.title,
+            "S, the size that changes",
+            is_product(ours.points[0].problem.op) ? "GFLOP/s" : "Gelem/s",
+            false,
+            {}};
+  for (const Survey& survey : surveys) {
+    const auto series = std::ranges::find_if(
+        survey.series, [&](const Series& each) { return each.title == ours.title; });
+    if (series == survey.series.end()) continue;
+    Plot::Curve& curve = plot.curves.emplace_back(Plot::Curve{survey.library, {}});
+    for (std::size_t i = 0; i < series->points.size(); ++i)
+      curve.marks.push_back(mark_of(*series, survey.results[series - survey.series.begin()], i,
+                                    size_along(*series, series->points[i].problem)));
+  }
+  return to_svg(plot);
+}
+
+std::string roofline(const std::vector<Survey>& surveys, double peak, double bandwidth) {
+  Plot plot{"Roofline of the products with f32 sums", "operations a byte", "GFLOP/s", true, {}};
+  double least = peak / bandwidth;
+  double most = least;
+  for (const Survey& survey : surveys) {
+    Plot::Curve& curve = plot.curves.emplace_back(Plot::Curve{survey.library, {}, false});
+    for (std::size_t s = 0; s < survey.series.size(); ++s) {
+      for (std::size_t i = 0; i < survey.series[s].points.size(); ++i) {
+        const Problem& p = survey.series[s].points[i].problem;
+        if (!is_product(p.op) || p.compute_type() != DType::f32) continue;
+        const double intensity = p.flops() / static_cast<double>(least_traffic(p));
+        least = std::min(least, intensity);
+        most = std::max(most, intensity);
+        curve.marks.push_back(mark_of(survey.series[s], survey.results[s], i, intensity));
+      }
+    }
+  }
+  if (plot.curves[0].marks.empty()) return "";
+  plot.curves.push_back({"limit",
+                         {{least, least * bandwidth / 1e9, "memory"},
+                          {peak / bandwidth, peak / 1e9, "FMAs"},
+                          {most, peak / 1e9, "FMAs"}}});
+  return to_svg(plot) +
+         "<p>Operands that stay in a cache can pass the slope, which is memory's. Integer kernels "
+         "can pass the roof, which is that of FMAs.</p>\n";
+}
+
+std::string comparison_rows(const Survey& survey) {
+  std::string rows;
+  for (std::size_t s = 0; s < survey.series.size(); ++s) {
+    const Series& series = survey.series[s];
+    if (series.rule == Series::Rule::sizes) continue;
+    rows += "<tr><th>" + escaped(series.title) + "</th>";
+    for (std::size_t i = 0; i < series.points.size(); ++i) {
+      const Point& point = series.points[i];
+      rows += fmt::format("<td{} title=\"{} -t {}\">{}</td>",
+                          is_cliff(survey.results[s], i) ? " class=\"cliff\"" : "",
+                          escaped(to_string(point.problem)), point.threads,
+                          format_seconds(survey.results[s].seconds[i]));
+    }
+    rows += "</tr>\n";
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::string html_report(const std::vector<Survey>& surveys, double peak_flops, double bandwidth) {
+  std::string page =
+      "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><meta name=\"viewport\" "
+      "content=\"width=device-width\">"
+      "<title>cliffless sweep</title>\n<style>body{font:15px "
+      "sans-serif;margin:2em;color:#111;background:#fff}"
+      "svg{max-width:100%;margin:0 1em 1em "
+      "0}th{text-align:left;font-weight:normal}td{text-align:right;padding-left:1.5em}"
+      ".cliff{color:#d00}</style>\n<h1>cliffless sweep</h1>\n";
+  page += fmt::format(
+      "<p>{}, cliffless {}. A red ring marks a cliff. Rest the pointer on a dot or a time for its "
+      "problem.</p>\n",
+      escaped(cpu_name()), version());
+  for (const Survey& survey : surveys) {
+    page += fmt::format("<h2>{}: {} cliff{} among {} problems</h2>\n<ul>", escaped(survey.library),
+                        survey.cliffs(), survey.cliffs() == 1 ? "" : "s", survey.problems());
+    for (std::size_t s = 0; s < survey.series.size(); ++s) {
+      for (const Finding& finding : survey.results[s].findings)
+        page +=
+            fmt::format("<li{}>{}</li>\n", finding.expected.leaves == 0 ? " class=\"cliff\"" : "",
+                        escaped(describe(survey.series[s], finding)));
+    }
+    page += "</ul>\n";
+  }
+  page += "<h2>Throughput by size</h2>\n";
+  for (const Series& series : surveys[0].series) {
+    if (series.rule == Series::Rule::sizes) page += sizes_plot(surveys, series);
+  }
+  if (const std::string plot = roofline(surveys, peak_flops, bandwidth); !plot.empty())
+    page += "<h2>Roofline</h2>\n" + plot;
+  if (const std::string rows = comparison_rows(surveys[0]); !rows.empty())
+    page += "<h2>Types, threads and layouts</h2>\n<table>" + rows + "</table>\n";
+  return page + "</html>\n";
+}
+
+}  // namespace cliffless::cli

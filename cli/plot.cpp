@@ -1,0 +1,117 @@
+#include "plot.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace cliffless::cli {
+namespace {
+
+constexpr std::array kColours = {"#1463c4", "#d98500", "#555"};
+
+/// From values to pixels.
+class Axis {
+ public:
+  Axis(bool logarithmic, double first_pixel, double last_pixel)
+      : log_(logarithmic), first_(first_pixel), last_(last_pixel) {
+    if (!log_) include(0);
+  }
+
+  void include(double value) {
+    least_ = std::min(least_, scaled(value));
+    most_ = std::max(most_, scaled(value));
+  }
+
+  double operator()(double value) const {
+    return std::lerp(first_, last_, (scaled(value) - least_) / span());
+  }
+
+  std::vector<double> ticks() const {
+    double step = std::ceil(span() / 7);
+    if (!log_) {
+      step = std::pow(10, std::floor(std::log10(span() / 2)));
+      step *= span() / step > 12 ? 5 : span() / step > 6 ? 2 : 1;
+    }
+    std::vector<double> values;
+    for (double count = std::ceil(least_ / step); count * step <= most_; ++count)
+      values.push_back(log_ ? std::exp2(count * step) : count * step);
+    return values;
+  }
+
+ private:
+  double scaled(double value) const { return log_ ? std::log2(value) : value; }
+  double span() const { return most_ > least_ ? most_ - least_ : 1; }
+
+  bool log_;
+  double first_;
+  double last_;
+  double least_ = INFINITY;
+  double most_ = -INFINITY;
+};
+
+std::string tick_text(double value) {
+  return value >= 1 << 20   ? fmt::format("{:g}M", value / (1 << 20))
+         : value >= 1 << 14 ? fmt::format("{:g}K", value / 1024)
+                            : fmt::format("{:.4g}", value);
+}
+
+std::string text_at(double x, double y, std::string_view text, std::string_view more = "") {
+  return fmt::format(R"(<text x="{:.0f}" y="{:.0f}" {}>{}</text>)", x, y, more, escaped(text));
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text))
+    result += std::string_view("<>&\"'").find(c) == std::string_view::npos
+                  ? std::string(1, c)
+                  : fmt::format("&#{};", int{c});
+  return result;
+}
+
+std::string to_svg(const Plot& plot) {
+  Axis x(true, 56, 544);
+  Axis y(plot.log_y, 258, 50);
+  for (const Plot::Curve& curve : plot.curves) {
+    for (const Plot::Mark& mark : curve.marks) {
+      x.include(mark.x);
+      y.include(mark.y);
+    }
+  }
+  std::string svg =
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 560 300" width="560" font-family="sans-serif" font-size="12">)"
+      R"(<rect width="560" height="300" fill="#fff"/>)";
+  svg += text_at(8, 17, plot.title, R"(font-weight="bold" font-size="13")") +
+         text_at(8, 37, plot.y_label) + text_at(300, 293, plot.x_label, R"(text-anchor="middle")");
+  for (const double tick : x.ticks())
+    svg += fmt::format(R"(<path d="M{:.1f} 46V262" stroke="#e4e4e4"/>)", x(tick)) +
+           text_at(x(tick), 276, tick_text(tick), R"(text-anchor="middle")");
+  for (const double tick : y.ticks())
+    svg += fmt::format(R"(<path d="M52 {:.1f}H548" stroke="#e4e4e4"/>)", y(tick)) +
+           text_at(48, y(tick) + 4, tick_text(tick), R"(text-anchor="end")");
+  for (std::size_t i = 0; i < plot.curves.size(); ++i) {
+    const Plot::Curve& curve = plot.curves[i];
+    const char* colour = curve.name == "limit" ? kColours.back() : kColours[i % kColours.size()];
+    std::string path;
+    svg += fmt::format("\n<g fill=\"{}\">", colour) +
+           text_at(150 + 135 * static_cast<double>(i), 37, "● " + curve.name);
+    for (const Plot::Mark& mark : curve.marks) {
+      path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(mark.x), y(mark.y));
+      svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" {}><title>{}</title></circle>)",
+                         x(mark.x), y(mark.y),
+                         mark.cliff ? R"(r="4" stroke="#d00" stroke-width="2.5")" : R"(r="1.8")",
+                         escaped(mark.label));
+    }
+    svg += "</g>";
+    if (curve.joined)
+      svg += fmt::format(R"(<path d="{}" fill="none" stroke="{}" pointer-events="none"/>)", path,
+                         colour);
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace cliffless::cli

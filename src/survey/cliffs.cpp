@@ -1,0 +1,117 @@
+#include "survey/cliffs.hpp"
+
+#include <cmath>
+
+#include "measure/limits.hpp"
+
+namespace cliffless {
+namespace {
+
+constexpr double kOverLarger = 1.15;
+constexpr double kOverSmaller = 1.3;
+/// "Slower" means by more than this: two runs of one problem differ as much, by where their
+/// operands happen to lie.
+constexpr double kSlower = 1.05;
+
+double work_of(const Problem& p, Index unit) {
+  const auto size = [&](Index extent) { return static_cast<double>(round_up(extent, unit)); };
+  return static_cast<double>(p.batch_count()) * size(p.m) * size(p.n) * size(p.k);
+}
+
+bool is_larger(const Problem& a, const Problem& b) {
+  return a.op == b.op && a.accuracy == b.accuracy && a.packed == b.packed &&
+         a.a.dtype == b.a.dtype && a.b.dtype == b.b.dtype && a.c.dtype == b.c.dtype && a.m >= b.m &&
+         a.n >= b.n && a.k >= b.k && a.batch_count() >= b.batch_count() &&
+         work_of(a, 1) > work_of(b, 1);
+}
+
+/// A cache starts to miss before it is full, and still helps for a while after.
+int level_left(const Point& smaller, const Point& larger, const Machine& machine) {
+  for (int level = 3; level >= 1 && !larger.cold; --level) {
+    const Index bytes = machine.caches[level - 1];
+    if (least_traffic(larger.problem) > bytes / 2 &&
+        least_traffic(smaller.problem) < bytes * (level < 3 ? larger.threads : 1))
+      return level;
+  }
+  return 0;
+}
+
+/// The points of a series that are held and timed together.
+std::size_t window_end(const Series& series, std::size_t begin) {
+  if (series.rule != Series::Rule::sizes) return series.points.size();
+  return std::min(begin + (series.points[begin].cold ? 4 : 8), series.points.size());
+}
+
+SeriesResult measure_first(const Series& series, const Machine& machine,
+                           const Stopwatch& stopwatch) {
+  const std::vector<Expectation> expectations = expectations_of(series, machine);
+  SeriesResult result{std::vector<double>(series.points.size(), INFINITY), {}};
+  // Windows overlap by one point, so that every pair of neighbours is in one.
+  for (std::size_t begin = 0, end = 0; end < series.points.size(); begin = end - 1) {
+    end = window_end(series, begin);
+    const auto first = series.points.begin();
+    const auto samples =
+        stopwatch({first + static_cast<Index>(begin), first + static_cast<Index>(end)}, 9);
+    for (std::size_t i = begin; i < end; ++i)
+      result.seconds[i] = std::min(result.seconds[i], median(samples[i - begin]));
+    for (const Expectation& e : expectations) {
+      if (std::min(e.slow, e.other) < begin || std::max(e.slow, e.other) >= end) continue;
+      const Ratio ratio = paired_ratio(samples[e.slow - begin], samples[e.other - begin]);
+      if (ratio.value > e.limit) result.findings.push_back({e, ratio});
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<Expectation> expectations_of(const Series& series, const Machine& machine) {
+  std::vector<Expectation> all;
+  for (std::size_t i = 1; i < series.points.size(); ++i) {
+    const Point& point = series.points[i];
+    const Point& before = series.points[i - 1];
+    if (series.rule == Series::Rule::narrower) {
+      all.push_back({i, 0, kSlower, "a narrower type is slower"});
+    } else if (series.rule == Series::Rule::threads) {
+      all.push_back({i, i - 1, kSlower, "more threads are slower"});
+    } else if (series.rule == Series::Rule::within) {
+      all.push_back({i, 0, series.limit, "slow beside its plain form"});
+    } else if (is_larger(point.problem, before.problem)) {
+      // Time may grow with the work, or with the work in whole vectors.
+      const Index lanes = greater(machine.vector_bytes / size_of(point.problem.compute_type()), 1);
+      const auto growth = [&](Index unit) {
+        return work_of(point.problem, unit) / work_of(before.problem, unit);
+      };
+      all.push_back({i - 1, i, kOverLarger, "slower than a larger problem"});
+      all.push_back({i, i - 1, kOverSmaller * std::max(growth(1), growth(lanes)),
+                     "slow for its work", level_left(before, point, machine)});
+    }
+  }
+  return all;
+}
+
+std::vector<SeriesResult> sweep(const std::vector<Series>& all, const Machine& machine,
+                                const Stopwatch& stopwatch,
+                                const std::function<void(const SweepProgress&)>& progress) {
+  std::vector<SeriesResult> results;
+  for (const Series& series : all) {
+    progress({0, results.size(), all.size(), series.title});
+    results.push_back(measure_first(series, machine, stopwatch));
+  }
+  for (const int pass : {1, 2}) {
+    for (std::size_t s = 0; s < all.size(); ++s) {
+      if (!results[s].findings.empty()) progress({pass, s, all.size(), all[s].title});
+      std::vector<Finding> standing;
+      for (const Finding& suspect : results[s].findings) {
+        const Expectation& e = suspect.expected;
+        const auto samples = stopwatch({all[s].points[e.slow], all[s].points[e.other]}, pass == 1 ? 11 : 41);
+        const Ratio ratio = paired_ratio(samples[0], samples[1]);
+        if ((pass == 1 ? ratio.value : ratio.low) > e.limit) standing.push_back({e, ratio});
+      }
+      results[s].findings = standing;
+    }
+  }
+  return results;
+}
+
+}  // namespace cliffless

@@ -1,0 +1,112 @@
+#include "survey/stopwatches.hpp"
+
+#include <dlfcn.h>
+
+#include <list>
+
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "cpu/targets.hpp"
+#include "measure/timing.hpp"
+#include "measure/workload.hpp"
+#include "platform/cpu_info.hpp"
+
+namespace cliffless {
+namespace {
+
+using Run = std::function<void(Workload&, const Point&)>;
+
+Stopwatch stopwatch_of(const Run& run) {
+  return [run](const std::vector<Point>& points, int rounds) {
+    // Points that differ only in their threads share their operands.
+    std::list<Workload> made;
+    std::vector<Workload*> workloads;
+    for (const Point& point : points) {
+      if (made.empty() || made.back().problem() != point.problem)
+        made.emplace_back(point.problem, point.cold);
+      workloads.push_back(&made.back());
+    }
+    std::vector<std::vector<double>> samples(points.size());
+    for (int round = 0; round < rounds; ++round) {
+      for (std::size_t turn = 0; turn < points.size(); ++turn) {
+        const std::size_t i = round % 2 == 0 ? turn : points.size() - 1 - turn;
+        samples[i].push_back(sample([&] { run(*workloads[i], points[i]); }));
+      }
+    }
+    return samples;
+  };
+}
+
+/// An operand as row-major CBLAS takes it; `leading` is 0 if it cannot.
+struct BlasOperand {
+  int transposed = 111;
+  int leading = 0;
+
+  BlasOperand(const Operand& x, Index rows, Index cols) {
+    const bool by_rows = x.col_stride == 1 && (rows == 1 || x.row_stride >= cols);
+    if (!by_rows && !(x.row_stride == 1 && (cols == 1 || x.col_stride >= rows))) return;
+    const Index stride = by_rows ? greater(x.row_stride, cols) : greater(x.col_stride, rows);
+    if (greater(stride, greater(rows, cols)) > INT32_MAX) return;
+    transposed = by_rows ? 111 : 112;
+    leading = static_cast<int>(stride);
+  }
+};
+
+template <class T>
+void call_gemm(void* function, const Problem& p, const Arguments& arguments) {
+  using Gemm =
+      void (*)(int, int, int, int, int, int, T, const void*, int, const void*, int, T, void*, int);
+  constexpr int kRowMajor = 101;
+  const BlasOperand a(p.a, p.m, p.k);
+  const BlasOperand b(p.b, p.k, p.n);
+  reinterpret_cast<Gemm>(function)(kRowMajor, a.transposed, b.transposed, static_cast<int>(p.m),
+                                   static_cast<int>(p.n), static_cast<int>(p.k), 1, arguments.a,
+                                   a.leading, arguments.b, b.leading, 0, arguments.c,
+                                   BlasOperand(p.c, p.m, p.n).leading);
+}
+
+}  // namespace
+
+Machine this_machine() {
+  return {Index{4} * std::max(cpu::best_target().f32_geometry.lanes, 4),
+          {cache_bytes(1), cache_bytes(2), cache_bytes(3)}};
+}
+
+Stopwatch own_stopwatch() {
+  return stopwatch_of([](Workload& workload, const Point& point) {
+    workload.run({point.problem.accuracy, point.threads});
+  });
+}
+
+bool suits_cblas(const Problem& p) {
+  const BlasOperand c(p.c, p.m, p.n);
+  return p.op == Op::matmul && p.batch.empty() && p.a.dtype == p.compute_type() &&
+         p.b.dtype == p.a.dtype && p.c.dtype == p.a.dtype &&
+         BlasOperand(p.a, p.m, p.k).leading != 0 && BlasOperand(p.b, p.k, p.n).leading != 0 &&
+         c.leading != 0 && c.transposed == 111;
+}
+
+Stopwatch cblas_stopwatch(const std::filesystem::path& library) {
+  void* handle = dlopen(
+      (std::filesystem::exists(library) ? std::filesystem::absolute(library) : library).c_str(),
+      RTLD_NOW);
+  if (handle == nullptr) refuse("--against: ", dlerror());
+  void* sgemm = dlsym(handle, "cblas_sgemm");
+  void* dgemm = dlsym(handle, "cblas_dgemm");
+  if (sgemm == nullptr || dgemm == nullptr)
+    refuse("--against: ", library.string(), " has no cblas_sgemm and cblas_dgemm");
+  const Run run = [=](Workload& workload, const Point& point) {
+    const bool wide = point.problem.c.dtype == DType::f64;
+    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm, point.problem,
+                                                  workload.take_turn());
+  };
+  for (const char* word : {"matmul:f32:9x8x7:nt", "matmul:f64:9x8x7"}) {
+    Workload workload(parse_problem(word), false);
+    if (const auto error = workload.check([&] { run(workload, {workload.problem()}); }))
+      refuse("--against: ", library.string(), " is wrong for ", word,
+             " (does it take 32-bit integers?): ", *error);
+  }
+  return stopwatch_of(run);
+}
+
+}  // namespace cliffless

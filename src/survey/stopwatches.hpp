@@ -1,0 +1,20 @@
+// What a sweep times: cliffless, or another library's CBLAS.
+#pragma once
+
+#include <filesystem>
+
+#include "survey/cliffs.hpp"
+
+namespace cliffless {
+
+Machine this_machine();
+
+Stopwatch own_stopwatch();
+
+/// Loads the library, or throws std::invalid_argument. It runs on the threads that it chooses.
+Stopwatch cblas_stopwatch(const std::filesystem::path& library);
+
+/// Whether cblas_sgemm or cblas_dgemm can solve it.
+bool suits_cblas(const Problem& problem);
+
+}  // namespace cliffless

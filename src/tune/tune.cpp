@@ -1,0 +1,93 @@
+#include <cliffless/tune.hpp>
+
+#include "api/checks.hpp"
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "measure/model_weights.hpp"
+#include "measure/timing.hpp"
+#include "measure/workload.hpp"
+#include "plan/planner.hpp"
+#include "plan/records.hpp"
+#include "plan/table.hpp"
+#include "tune/search.hpp"
+
+namespace cliffless {
+namespace {
+
+Space space_for(const Problem& problem, int threads) {
+  std::vector<const Kernel*> kernels;
+  for (const Record& record : kernel_table()) {
+    if (record.preferred && !is_tiny(problem)) kernels.push_back(record.kernel.get());
+  }
+  return space_of(problem, threads, modelled_plan(problem, threads), kernels);
+}
+
+/// A tuning that ended before it had tried a second plan says nothing, and must not replace one
+/// that did.
+void keep(const Problem& problem, const Tuning& tuning, bool stopped) {
+  const bool won = !tuning.best.plan.empty() && tuning.best.plan != tuning.usual.plan;
+  if (!won && (stopped || tuning.best.plan.empty() || tuning.candidates.size() < 2)) return;
+  const double speedup =
+      tuning.usual.failure.empty() ? tuning.usual.seconds / tuning.best.seconds : 1;
+  store_records(
+      {{key_for(problem, tuning.threads), tuning.problem, won ? tuning.best.plan : "", speedup}});
+}
+
+}  // namespace
+
+std::vector<Tuning> tune(const std::vector<std::string>& problems, const TuneOptions& options) {
+  if (!(options.budget > 0))
+    refuse("tune: the budget is ", options.budget, " seconds; give it some time");
+  const int threads = allowed_threads("tune", {.threads = options.threads});
+  std::vector<Problem> parsed;
+  for (const std::string& word : problems) check_can_run(parsed.emplace_back(parse_problem(word)));
+  store_records({});
+
+  std::vector<Tuning> tunings;
+  const double start = clock_seconds();
+  bool stopped = false;
+  for (std::size_t i = 0; i < parsed.size() && !stopped; ++i) {
+    const Problem& problem = parsed[i];
+    const std::string word = to_string(problem);
+    const Space space = space_for(problem, threads);
+    const bool cold = options.cold || (problem.op == Op::linear && problem.m <= 16);
+    const double share =
+        (options.budget - (clock_seconds() - start)) / static_cast<double>(parsed.size() - i);
+    // The first check also makes the operands, and the machine may be far slower than the model's.
+    const double patience = 5 + 1e-7 * space.plans[0].kernel->cost(problem, space.plans[0]);
+    try {
+      Tuning& tuning = tunings.emplace_back(search(
+          space, *isolated([&] { return cpu_trials(problem, cold); }),
+          {share, options.exhaustive, patience}, [&](std::size_t candidates, double speedup) {
+            const double spent = std::min((clock_seconds() - start) / options.budget, 1.0);
+            stopped = options.progress && !options.progress({word, spent, candidates, speedup});
+            return !stopped;
+          }));
+      tuning.problem = word;
+      tuning.threads = threads;
+    } catch (const NoTrials& error) {
+      throw std::runtime_error(concat("tune: ", word, ": ", error.what()));
+    }
+    keep(problem, tunings.back(), stopped);
+  }
+  return tunings;
+}
+
+std::vector<std::string> problems_of(const Model& model, const std::vector<int>& batches,
+                                     Accuracy accuracy) {
+  return words_for(weights_of(model), batches, accuracy, true);
+}
+
+std::size_t export_tuning(const std::filesystem::path& file) {
+  const std::vector<TuningRecord>& records = stored_records();
+  write_records(file, records);
+  return records.size();
+}
+
+std::size_t import_tuning(const std::filesystem::path& file) {
+  const std::vector<TuningRecord> records = read_records(file);
+  store_records(records);
+  return records.size();
+}
+
+}  // namespace cliffless

@@ -1,0 +1,150 @@
+"""sweep, compare and stress. survey_test.cpp has the tests of their judgement."""
+
+import json
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+# Right, and a hundred times too slow at one size.
+CBLAS = """
+#define GEMM(name, T)                                                                   \\
+  extern "C" void name(int, int ta, int tb, int m, int n, int k, T, const T* a, int lda, \\
+                       const T* b, int ldb, T, volatile T* c, int ldc) {                \\
+    for (int at = 0; at < m * n * (m == 20 ? 100 : 1); ++at) {                          \\
+      const int i = at / n % m, j = at % n;                                             \\
+      T sum = 0;                                                                        \\
+      for (int p = 0; p < k; ++p)                                                       \\
+        sum += a[ta == 111 ? i * lda + p : p * lda + i] *                               \\
+               b[tb == 111 ? p * ldb + j : j * ldb + p];                                \\
+      c[i * ldc + j] = sum;                                                             \\
+    }                                                                                   \\
+  }
+GEMM(cblas_sgemm, float)
+GEMM(cblas_dgemm, double)
+"""
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_sweep_finds_a_peers_cliff_and_reports_it(build, tmp_path):
+    library = tmp_path / "<img src=x>&.so"
+    subprocess.run(
+        ["c++", "-xc++", "-shared", "-fPIC", "-", "-o", library], input=CBLAS, text=True, check=True
+    )
+    command = [build / "cliffless", "sweep", "matmul:f32:19..21+1", "--against", library, "--json"]
+    done = subprocess.run(
+        [*command, "--report", tmp_path / "r.html"], capture_output=True, text=True
+    )
+    ours, theirs = json.loads(done.stdout)
+    assert done.returncode == (ours["cliffs"] > 0)
+    assert ours["problems"] == theirs["problems"] == 3
+    assert {finding["slow"] for finding in theirs["series"][0]["findings"]} == {1}
+
+    page = Page((tmp_path / "r.html").read_text())
+    assert library.name in page.text
+    assert "Roofline" in page.text
+    assert [tag for tag, _ in page.tags].count("svg") == 2
+    assert any(tag == "circle" and "stroke" in attrs for tag, attrs in page.tags)
+    assert not any("src" in attrs or "href" in attrs for _, attrs in page.tags)
+
+
+def results(seed, slower=1.0, correct=True):
+    rng = np.random.default_rng(seed)
+    return [
+        {
+            "version": 1,
+            "problem": word,
+            "threads": 2,
+            "correct": correct,
+            "seconds": scale,
+            "samples": list(scale * rng.lognormal(0, 0.03, 100)),
+        }
+        for word, scale in (("matmul:f32:8x8x8", 1e-6), ("matmul:f32:9x9x9", 2e-6 * slower))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict", "status"),
+    [
+        ({}, "no sure change", 0),
+        ({"slower": 1.1}, "slower", 1),
+        ({"slower": 0.9}, "faster", 0),
+        ({"correct": False}, "wrong", 1),
+    ],
+)
+def test_compare(cli, tmp_path, changes, verdict, status):
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    old.write_bytes(json.dumps(results(0), indent=4).replace("\n", "\r\n").encode("utf-8-sig"))
+    new.write_text(json.dumps(results(1, **changes)))
+    _, result = json.loads(cli("compare", old, new, "--json", status=status).stdout)
+    assert result["verdict"] == verdict
+    assert result["low"] < changes.get("slower", 1) < result["high"]
+    assert verdict in cli("compare", old, new, status=status).stdout
+
+
+def test_compare_reads_folders_of_what_bench_prints(cli, tmp_path):
+    text = cli("bench", "matmul:f32:8,9", "--json", "--time", "0.001").stdout
+    (tmp_path / "runs").mkdir()
+    for name in ("runs/1.json", "runs/2.json"):
+        (tmp_path / name).write_text(text)
+    (tmp_path / "new.json").write_text(json.dumps(json.loads(text)[:1]))
+    rows = json.loads(cli("compare", tmp_path / "runs", tmp_path / "new.json", "--json").stdout)
+    assert [row["verdict"] for row in rows] == ["no sure change", "removed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[", "not JSON"),
+        ("{}", "not the list"),
+        ("[]", "no results"),
+        ('[{"version": 2}]', "version is 2"),
+        ('[{"problem": "a"}]', "seconds"),
+        ('[{"problem": "a", "seconds": 1}]', "in common"),
+    ],
+)
+def test_compare_names_a_bad_file(cli, tmp_path, text, cause):
+    (tmp_path / "old.json").write_text(json.dumps(results(0)))
+    (tmp_path / "new.json").write_text(text)
+    error = cli("compare", tmp_path / "old.json", tmp_path / "new.json", status=2).stderr
+    assert cause in error
+    assert "new.json" in error
+
+
+def test_stress(cli):
+    result = json.loads(cli("stress", "matmul:f64:100", "--duration", "200ms", "--json").stdout)
+    assert result["wrong"] == 0
+    assert result["results"] == sum(each["results"] for each in result["intervals"]) > 0
+    assert all(each["fraction_of_limit"] > 0 for each in result["intervals"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["sweep", "--against", "/absent/libblas.so"], "libblas.so"),
+        (["sweep", "--against", "libm.so.6"], "no cblas_sgemm"),
+        (["sweep", "--report", "/absent/r.html"], "cannot write"),
+        (["sweep", "gemm"], "gemm"),
+        (["stress", "softmax:f32:9"], "a product"),
+        (["stress", "--duration", "10x"], "--duration"),
+        (["tune", "--budget", "0s"], "--budget"),
+        (["tune", "absent.gguf"], "absent.gguf"),
+    ],
+)
+def test_bad_input_is_named_before_anything_runs(cli, arguments, cause):
+    done = cli(*arguments, status=2)
+    assert cause in done.stderr
+    assert done.stdout == ""
