@@ -75,6 +75,13 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
 
   alignas(kCacheLine) std::array<std::byte, kGathered * sizeof(double)> gathered;
   alignas(kCacheLine) std::array<std::byte, kGathered * sizeof(double)> converted;
+  if (rows == 1 && from.col_stride == 1 && to.col_stride == 1) {
+    std::memset(gathered.data(), 0, least * from.element_size());
+    std::memcpy(gathered.data(), from.data, cols * from.element_size());
+    convert({gathered.data(), 0}, 1, least, {converted.data(), 0}, {flags.saturate});
+    std::memcpy(to.writable(), converted.data(), cols * to.element_size());
+    return;
+  }
   const Index band = greater(kGathered / cols, 1);
   for (Index i = 0; i < rows; i += band) {
     for (Index j = 0; j < cols; j += kGathered) {

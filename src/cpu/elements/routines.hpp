@@ -48,7 +48,8 @@ inline constexpr Index kSoftmaxRun = 128;
 /// `T` is the type of the arithmetic. Tables are indexed by [across], [log] or [precise].
 template <class T>
 struct SoftmaxRoutines {
-  /// Both are null for a type that has to be converted on the way. `cols` is a vector at least.
+  /// Both are null for a type that has to be converted on the way. Along rows, `cols` is a vector
+  /// at least.
   struct ForType {
     /// Fills the lines, and writes a vector for each with the greatest value of each softmax.
     void (*load)(Rows<const void> from, Index rows, Index cols, const Lines<T>& to, T* peaks);

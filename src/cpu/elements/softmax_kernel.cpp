@@ -84,6 +84,10 @@ class Slabs {
         for (Index other = 1; other < slot + count; ++other) combine(other);
       }
     };
+    // With no working copy, an output of the arithmetic's own type holds the second pass's values.
+    const bool parks = !keeps && slab.y.dtype == layout_.compute;
+    for (Index i = 0; parks && i < 2 * lanes; ++i)
+      factors()[i] = i / layout_.lanes % 2 == 0 ? 1 : 0;
     const auto load_again = [&](const Slab& piece, std::byte* own) {
       passes_.load(piece, values(0, own), reinterpret_cast<T*>(own + regions_.own()), own);
     };
@@ -101,6 +105,7 @@ class Slabs {
           if (!keeps) load_again(piece, own);
           passes_.exponentiate(piece, values(index, own), peaks(0), sums(slot),
                                layout_.piece(next, index));
+          if (parks) passes_.store(piece, values(index, own), factors(), own);
         },
         [&](Index slot) {
           for (Index i = 0; i < 2 * lanes; ++i) sums(0)[i] += sums(slot)[i];
@@ -108,7 +113,9 @@ class Slabs {
     passes_.make_factors(slab, sums(0), factors());
     each(pieces, [&](Index index, std::byte* own) {
       const Slab piece = layout_.piece(slab, index);
-      if (!keeps) {
+      if (parks) {
+        load_again({piece.y, piece.y, piece.rows, piece.cols}, own);
+      } else if (!keeps) {
         load_again(piece, own);
         passes_.exponentiate(piece, values(index, own), peaks(0),
                              reinterpret_cast<double*>(own + regions_.own()), piece);
@@ -183,7 +190,7 @@ class SoftmaxKernel final : public Kernel {
     for (const Matrix* side : {&piece.x, &piece.y}) {
       if (layout.is_direct(*side, piece.cols)) continue;
       work += pieces * layout.stage(piece, nullptr).cost(*side);
-      if (piece.cols < layout.lanes) work += pieces * 5 * real(piece.rows);
+      if (!across_ && piece.cols < layout.lanes) work += pieces * 5 * real(piece.rows);
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands.
@@ -243,8 +250,13 @@ class SoftmaxKernel final : public Kernel {
     const Scratch shared(Scratch::Use::call, regions.shared());
     const StandardFloatMode mode;
     run_slabs(0, tiles.count(), shared.data(), [&](Index count, auto visit) {
-      parallel_for(context, count, plan.threads, [&](Index i) {
-        visit(i, Scratch(Scratch::Use::task, own_bytes(regions)).data());
+      // Stretches, so that a piece tends to stay with one core through the passes.
+      const Index tasks =
+          lesser(count, plan.threads * std::clamp<Index>(count / plan.threads / 16, 1, 8));
+      parallel_for(context, tasks, plan.threads, [&](Index task) {
+        const Scratch own(Scratch::Use::task, own_bytes(regions));
+        for (Index i = count * task / tasks; i < count * (task + 1) / tasks; ++i)
+          visit(i, own.data());
       });
     });
   }

@@ -12,7 +12,7 @@
 namespace cliffless::cpu {
 
 /// The sums of pieces are added in order, so this fixes a result's bits.
-inline constexpr Index kPieceVectors = 2048;
+inline constexpr Index kPieceVectors = 1024;
 
 /// How a problem's slabs are cut and laid out, in elements of the arithmetic's type.
 struct SoftmaxLayout {
@@ -55,7 +55,7 @@ struct SoftmaxLayout {
   }
   /// Whether the kernels can use `cols` columns of an oriented operand where they lie.
   bool is_direct(const Matrix& matrix, Index cols) const {
-    return matrix.col_stride == 1 && cols >= lanes &&
+    return matrix.col_stride == 1 && (across || cols >= lanes) &&
            (compute == DType::f32 || matrix.dtype == DType::f64);
   }
   Stage stage(const Slab& oriented, std::byte* memory) const {
@@ -81,13 +81,13 @@ class SoftmaxPasses {
       const Stage copy = layout_.stage(slab, stage);
       copy.read(slab.x);
       slab.x = copy.matrix();
-      for (Index i = 0; i < slab.rows && slab.cols < layout_.lanes; ++i) {
+      for (Index i = 0; i < slab.rows && slab.cols < width(slab); ++i) {
         T* row = reinterpret_cast<T*>(slab.x.from(i, 0).writable());
         std::fill(row + slab.cols, row + layout_.lanes, -std::numeric_limits<T>::infinity());
       }
     }
-    for_type(slab.x).load({slab.x.data, slab.x.row_stride}, slab.rows,
-                          greater(slab.cols, layout_.lanes), lines(piece, values), peaks);
+    for_type(slab.x).load({slab.x.data, slab.x.row_stride}, slab.rows, width(slab),
+                          lines(piece, values), peaks);
   }
 
   /// Meanwhile it fetches this piece's output, and the input of `next`.
@@ -109,8 +109,8 @@ class SoftmaxPasses {
   void store(const Slab& piece, T* values, const T* factors, std::byte* stage) const {
     const Slab slab = layout_.oriented(piece);
     const auto store_to = [&](const Matrix& to) {
-      for_type(to).store(lines(piece, values), factors, slab.rows,
-                         greater(slab.cols, layout_.lanes), {to.writable(), to.row_stride});
+      for_type(to).store(lines(piece, values), factors, slab.rows, width(slab),
+                         {to.writable(), to.row_stride});
     };
     if (layout_.is_direct(slab.y, slab.cols)) return store_to(slab.y);
     const Stage copy = layout_.stage(slab, stage);
@@ -121,6 +121,10 @@ class SoftmaxPasses {
  private:
   const auto& for_type(const Matrix& matrix) const {
     return routines_.for_type[layout_.across][static_cast<int>(matrix.dtype)];
+  }
+
+  Index width(const Slab& oriented) const {
+    return greater(oriented.cols, layout_.across ? 0 : layout_.lanes);
   }
 
   Lines<T> lines(const Slab& piece, T* values) const {

@@ -136,7 +136,7 @@ class Convert {
       if (tail) run_steps(source + cols - kStep, last, 1, 1, false);
       for (Index at = 0; rows > kRowsAhead && at < lesser(cols, 1024 / sizeof(From));
            at += kCacheLine / sizeof(From))
-        __builtin_prefetch(source + kRowsAhead * from.stride + at);
+        prefetch_bytes<1>(source + kRowsAhead * from.stride + at);
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
       const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
       if (each > 0) run_steps(source + head, target + head, each, kWays, stream);

@@ -1,6 +1,8 @@
 // Packing: the one place where storage types and strides become the kernels' own, and back.
 #pragma once
 
+#include <utility>
+
 #include "cpu/kernels/tile.hpp"
 #include "cpu/target.hpp"
 
@@ -33,13 +35,13 @@ class Copy {
   CLIFFLESS_INLINE static void transpose_square(const From* from, Index from_stride, Index lines,
                                                 Index length, To* to, Index to_stride,
                                                 Index width) {
-    const auto copy = [&](auto whole) CLIFFLESS_LAMBDA {
+    const auto copy = [&](auto all_lines, auto whole) CLIFFLESS_LAMBDA {
       Reg square[kLanes];
       CLIFFLESS_UNROLL
       for (int i = 0; i < kLanes; ++i, from = opaque(from + from_stride)) {
-        square[i] = whole       ? Memory::load(from)
-                    : i < lines ? Memory::load_up_to(from, length)
-                                : V::splat(0);
+        square[i] = !all_lines && i >= lines ? V::splat(0)
+                    : whole                  ? Memory::load(from)
+                                             : Memory::load_up_to(from, length);
       }
       V::transpose(square);
       CLIFFLESS_UNROLL
@@ -47,11 +49,21 @@ class Copy {
         if (whole || i < length) Memory::store_up_to(to, square[i], whole ? kLanes : width);
       }
     };
-    if (lines >= kLanes && length >= kLanes) {
-      copy(std::true_type{});
-    } else {
-      copy(std::false_type{});
-    }
+    if (length < kLanes || width < kLanes) return copy(std::false_type{}, std::false_type{});
+    lines < kLanes ? copy(std::false_type{}, std::true_type{})
+                   : copy(std::true_type{}, std::true_type{});
+  }
+
+  /// The last square of a side overlaps the one before it, so that it is whole too.
+  CLIFFLESS_INLINE static Index square_at(Index at, Index side) {
+    return greater(lesser(at, side - kLanes), 0);
+  }
+
+  /// Elements `kFirst`, kFirst + 2 ... of two vectors.
+  template <int kFirst, int... kLane>
+  CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b,
+                                        std::integer_sequence<int, kLane...> /*lanes*/) {
+    return Reg{(2 * kLane < kLanes ? a : b)[(2 * kLane + kFirst) % kLanes]...};
   }
 
   /// Several rows move along together: memory then sees several streams, and each panel gets a
@@ -89,7 +101,18 @@ class Copy {
                             const Packing<T>& to, bool pad) {
     const Index row_stride = to.row_stride;
     for_each_vector(cols, to, [&](Index j, T* target) CLIFFLESS_LAMBDA {
-      for (Index i = 0; i < rows; i += kLanes) {
+      if constexpr (kLanes > 1) {
+        // Pairs would fill so little of a square that it would take several times as long.
+        if (rows == 2 && stride == 2 && j + kLanes <= cols) {
+          const Reg a = Memory::load(from + 2 * j);
+          const Reg b = Memory::load(from + 2 * j + kLanes);
+          V::store(target, alternate<0>(a, b, std::make_integer_sequence<int, kLanes>{}));
+          return V::store(target + row_stride,
+                          alternate<1>(a, b, std::make_integer_sequence<int, kLanes>{}));
+        }
+      }
+      for (Index at = 0; at < rows; at += kLanes) {
+        const Index i = square_at(at, rows);
         transpose_square(from + j * stride + i, stride, cols - j, rows - i, target + i * row_stride,
                          row_stride, pad ? kLanes : cols - j);
       }
@@ -135,15 +158,18 @@ class Copy {
     auto* target = static_cast<S*>(to.data);
     if (to.col_stride == 1 && cols > 1) {
       for (Index i = 0; i < rows; ++i, from += stride, target += to.row_stride) {
-        for (Index j = 0; j < cols; j += kLanes) {
-          Memory::store_up_to(target + j, Memory::load_up_to(from + j, cols - j), cols - j);
+        for (Index at = 0; at < cols; at += kLanes) {
+          const Index j = square_at(at, cols);
+          Memory::store_up_to(target + j, Memory::load_up_to(from + j, cols), cols);
         }
       }
     } else if (to.row_stride == 1 && rows > 1) {
       constexpr Index kRun = 64;  // Rows that make whole lines of each column.
       for (Index first = 0; first < rows; first += kRun) {
-        for (Index j = 0; j < cols; j += kLanes) {
-          for (Index i = first; i < lesser(rows, first + kRun); i += kLanes) {
+        for (Index across = 0; across < cols; across += kLanes) {
+          for (Index down = first; down < lesser(rows, first + kRun); down += kLanes) {
+            const Index i = square_at(down, rows);
+            const Index j = square_at(across, cols);
             transpose_square(from + i * stride + j, stride, rows - i, cols - j,
                              target + j * to.col_stride + i, to.col_stride, rows - i);
           }

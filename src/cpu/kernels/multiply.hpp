@@ -115,23 +115,14 @@ class Multiply {
 
   template <int kRows, bool kDense>
   CLIFFLESS_INLINE static void band(const Block<T>& block, Index i, Lookahead* ahead) {
-    Index j = 0;
-    const auto cover = [&]<int kVectors>() CLIFFLESS_LAMBDA {
-      const Index end = block.n - (block.n - j) % (Index{kVectors} * V::kLanes);
-      if (end > j) tiles<kRows, kVectors, kDense, false>(block, i, j, end, ahead);
-      j = end;
-    };
-    if constexpr (wide_vectors(kRows) > kPanelVectors) {
-      cover.template operator()<wide_vectors(kRows)>();
-    }
-    cover.template operator()<kPanelVectors>();
-    if (j == block.n) return;
-    with_constant<kPanelVectors>(ceil_div(block.n - j, V::kLanes), [&](auto n) CLIFFLESS_LAMBDA {
-      if constexpr (std::is_same_v<S, T> && V::kLanes > 1) {
-        if (block.n % V::kLanes != 0)
-          return tiles<kRows, n, false, true>(block, i, j, block.n, ahead);
-      }
-      tiles<kRows, n, !std::is_same_v<S, T>, false>(block, i, j, block.n, ahead);
+    constexpr int kWide = wide_vectors(kRows);
+    const Index whole = block.n - block.n % (Index{kWide} * V::kLanes);
+    if (whole > 0) tiles<kRows, kWide, kDense, false>(block, i, 0, whole, ahead);
+    if (whole == block.n) return;
+    // One tile for the rest: in several, each would wait for its own few sums.
+    with_constant<kWide>(ceil_div(block.n - whole, V::kLanes), [&](auto n) CLIFFLESS_LAMBDA {
+      constexpr bool kRagged = std::is_same_v<S, T> && V::kLanes > 1;
+      tiles<kRows, n, !std::is_same_v<S, T>, kRagged>(block, i, whole, block.n, ahead);
     });
   }
 
@@ -144,6 +135,8 @@ class Multiply {
         block.n == V::kLanes ? tiles<kTallRows, 1, false, false>(block, i, 0, block.n, ahead)
                              : tiles<kTallRows, 1, false, true>(block, i, 0, block.n, ahead);
       }
+      if (block.n <= V::kLanes && block.m - i == kTallRows - 1)
+        return tiles<kTallRows - 1, 1, false, true>(block, i, 0, block.n, ahead);
     }
     while (i < block.m) {
       // The last two bands share what is left, so that neither is very short.

@@ -45,6 +45,29 @@ class Softmax {
     }
   }
 
+  /// Fewer than a vector's elements. The other lanes are zeros.
+  template <class S>
+  CLIFFLESS_INLINE static Reg load_first(const S* p, Index count) {
+    if constexpr (requires { typename E::Dense; }) {
+      return Access<typename E::Dense, T>::load_first(p, static_cast<int>(count));
+    } else {
+      S padded[kLanes] = {};
+      for (Index i = 0; i < count; ++i) padded[i] = read_as<S>(p + i);
+      return load(padded);
+    }
+  }
+
+  template <class S>
+  CLIFFLESS_INLINE static void store_first(S* p, Reg v, Index count) {
+    if constexpr (requires { typename E::Dense; }) {
+      VectorOf<typename E::Dense, T>::store_first(p, v, static_cast<int>(count));
+    } else {
+      S padded[kLanes];
+      store(padded, v, padded, v);
+      for (Index i = 0; i < count; ++i) write_as(p + i, padded[i]);
+    }
+  }
+
   /// Leaves the combination of all lanes in each.
   template <int kDistance, class Vector, class Combine>
   CLIFFLESS_INLINE static Vector fold(Vector v, Combine combine) {
@@ -193,6 +216,15 @@ class Softmax {
   static void load_across(Rows<const void> from, Index rows, Index cols, const Lines<T>& to,
                           T* peaks) {
     const Lines<T> lines = to;
+    if (cols < kLanes) {
+      Reg peak = Reg{} + kMasked;
+      for (Index i = 0; i < rows; ++i) {
+        const Reg v = load_first(static_cast<const S*>(from.data) + i * from.stride, cols);
+        write_as(lines.values + i * kLanes, v);
+        peak = E::max(peak, v);
+      }
+      return write_as(peaks, peak);
+    }
     for (Index first = 0; first < rows; first += kBand) {
       const S* source = static_cast<const S*>(from.data) + first * from.stride;
       T* line = lines.values + first * kLanes;
@@ -216,6 +248,14 @@ class Softmax {
   static void store_across(const Lines<T>& from, const T* factors, Index rows, Index cols,
                            Rows<void> to) {
     const Lines<T> lines = from;
+    if (cols < kLanes) {
+      const Reg a = load(factors);
+      const Reg b = load(factors + kLanes);
+      for (Index i = 0; i < rows; ++i)
+        store_first(static_cast<S*>(to.data) + i * to.stride,
+                    E::fma(load(lines.values + i * kLanes), a, b), cols);
+      return;
+    }
     for (Index first = 0; first < rows; first += kBand) {
       S* target = static_cast<S*>(to.data) + first * to.stride;
       const T* line = lines.values + first * kLanes;

@@ -86,6 +86,11 @@ class Stream {
     });
   }
 
+  /// A last strip that is short reaches back this far into the one before it.
+  CLIFFLESS_INLINE static Index overlap(const Block<T>& block, Index j) {
+    return j > 0 ? greater(j + kWidth - block.n, 0) : 0;
+  }
+
   template <int kRows>
   static void sum_chunk(const Block<T>& block, Bands bands, T* partial) {
     const Index stride = block.b.row_stride;
@@ -95,8 +100,12 @@ class Stream {
       const Index whole = depth == kDepth ? block.n / kWidth : 0;
       pass<kRows>(bands, block.m, whole, block.a + k, b, stride, partial, k == 0);
       for (Index j = whole * kWidth; j < block.n; j += kWidth) {
-        edge<kRows>(bands, depth, block.n - j, block.a + k, b + j, stride, partial + j * block.m,
-                    k == 0);
+        const Index first = j - overlap(block, j);
+        T* sums = partial + j * block.m;
+        depth == kDepth&& block.n >= kWidth
+            ? pass<kRows>(bands, block.m, 1, block.a + k, b + first, stride, sums, k == 0)
+            : edge<kRows>(bands, depth, block.n - first, block.a + k, b + first, stride, sums,
+                          k == 0);
       }
     }
   }
@@ -111,8 +120,8 @@ class Stream {
     const Update<T> c = block.c;
     for (Index i = 0; i < block.m; ++i) {
       for (Index j = 0; j < block.n; j += kWidth) {
-        update_row<L>(partial + j * block.m + i * kWidth, lesser(block.n - j, kWidth),
-                      c.data + i * c.row_stride + j, c.alpha, c.beta);
+        update_row<L>(partial + j * block.m + i * kWidth + overlap(block, j),
+                      lesser(block.n - j, kWidth), c.data + i * c.row_stride + j, c.alpha, c.beta);
       }
     }
   }

@@ -16,28 +16,29 @@ CLIFFLESS_INLINE __m128i load_16_bytes(const void* p) {
   return _mm_loadu_si128(static_cast<const __m128i_u*>(p));
 }
 
-/// Stores 2 to 32 bytes in pieces: a masked store takes tens of cycles on AMD's cores.
+/// Stores 2 to 32 bytes as two pieces that overlap: a masked store takes tens of cycles on AMD's
+/// cores. From 16 bytes on, they are whole words.
 CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
-  auto* p = static_cast<std::byte*>(to);
-  __m128i part = _mm256_castsi256_si128(v);
-  if (bytes > 16) {
-    write_as(p, part);
-    part = _mm256_extracti128_si256(v, 1);
-    p += 16;
-    bytes -= 16;
+  auto* end = static_cast<std::byte*>(to) + bytes;
+  const __m128i low = _mm256_castsi256_si128(v);
+  const auto from_byte = [&](int first) CLIFFLESS_LAMBDA {
+    return _mm_shuffle_epi8(low,
+                            _mm_cvtsi64_si128(0x0706050403020100 + first * 0x0101010101010101));
+  };
+  if (bytes >= 16) {
+    const __m256i last = _mm256_add_epi32(_mm256_set1_epi32(bytes / 4),
+                                          _mm256_setr_epi32(-4, -3, -2, -1, 0, 0, 0, 0));
+    write_as(to, low);
+    write_as(end - 16, _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(v, last)));
+  } else if (bytes >= 8) {
+    _mm_storeu_si64(to, low);
+    _mm_storeu_si64(end - 8, from_byte(bytes - 8));
+  } else if (bytes >= 4) {
+    write_as(to, _mm_cvtsi128_si32(low));
+    write_as(end - 4, _mm_cvtsi128_si32(from_byte(bytes - 4)));
+  } else {
+    write_as(to, static_cast<std::uint16_t>(_mm_cvtsi128_si32(low)));
   }
-  if (bytes == 16) return write_as(p, part);
-  if ((bytes & 8) != 0) {
-    _mm_storeu_si64(p, part);
-    part = _mm_unpackhi_epi64(part, part);
-    p += 8;
-  }
-  if ((bytes & 4) != 0) {
-    write_as(p, _mm_cvtsi128_si32(part));
-    part = _mm_srli_epi64(part, 32);
-    p += 4;
-  }
-  if ((bytes & 2) != 0) write_as(p, static_cast<std::uint16_t>(_mm_cvtsi128_si32(part)));
 }
 
 // A tile fills all 16 registers, and g++ finds an assignment without copies or spills only if it

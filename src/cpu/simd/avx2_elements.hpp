@@ -7,6 +7,8 @@ namespace cliffless::cpu::avx2 {
 
 struct Elements {
   static constexpr int kLanes = 8;
+  /// For parts of vectors.
+  using Dense = Layer;
   using F32 [[gnu::vector_size(32)]] = float;
   using F64 [[gnu::vector_size(32)]] = double;
   using U32 [[gnu::vector_size(32)]] = std::uint32_t;

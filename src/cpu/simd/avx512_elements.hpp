@@ -7,6 +7,8 @@ namespace cliffless::cpu::avx512 {
 
 struct Elements {
   static constexpr int kLanes = 16;
+  /// For parts of vectors.
+  using Dense = Layer;
   using F32 [[gnu::vector_size(64)]] = float;
   using F64 [[gnu::vector_size(64)]] = double;
   using U32 [[gnu::vector_size(64)]] = std::uint32_t;

@@ -7,6 +7,8 @@
 namespace cliffless::cpu::neon {
 
 struct Elements : scalar::Elements {
+  /// For parts of vectors.
+  using Dense = Layer;
   using F32 = float32x4_t;
   using F64 = float64x2_t;
 

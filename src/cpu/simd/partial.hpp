@@ -13,15 +13,15 @@ struct Words {
   std::uint64_t high;
 };
 
-/// `bytes` is even, and at most 16. The rest is cleared.
+/// `bytes` is even, from 2 to 16. The rest is cleared.
 CLIFFLESS_INLINE Words read_partial(const void* from, int bytes) {
   const auto* p = static_cast<const std::byte*>(from);
-  if (bytes == 16) return read_as<Words>(p);
-  const std::byte* rest = p + (bytes & 8);
-  std::uint64_t word = 0;
-  if ((bytes & 2) != 0) word = read_as<std::uint16_t>(rest + (bytes & 4));
-  if ((bytes & 4) != 0) word = word << 32 | read_as<std::uint32_t>(rest);
-  return bytes >= 8 ? Words{read_as<std::uint64_t>(p), word} : Words{word, 0};
+  if (bytes > 8)
+    return {read_as<std::uint64_t>(p), read_as<std::uint64_t>(p + bytes - 8) >> (128 - 8 * bytes)};
+  if (bytes < 4) return {read_as<std::uint16_t>(p), 0};
+  return {read_as<std::uint32_t>(p) | std::uint64_t{read_as<std::uint32_t>(p + bytes - 4)}
+                                          << (8 * bytes - 32),
+          0};
 }
 
 CLIFFLESS_INLINE void write_partial(void* to, Words words, int bytes) {
