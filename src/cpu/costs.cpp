@@ -17,7 +17,10 @@ double runs_cost(const Matrix& matrix, Index rows, Index cols, double distance, 
 }
 
 double distance(Index bytes) {
-  return bytes <= 2 * kBlockBytes ? 0 : bytes <= (4 << 20) ? 0.05 : 0.22;
+  return bytes <= 2 * kBlockBytes ? 0
+         : bytes <= (4 << 20)     ? 0.043
+         : bytes <= (16 << 20)    ? 0.069
+                                  : 0.15;
 }
 
 double distance(const Matrix& matrix, Index rows, Index cols) {
@@ -34,9 +37,9 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distan
 
 double spread(double count, double each, int threads, double last) {
   if (threads == 1) return count * each;
-  const double waking = 1500 + 100.0 * threads;
-  const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
-  return waking + (rounds + 0.05) * last * (each + (count > 16.0 * threads ? 0 : 400));
+  const double waking = 1800 + 100 * real(threads);
+  const double rounds = std::max(std::ceil(count / threads / last - 5e-2), 1e0);
+  return waking + (rounds + 0.019) * last * (each + (count > 16 * threads ? 0 : 200.0));
 }
 
 }  // namespace cliffless::cpu

@@ -13,9 +13,6 @@ namespace {
 constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting, 8}, &Blocking::mc},
                                   Setting{{"nc", 1, kLargestSetting, 24}, &Blocking::nc}};
 
-/// Its inner loop against that of the other families, on a core that is shared.
-constexpr double kColumnGain = 0.92;
-
 /// The blocks of one tile, in whole panels.
 struct Blocks {
   Index depth;
@@ -60,16 +57,16 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const Index edge = ceil_div(part.n % g.column_width, g.lanes) * g.column_rows;
   const double step =
       real(ceil_div(part.n, g.lanes) * g.column_rows + (edge > 0 ? greater(8 - edge, 0) : 0)) / 2;
-  const double work = tile_rows * (kColumnGain * step * real(part.k) + 20 * panels * chunks) +
-                      chunks * panels * real(ceil_div(part.m, blocks.rows)) * 100;
+  const double work = tile_rows * (0.92 * step * real(part.k) + 7.5 * panels * chunks) +
+                      chunks * panels * real(ceil_div(part.m, blocks.rows)) * 120.0;
   const double slices = real(part.k) / real(blocks.depth);
   const double packing_b =
       part.quantized()
-          ? decode_cost(part) + 1.4 * real(ceil_div(part.n, g.lanes) * part.k)
-          : slices * (packs_as_it_goes(part) ? 0.7 : 1.3) * copy_b_cost(part, blocks.depth);
+          ? decode_cost(part) + 2.6 * real(ceil_div(part.n, g.lanes) * part.k)
+          : slices * (packs_as_it_goes(part) ? 1.02 : 1.24) * copy_b_cost(part, blocks.depth);
   const double copies =
-      2 * slices * copy_cost(part, part.a.transposed(), blocks.depth, part.m) + packing_b +
-      (blocks.kept > g.column_width ? 0.06 * real(part.n * part.sum_size()) * real(part.k) : 0);
+      1.43 * slices * copy_cost(part, part.a.transposed(), blocks.depth, part.m) + packing_b +
+      (blocks.kept > g.column_width ? 0.052 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
                          prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
@@ -77,10 +74,11 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double fetch_b =
       slices * real(part.n) / real(cols) * prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
-  const double walk = 360 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
+  const double walk = 360.0 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.5 * fetch_a + (fetch_b > 0 ? 0.07 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
+         0.852 * fetch_a +
+         (fetch_b > 0 ? 0.013 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
 }
 
 template <class T>

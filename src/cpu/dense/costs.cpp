@@ -15,26 +15,46 @@ double copy_b_cost(const Product& part, Index rows) {
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols) {
   const Index lanes = product.geometry().lanes;
   const double vectors = real(ceil_div(cols, lanes));
-  const double call = 50;
+  const double call = 290.0;
   if (matrix.col_stride == 1)
-    return call + real(rows) * (1.3 * vectors + (cols % lanes != 0 ? 3 : 0));
-  if (matrix.row_stride == 1 && rows > 1) return call + 3 * vectors * real(round_up(rows, lanes));
-  return call + real(rows) * (1.5 * real(cols) + 4 * vectors);
+    return call + real(rows) * (2.5 * vectors + (cols % lanes != 0 ? 7.6 : 0));
+  if (matrix.row_stride == 1 && rows > 1)
+    return call +
+           vectors *
+               (rows == 2 && matrix.col_stride == 2 ? 2.5 : 3.6 * real(round_up(rows, lanes)));
+  return call + real(rows) * (1.5 * real(cols) + 4.0 * vectors);
+}
+
+double in_place_slowdown(const Product& part, Index depth) {
+  // A tile walks down B's columns. At a long stride prefetchers do not follow, at a round one its
+  // lines crowd into a few cache sets, and at an odd one its loads straddle lines.
+  const Index stride = std::abs(part.b.row_stride) * part.b.element_size();
+  const Index alignment = lesser(stride & -stride, 4096);
+  const bool spills = depth * part.n * part.b.element_size() > kL1Bytes;
+  double more = !spills ? 0 : stride > 2048 ? 0.27 : 0.11;
+  if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * kL1Bytes)
+    more += alignment < 2048 ? 0.11 : 0.711;
+  if (alignment < part.geometry().lanes * part.sum_size()) more += spills ? 0.081 : 0.14;
+  return 1 + more;
 }
 
 double multiply_cost(const Product& part, bool widens_b) {
   const Geometry& g = part.geometry();
   const Index vectors = ceil_div(part.n, g.lanes);
   const double bands = real(ceil_div(part.m, g.tile_rows));
-  const double tiles = real(ceil_div(part.n, g.panel_width));
   const double rows = real(part.m) / bands;
+  // A tile of few rows spans several panels.
+  const Index panels = std::clamp<Index>(g.tile_rows / static_cast<Index>(std::ceil(rows)), 1,
+                                         greater(8 * g.lanes / g.panel_width, 1));
+  const double tiles = real(ceil_div(part.n, panels * g.panel_width));
   const double fmas = rows * real(vectors) / 2;
   const double loads = (real(vectors) + rows * tiles) / 2;
-  const double step = std::max({fmas + (widens_b ? 0.2 * real(vectors) : 0), 1.35 * loads, 4.0});
-  const double update = 12 * tiles + 2 * fmas + (part.n % g.lanes != 0 ? 3 * rows : 0);
+  const double step =
+      std::max({fmas + (widens_b ? 0.17 * real(vectors) : 0), 1.29 * loads, 3.6 * tiles});
+  const double update = 2.8 * tiles + 0.51 * fmas + (part.n % g.lanes != 0 ? 1.16 * rows : 0);
   // The first tile of a band brings its rows of A into L1.
-  const double first = 0.02 * real(part.m * part.sum_size()) * real(part.k);
-  return first + bands * (step * real(part.k) + update * real(ceil_div(part.k, kChunk)) + 30);
+  const double first = 0.0087 * real(part.m * part.sum_size()) * real(part.k);
+  return first + bands * (step * real(part.k) + update * real(ceil_div(part.k, kChunk)) + 23.0);
 }
 
 }  // namespace cliffless::cpu

@@ -13,6 +13,10 @@ double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index
 double prefetch_b_cost(const Product& whole, Index rows, Index cols);
 double copy_b_cost(const Product& part, Index rows);
 
+/// The factor on `multiply_cost` when `depth` rows of a B that is not packed are read where they
+/// lie.
+double in_place_slowdown(const Product& part, Index depth);
+
 /// Cycles in the register tiles, with operands in cache.
 double multiply_cost(const Product& part, bool widens_b);
 

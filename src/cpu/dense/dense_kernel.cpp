@@ -141,7 +141,7 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   const double products = real(problem.batch_count());
   // A tile cut short by the edge saves some of its work, but not all of its fetching.
   const auto count = [](Index all, Index each) {
-    return std::lerp(real(all) / real(each), real(ceil_div(all, each)), 0.4);
+    return std::lerp(real(all) / real(each), real(ceil_div(all, each)), 0.42);
   };
   const double tiles = count(whole.m, part.m) * count(whole.n, part.n);
   // The kernels prefetch C as they go, but copying out of a buffer waits for both sides.
@@ -149,10 +149,14 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   double output = 0.3 * far * real(part.m * part.n * part.c.element_size());
   if (sums_bytes(part) > 0) {
     output =
-        copy_cost(part, part.c, part.m, part.n) * (sums_bytes(part) > kBlockBytes ? 2.5 : 1.2) +
-        fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1 : 3);
+        copy_cost(part, part.c, part.m, part.n) * (sums_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
+        fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
   }
-  constexpr double kTileCall = 100;
+  const double kTileCall = 650.0;
+  // Threads that share rows of C pass the lines at their edges back and forth.
+  const Index edges =
+      whole.c.col_stride == 1 ? (part.n < whole.n ? part.m : 0) : (part.m < whole.m ? part.n : 0);
+  if (plan.threads > 1) output += 39.0 * real(edges);
   if (blocking.split == 0) {
     const double each = family_.cost(whole, part, blocking) + output + kTileCall;
     if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
@@ -162,15 +166,17 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
       const Piece piece = tapered(family_, part, blocking, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
       pieces +=
-          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + 4 * kTileCall;
+          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + 1.02 * kTileCall;
       last = real(piece.rows * piece.cols) / real(part.m * part.n);
     }
     return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
   const double chunks = real(ceil_div(whole.k, family_.chunk));
-  const double each = family_.cost(whole, part.slice(0, family_.chunk), blocking) + kTileCall;
+  const double each =
+      1.0 * family_.cost(whole, part.slice(0, family_.chunk), blocking) + 0.36 * kTileCall;
   const double split = std::min(real(blocking.split), chunks);
-  const double adding = chunks * (0.25 * real(chunk_sums_bytes(whole)) + 10) + tiles * output;
+  const double adding =
+      chunks * (0.791 * real(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
   return products * (spread(tiles * chunks / split, split * each, plan.threads) +
                      std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
 }

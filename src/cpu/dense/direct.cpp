@@ -27,17 +27,20 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   // Every band of rows reads all of B again.
   const double bands = real(ceil_div(part.m, part.geometry().tile_rows));
   const double bytes = real(part.k) * real(part.n * part.b.element_size());
-  const double again = (bands - 1) * bytes * distance(part.b, part.k, part.n);
+  const double again =
+      (bands - 1) * bytes *
+      (0.51 * distance(part.b, part.k, part.n) + (bytes > kBlockBytes / 2 ? 0.0036 : 0));
   const double far = distance(whole.b, whole.k, whole.n);
   const double a = fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
   if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
-  // A tile walks down B's columns. At a long stride prefetchers do not follow, and at a round one
-  // its lines crowd into a few cache sets.
-  const Index stride = std::abs(part.b.row_stride) * part.b.element_size();
-  const Index alignment = lesser(greater(stride & -stride, kCacheLine), 4096);
-  if (bytes > kL1Bytes) work *= stride > 2048 ? 1.4 : 1.06;
-  if (lesser(part.k, kChunk) * alignment > 2 * kL1Bytes) work *= 1.15;
-  return overlapped(work, a) + again + bytes * far * (stride > 256 ? 3 : 1);
+  const bool strides = std::abs(part.b.row_stride) * part.b.element_size() > 256;
+  // Few rows wait for L2, and a row of B that starts inside a line takes one more.
+  const Index size = part.b.element_size();
+  const Index lines = ceil_div(part.n * size, kCacheLine) +
+                      (part.n < whole.n && part.b.row_stride * size % kCacheLine != 0 ? 1 : 0);
+  const double waiting = bytes > kL1Bytes ? 2.7 * bands * real(part.k * lines) : 0;
+  return overlapped(std::max(work * in_place_slowdown(part, part.k), waiting), a) + again +
+         bytes * far * (strides ? 1.46 : 0.62);
 }
 
 template <class T>

@@ -45,24 +45,24 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double blocks = real(part.k) / real(depth);
   const double bands = real(ceil_div(part.m, g.dot_rows));
   const double cols = real(round_up(part.n, 4));
-  const double widening = part.b.dtype != part.compute ? 0.15 : 0;
+  const double widening = part.b.dtype != part.compute ? 0.063 : 0;
   const double step =
-      std::max((part.m > g.dot_rows ? 0.66 : 0.54) * real(part.m) + widening * bands, 1.0);
-  const double reduce = 3.5 * real(part.m) + (part.k % g.lanes != 0 ? 10 : 6) * bands;
+      std::max((part.m > g.dot_rows ? 0.57 : 0.51) * real(part.m) + widening * bands, 1.33);
+  const double reduce = 2.4 * real(part.m) + (part.k % g.lanes != 0 ? 13.0 : 10.0) * bands;
   double work =
       cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
   double copies = 0;
   if (blocking.copy_a) {
-    copies += blocks * copy_cost(part, part.a, part.m, depth);
+    copies += 1.6 * blocks * copy_cost(part, part.a, part.m, depth);
   } else if (part.m > 1) {
-    work *= 1.1;  // Rows in place may straddle cache lines, or share their sets.
+    work += 0.058 * work;  // Rows in place may straddle cache lines, or share their sets.
   }
   if (!reads_b_in_place(part))
-    copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
+    copies += 1.0 * blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  const double b = blocks * real(part.n) / real(together) *
+  const double b = 1.39 * blocks * real(part.n) / real(together) *
                    fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
-  return overlapped(work, b) + copies + 40 +
+  return overlapped(work, b) + copies + 56.0 +
          fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
 }
 

@@ -22,13 +22,14 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const Geometry& g = part.geometry();
   const double vectors = real(round_up(part.n, g.stream_width) / g.lanes);
   const double bands = real(ceil_div(part.m, g.stream_rows));
-  const double widening = part.b.dtype != part.compute ? 0.25 : 0;
-  const double edge = part.n % g.stream_width != 0 ? 5 * bands : 0;
-  const double step = vectors * (0.72 * real(part.m) + (0.35 + widening) * bands) + edge + 6;
-  const double per_chunk =
-      copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) + 3 * vectors * real(part.m) + 60;
+  const double widening = part.b.dtype != part.compute ? 0.086 : 0;
+  const double edge = part.n < g.stream_width ? 6.2 * bands : 0;
+  const double step = vectors * (0.6 * real(part.m) + (0.21 + widening) * bands) + edge + 7.2;
+  const double per_chunk = copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) +
+                           17.0 * vectors * real(part.m) + 370.0;
   const double work = step * real(round_up(part.k, 8)) + per_chunk * real(ceil_div(part.k, kChunk));
-  return overlapped(work, fetch_cost(part.b, part.k, part.n, distance(whole.b, whole.k, whole.n))) +
+  return overlapped(
+             work, 1.32 * fetch_cost(part.b, part.k, part.n, distance(whole.b, whole.k, whole.n))) +
          fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
 }
 

@@ -62,25 +62,22 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double blocks = real(part.k) / real(depth);
   const double bands = real(ceil_div(part.m, band));
   const double chunks = real(ceil_div(part.k, kChunk));
-  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
-  work += bands * chunks * (blocking.prefetch ? 120 : 20);
-  if (!blocking.copy_b && !part.packed &&
-      depth * std::abs(part.b.row_stride) * part.sum_size() > kL1Bytes) {
-    work *= 1.5;
-  }
+  double work = 1.0 * multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
+  work += bands * chunks * (blocking.prefetch ? 360.0 : 48.0);
+  if (!blocking.copy_b && !part.packed) work *= 0.911 * in_place_slowdown(part, depth);
   double copies = 0;
   if (blocking.copy_a)
-    copies += bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
+    copies += 1.27 * bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
   if (blocking.copy_b)
-    copies +=
-        blocks * copy_b_cost(part, depth) * (depth * part.n * part.sum_size() > kL1Bytes ? 2.5 : 1);
+    copies += blocks * copy_b_cost(part, depth) *
+              (depth * part.n * part.sum_size() > kL1Bytes ? 1.12 : 1.6);
   const double fetch_a =
       blocks * prefetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
   const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
-  if (part.a.col_stride != 1) copies += 0.5 * fetch_a;
-  if (blocking.copy_b) copies += 0.4 * fetch_b;
+  if (part.a.col_stride != 1) copies += 0.98 * fetch_a;
+  if (blocking.copy_b) copies += 0.53 * fetch_b;
   if (!blocking.prefetch) return work + copies + 1.5 * (fetch_a + fetch_b);
-  return overlapped(work, fetch_a + fetch_b) + copies + fetch_b / std::max(blocks, 2.0);
+  return overlapped(work, fetch_a + fetch_b) + copies + 1.27 * fetch_b / std::max(blocks, 2e0);
 }
 
 template <class T>

@@ -47,7 +47,8 @@ class ConvertKernel final : public Kernel {
       }
     };
     if (transposes_) {
-      for (const auto [rows, cols] : {std::array<Index, 2>{64, 32}, {128, 64}, {256, 128}}) {
+      for (const auto [rows, cols] :
+           {std::array<Index, 2>{64, 32}, {128, 64}, {128, 128}, {256, 128}}) {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
@@ -74,7 +75,14 @@ class ConvertKernel final : public Kernel {
       const Index size = slab.y.element_size();
       const bool whole = slab.cols * size >= 4096 || slab.y.row_stride * size % kCacheLine == 0 ||
                          slab.y.row_stride == slab.cols;
-      const bool pays = bytes_moved(problem) > kCachedBytes && whole && slab.y.col_stride == 1;
+      // In place, the output's lines have just been read. Short runs at a round stride would crowd
+      // into a few cache sets.
+      const bool crowds =
+          transposes_ && slab.cols < problem.n && slab.y.row_stride * size % 1024 == 0;
+      const Index cached = problem.in_place ? 4 * kCachedBytes
+                           : crowds         ? 2 * kBlockBytes
+                                            : kCachedBytes;
+      const bool pays = bytes_moved(problem) > cached && whole && slab.y.col_stride == 1;
       fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);
     }
     if (!transposes_) {
@@ -86,9 +94,9 @@ class ConvertKernel final : public Kernel {
       return tiles.cost(plan.threads, overlapped(work, fetch) + misses + 60);
     }
     const Stage stage = stage_for(problem, slab, nullptr);
-    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.3 : 1;
+    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.07 : 0.821;
     return tiles.cost(plan.threads,
-                      spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 100);
+                      spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 110.0);
   }
 
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
@@ -158,7 +166,7 @@ class ConvertKernel final : public Kernel {
     for (Index done = kFirst; done < problem.n; done += wave.n) {
       wave.n = lesser(done * (x.element_size() / y.element_size()), problem.n) - done;
       Plan part = plan;
-      if (wave.n < 1 << 15) part.threads = 1;
+      if (wave.n < 1 << 14) part.threads = 1;
       part.values[kTn] = even_piece(ceil_div(wave.n, part.threads), plan.values[kTn], 64);
       if (bytes_moved(wave) < kCachedBytes / 4) part.values[kStream] = 0;
       run_tiles(wave, part, {.a = x.from(0, done).data, .c = y.from(0, done).writable()}, context);

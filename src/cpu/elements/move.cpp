@@ -109,12 +109,12 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
 double convert_rows_cost(const ElementRoutines& routines, const Matrix& from, Index rows,
                          Index cols, const Matrix& to) {
   const double count = real(rows * cols);
-  double cycles = 40 + count * (to.element_size() == 1 ? 5 : 2) / routines.lanes;
+  double cycles = 40.0 + count * (to.element_size() == 1 ? 5 : 2.3) / routines.lanes;
   const bool vectors =
       from.col_stride == 1 && to.col_stride == 1 && cols >= Index{4} * routines.lanes;
   for (const Matrix* side : {&from, &to}) {
     if (is_one_run(*side, rows, cols)) continue;
-    cycles += 8 * real(rows) + (vectors ? 0 : count * (side->col_stride == 1 ? 0.4 : 1.3));
+    cycles += 11.0 * real(rows) + (vectors ? 0 : count * (side->col_stride == 1 ? 0.4 : 2.5));
   }
   return cycles;
 }
@@ -162,7 +162,7 @@ double Stage::cost(const Matrix& other) const {
   const Index side = routines_.lanes * 4 / own_.element_size();
   const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
   return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 +
-         2.2 * real(round_up(rows_, side) * ceil_div(cols_, side));
+         2.7 * real(round_up(rows_, side) * ceil_div(cols_, side));
 }
 
 }  // namespace cliffless::cpu

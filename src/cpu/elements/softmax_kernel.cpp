@@ -180,12 +180,12 @@ class SoftmaxKernel final : public Kernel {
     const double lines = real(layout.lines(slab));
     const double vectors = lines * real(layout.vectors(slab));
     const bool precise = problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2;
-    double work = vectors * ((layout.compute == DType::f64 ? 13
-                              : precise                    ? 9.5
-                                                           : 9) +
-                             (across_ ? 1 : 0));
-    work += lines * (across_ ? 12 : 24) + pieces * 350;
-    if (across_) work += 3 * real(slab.cols);
+    double work = vectors * ((layout.compute == DType::f64 ? 13.0
+                              : precise                    ? 12.0
+                                                           : 8.6) +
+                             (across_ ? 0.821 : 0));
+    work += lines * (across_ ? 8.6 : 47.0) + pieces * 430.0;
+    if (across_) work += 2.6 * real(slab.cols);
     Index held = regions.pieces * regions.values;
     for (const Matrix* side : {&piece.x, &piece.y}) {
       if (layout.is_direct(*side, piece.cols)) continue;
@@ -194,14 +194,16 @@ class SoftmaxKernel final : public Kernel {
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands.
-    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
-            (held <= kBlockBytes / 4 ? 0.7 : 1);
+    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0e0) *
+            (held <= kBlockBytes / 4 ? 1.13 : 0.952);
     if (!regions.keeps()) work *= 1.6;
-    const double each = overlapped(work, tiles.fetch_cost(100));
+    const double each = overlapped(work, 0.714 * tiles.fetch_cost(100));
     if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
     // Pieces move between the cores' caches, and nothing overlaps the first pass.
+    const double longest =
+        std::max(std::ceil(std::floor(pieces) / plan.threads), pieces / plan.threads);
     return real(tiles.count()) * 3 *
-           spread(real(regions.pieces), 0.4 * each / pieces, plan.threads);
+           spread(plan.threads, 0.35 * each / pieces * longest, plan.threads);
   }
 
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {

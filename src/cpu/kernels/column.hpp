@@ -78,15 +78,8 @@ class Column {
     for (; left > 0; --left) take_steps.template operator()<1>();
     ahead.next = fetch;
 
-    if (i + kRows <= block.m) {
-      const Index last = block.n - Index{kVectors - 1} * V::kLanes;
-      return update_tile<L>(sums, c, stride, block.c.alpha, block.c.beta, last);
-    }
-    T edge[kRows][kWidth];
-    sums.each([&](auto& sum, int r, int j)
-                  CLIFFLESS_LAMBDA { V::store(edge[r] + j * V::kLanes, sum); });
-    add_chunks<L>(edge[0], kWidth, 0, 1, block.m - i, block.n,
-                  {c, stride, block.c.alpha, block.c.beta});
+    update_tile<L>(sums, c, stride, block.c.alpha, block.c.beta,
+                   block.n - Index{kVectors - 1} * V::kLanes, block.m - i);
   }
 };
 

@@ -137,6 +137,9 @@ class Convert {
       for (Index at = 0; rows > kRowsAhead && at < lesser(cols, 1024 / sizeof(From));
            at += kCacheLine / sizeof(From))
         prefetch_bytes<1>(source + kRowsAhead * from.stride + at);
+      for (Index at = 0; rows > kRowsAhead && !stream && at < lesser(cols, 1024 / sizeof(To));
+           at += kCacheLine / sizeof(To))
+        prefetch_bytes<1>(target + kRowsAhead * to.stride + at);
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
       const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
       if (each > 0) run_steps(source + head, target + head, each, kWays, stream);

@@ -63,6 +63,8 @@ class Copy {
   template <int kFirst, int... kLane>
   CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b,
                                         std::integer_sequence<int, kLane...> /*lanes*/) {
+    if constexpr (requires { V::template alternate<kFirst>(a, b); })
+      return V::template alternate<kFirst>(a, b);
     return Reg{(2 * kLane < kLanes ? a : b)[(2 * kLane + kFirst) % kLanes]...};
   }
 
@@ -87,30 +89,46 @@ class Copy {
         }
       }
       for (; j < cols; j += kLanes, panel += kLanes) {
-        const S* source = from + first * stride + j;
-        T* target = panel;
-        for (Index i = 0; i < count; ++i, source += stride, target += row_stride) {
-          Memory::store_up_to(target, Memory::load_up_to(source, cols - j),
-                              pad ? kLanes : cols - j);
+        const auto each_row = [&](auto copy) CLIFFLESS_LAMBDA {
+          const S* source = from + first * stride + j;
+          T* target = panel;
+          for (Index i = 0; i < count; ++i, source += stride, target += row_stride)
+            copy(source, target);
+        };
+        // A short vector reaches back into the one before it, if they share a panel.
+        if (const Index back = greater(j + kLanes - cols, 0);
+            back == 0 || j % kWidth != 0 || (j > 0 && to.width == 0)) {
+          each_row([&](const S* source, T* target) CLIFFLESS_LAMBDA {
+            if (pad && back > 0) V::store(target, V::splat(0));
+            V::store(target - back, Memory::load(source - back));
+          });
+        } else {
+          each_row([&](const S* source, T* target) CLIFFLESS_LAMBDA {
+            Memory::store_up_to(target, Memory::load_first(source, static_cast<int>(cols - j)),
+                                pad ? kLanes : cols - j);
+          });
         }
       }
     }
   }
 
-  static void widen_columns(const S* from, Index stride, Index rows, Index cols,
-                            const Packing<T>& to, bool pad) {
+  static void widen_columns(const S* from, Index stride, Index rows, Index cols, Packing<T> to,
+                            bool pad) {
     const Index row_stride = to.row_stride;
-    for_each_vector(cols, to, [&](Index j, T* target) CLIFFLESS_LAMBDA {
-      if constexpr (kLanes > 1) {
-        // Pairs would fill so little of a square that it would take several times as long.
-        if (rows == 2 && stride == 2 && j + kLanes <= cols) {
-          const Reg a = Memory::load(from + 2 * j);
-          const Reg b = Memory::load(from + 2 * j + kLanes);
-          V::store(target, alternate<0>(a, b, std::make_integer_sequence<int, kLanes>{}));
-          return V::store(target + row_stride,
-                          alternate<1>(a, b, std::make_integer_sequence<int, kLanes>{}));
-        }
+    if constexpr (kLanes > 1) {
+      // Pairs would fill so little of a square that it would take several times as long.
+      const Index paired = rows == 2 && stride == 2 && to.width == 0 ? cols / kLanes * kLanes : 0;
+      for (const T* end = to.data + paired; to.data < end;
+           to.data += kLanes, from += Index{2} * kLanes) {
+        const Reg a = Memory::load(from);
+        const Reg b = Memory::load(from + kLanes);
+        V::store(to.data, alternate<0>(a, b, std::make_integer_sequence<int, kLanes>{}));
+        V::store(to.data + row_stride,
+                 alternate<1>(a, b, std::make_integer_sequence<int, kLanes>{}));
       }
+      cols -= paired;
+    }
+    for_each_vector(cols, to, [&](Index j, T* target) CLIFFLESS_LAMBDA {
       for (Index at = 0; at < rows; at += kLanes) {
         const Index i = square_at(at, rows);
         transpose_square(from + j * stride + i, stride, cols - j, rows - i, target + i * row_stride,

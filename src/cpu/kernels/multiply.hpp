@@ -44,19 +44,25 @@ class Multiply {
     }
   };
 
+  /// A ragged last vector can reach back into the one before it, if they share a panel.
+  static constexpr bool overlaps(int vectors) { return (vectors - 1) % kPanelVectors != 0; }
+
   /// The columns of B under a tile. kDense: the rows of a panel follow each other with no gap.
-  /// kRagged: the last vector may be read only up to `last`.
+  /// kRagged: the last vector may be short.
   template <int kVectors, bool kDense, bool kRagged>
   struct Columns {
     const S* row;
     Index row_stride;
     Index panel_stride;
-    int last;
+    /// Minus the lanes that the last vector lacks.
+    Index back;
 
     CLIFFLESS_INLINE typename V::Reg at(int j, int k) const {
       const S* p = row + (kDense ? k * kPanelWidth : 0) + j / kPanelVectors * panel_stride +
                    j % kPanelVectors * V::kLanes;
-      return kRagged && j + 1 == kVectors ? V::load_first(p, last) : V::load(p);
+      if (!kRagged || j + 1 < kVectors) return V::load(p);
+      return overlaps(kVectors) ? V::load(p + back)
+                                : V::load_first(p, static_cast<int>(back) + V::kLanes);
     }
     CLIFFLESS_INLINE void end_step() {
       if constexpr (!kDense) row = opaque(row + row_stride);
@@ -88,7 +94,7 @@ class Multiply {
       Rows<kRows> a(block.a + i * block.a_stride, block.a_stride);
       Columns<kVectors, kDense, kRagged> b{
           static_cast<const S*>(block.b.data) + j / kPanelWidth * block.b.panel_stride,
-          block.b.row_stride, block.b.panel_stride, last};
+          block.b.row_stride, block.b.panel_stride, last - V::kLanes};
       T* c = block.c.data + i * block.c.row_stride + j;
       const std::byte* const* fetch = nullptr;
       const std::byte* const* fetched = nullptr;
@@ -106,8 +112,9 @@ class Multiply {
           take_steps<kUnroll>(tile, a, b);
         }
         for (; left > 0; --left) take_steps<1>(tile, a, b);
-        update_tile<L>(tile, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
-                       last);
+        update_tile<L, kRagged && overlaps(kVectors)>(
+            tile, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
+            kRagged || !std::is_same_v<S, T> ? last : V::kLanes);
       }
       if (ahead != nullptr) ahead->next = fetch;
     }
@@ -117,6 +124,11 @@ class Multiply {
   CLIFFLESS_INLINE static void band(const Block<T>& block, Index i, Lookahead* ahead) {
     constexpr int kWide = wide_vectors(kRows);
     const Index whole = block.n - block.n % (Index{kWide} * V::kLanes);
+    if constexpr (!kDense && V::kLanes > 1 && overlaps(kWide)) {
+      // Whole tiles overlap by nothing, so one call does for all.
+      if (block.n - whole > (kWide - 1) * V::kLanes)
+        return tiles<kRows, kWide, false, true>(block, i, 0, block.n, ahead);
+    }
     if (whole > 0) tiles<kRows, kWide, kDense, false>(block, i, 0, whole, ahead);
     if (whole == block.n) return;
     // One tile for the rest: in several, each would wait for its own few sums.

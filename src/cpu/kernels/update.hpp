@@ -17,21 +17,35 @@ CLIFFLESS_INLINE void prefetch_tile(const T* c, Index stride) {
   }
 }
 
-/// Applies a tile's sums to C. Its last vector holds `last` columns; the others are whole.
-template <class L, class T, class V, int kRows, int kCols>
+/// Applies a tile's first `rows` to C. Its last vector has `last` columns of its own; the others
+/// are whole. If kOverlaps, those are the vector's last lanes, and the others repeat the vector
+/// before.
+template <class L, bool kOverlaps = false, class T, class V, int kRows, int kCols>
 CLIFFLESS_INLINE void update_tile(Tile<V, kRows, kCols>& tile, T* c, Index stride, T alpha, T beta,
-                                  Index last) {
+                                  Index last, Index rows = kRows) {
   using Reg = typename V::Reg;
   using Memory = Access<L, T>;
+  const Index back = kOverlaps ? V::kLanes - last : 0;
+  if (kOverlaps) last = V::kLanes;
   const auto apply = [&](auto whole, auto combine) CLIFFLESS_LAMBDA {
     T* row = c;
-    tile.each([&](Reg& sum, int /*i*/, int j) CLIFFLESS_LAMBDA {
-      T* at = row + j * V::kLanes;
-      const Index count = whole || j + 1 < kCols ? V::kLanes : last;
-      const auto old = [&]() CLIFFLESS_LAMBDA { return Memory::load_up_to(at, count); };
-      Memory::store_up_to(at, combine(sum, old), count);
-      if (j + 1 == kCols) row = opaque(row + stride);
-    });
+    const auto place = [&](int j) CLIFFLESS_LAMBDA {
+      return row + j * V::kLanes - (j + 1 < kCols ? 0 : back);
+    };
+    const auto count = [&](int j)
+                           CLIFFLESS_LAMBDA { return whole || j + 1 < kCols ? V::kLanes : last; };
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kRows; ++i, row = opaque(row + stride)) {
+      if (i > 0 && i == rows) return;
+      CLIFFLESS_UNROLL
+      for (int j = 0; j < kCols; ++j) {
+        tile.sums[i][j] = combine(tile.sums[i][j], [&]() CLIFFLESS_LAMBDA {
+          return Memory::load_up_to(place(j), count(j));
+        });
+      }
+      CLIFFLESS_UNROLL
+      for (int j = 0; j < kCols; ++j) Memory::store_up_to(place(j), tile.sums[i][j], count(j));
+    }
   };
   const Reg scale = V::splat(alpha);
   const auto replace = [&](Reg sum, auto /*old*/) CLIFFLESS_LAMBDA { return V::mul(scale, sum); };

@@ -57,12 +57,13 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double rows = real(part.m);
   const double bands =
       real(ceil_div(part.m, kRounded ? routines.rounded_rows : routines.float_rows));
-  const double multiply = kRounded ? 0.1 + 0.22 * rows : 1.1 * bands + 0.4 * rows;
-  const double decode = decode_cost(part) * (decodes_in_registers<kRounded>(part) ? 0.4 : 1);
-  const double prepare = rows * real(part.k) * (kRounded ? 1.2 : 0.3);
+  const double multiply = kRounded ? 0.071 + 0.29 * rows : 1.1 * bands + 0.48 * rows;
+  const double decode = decode_cost(part) * (decodes_in_registers<kRounded>(part) ? 0.19 : 1.4);
+  const double prepare = rows * real(part.k) * (kRounded ? 1.6 : 0.21);
   const double fetch =
       distance(whole.b, whole.k, whole.n) * real(bytes_of(part.b.dtype, part.n * part.k));
-  return overlapped(steps * multiply + decode, fetch) + prepare;
+  return overlapped(steps * multiply + decode, fetch) + prepare +
+         430.0 * real(ceil_div(part.n, g.quant_width));
 }
 
 template <bool kRounded>

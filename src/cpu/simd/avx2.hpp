@@ -21,13 +21,13 @@ CLIFFLESS_INLINE __m128i load_16_bytes(const void* p) {
 CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
   auto* end = static_cast<std::byte*>(to) + bytes;
   const __m128i low = _mm256_castsi256_si128(v);
+  static constexpr std::int8_t kBytes[32] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  static constexpr std::int32_t kWords[12] = {0, 1, 2, 3, 4, 5, 6, 7};
   const auto from_byte = [&](int first) CLIFFLESS_LAMBDA {
-    return _mm_shuffle_epi8(low,
-                            _mm_cvtsi64_si128(0x0706050403020100 + first * 0x0101010101010101));
+    return _mm_shuffle_epi8(low, load_16_bytes(kBytes + first));
   };
   if (bytes >= 16) {
-    const __m256i last = _mm256_add_epi32(_mm256_set1_epi32(bytes / 4),
-                                          _mm256_setr_epi32(-4, -3, -2, -1, 0, 0, 0, 0));
+    const auto last = read_as<__m256i>(reinterpret_cast<const std::byte*>(kWords) + bytes - 16);
     write_as(to, low);
     write_as(end - 16, _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(v, last)));
   } else if (bytes >= 8) {
@@ -106,6 +106,13 @@ struct F32 {
     const Reg high = add(_mm256_unpacklo_ps(v[2], v[3]), _mm256_unpackhi_ps(v[2], v[3]));
     const Reg all = add(_mm256_shuffle_ps(low, high, 0x44), _mm256_shuffle_ps(low, high, 0xEE));
     _mm_storeu_ps(sums, _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)));
+  }
+
+  /// For Copy::alternate, of which g++ makes six operations.
+  template <int kFirst>
+  CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b) {
+    return _mm256_shuffle_ps(_mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1),
+                             _mm256_permute2f128_ps(a, b, 0x31), kFirst == 0 ? 0x88 : 0xDD);
   }
 
   CLIFFLESS_INLINE static void transpose(Reg (&r)[kLanes]) {
