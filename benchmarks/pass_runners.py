@@ -133,7 +133,7 @@ PASS_PEERS: dict[str, Callable[[Pass], Iterator[Way]]] = {
     "jax": jax,
     "np": numpy,
 }
-PASS_RUNNERS = PASS_PEERS | {
+PASS_RUNNERS: dict[str, Callable[[Pass], Iterator[Way]]] = PASS_PEERS | {
     "cliffless": ours,
     "control": ours,
     "in_place": functools.partial(ours, in_place=True),

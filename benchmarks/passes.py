@@ -69,7 +69,7 @@ class Pass:
         else:
             expected = np.exp(x.astype(np.float64))
             expected = (expected / expected.sum())[-64:]
-        info = ml_dtypes.finfo(DTYPES[self.out_type])
+        info = ml_dtypes.finfo(DTYPES[self.out_type])  # type: ignore[no-untyped-call]
         return bool(
             np.allclose(
                 got[-64:].astype(np.float64),

@@ -1,5 +1,7 @@
 // The parts of the cost model that all operations share. Costs are cycles on a nominal core with
-// two vector FMAs a cycle, 32 KB of L1 and 512 KB of L2; the constants were fitted on Zen 3.
+// two vector FMAs a cycle, 32 KB of L1 and 512 KB of L2; the constants were fitted on two Zen 3
+// cores, for the least time lost by choosing among the timed candidates of about 1,100 drawn
+// problems.
 #pragma once
 
 #include <cmath>

@@ -98,6 +98,8 @@ struct DenseRoutines {
     void (*column_packing)(const Block<T>& block, const Unpacked& source, Lookahead& ahead);
     /// Dot products. Here `b` holds Bᵀ, row-major.
     void (*dot)(const Block<T>& block);
+    /// The same for a row-major B of two columns, with no gaps.
+    void (*dot_pairs)(const Block<T>& block);
     /// Copies to `T`. It pads each row with zeros to whole vectors if `pad` is set.
     void (*widen)(const Strided<const void>& from, Index rows, Index cols, const Packing<T>& to,
                   bool pad);

@@ -104,7 +104,8 @@ std::vector<SeriesResult> sweep(const std::vector<Series>& all, const Machine& m
       std::vector<Finding> standing;
       for (const Finding& suspect : results[s].findings) {
         const Expectation& e = suspect.expected;
-        const auto samples = stopwatch({all[s].points[e.slow], all[s].points[e.other]}, pass == 1 ? 11 : 41);
+        const auto samples =
+            stopwatch({all[s].points[e.slow], all[s].points[e.other]}, pass == 1 ? 11 : 41);
         const Ratio ratio = paired_ratio(samples[0], samples[1]);
         if ((pass == 1 ? ratio.value : ratio.low) > e.limit) standing.push_back({e, ratio});
       }

@@ -57,6 +57,8 @@ TEST_P(EveryKernel, AtEveryChunkEdge) {
             {.alpha = -2, .beta = 0.25});
       check(concat("matmul:", type, ":5x18x", k, own_layout(GetParam())), {}, ",split=2");
     }
+    for (const DType type : kRealDTypes)
+      check(concat("matmul:", type, ":3x2x", k), {.beta = 0.5}, ",swap=0");
     check(concat("linear:bf16:9x50x", k));
   }
 }

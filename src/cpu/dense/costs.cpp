@@ -18,10 +18,7 @@ double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index
   const double call = 290.0;
   if (matrix.col_stride == 1)
     return call + real(rows) * (2.5 * vectors + (cols % lanes != 0 ? 7.6 : 0));
-  if (matrix.row_stride == 1 && rows > 1)
-    return call +
-           vectors *
-               (rows == 2 && matrix.col_stride == 2 ? 2.5 : 3.6 * real(round_up(rows, lanes)));
+  if (matrix.row_stride == 1 && rows > 1) return call + 3.6 * vectors * real(round_up(rows, lanes));
   return call + real(rows) * (1.5 * real(cols) + 4.0 * vectors);
 }
 
@@ -33,7 +30,7 @@ double in_place_slowdown(const Product& part, Index depth) {
   const bool spills = depth * part.n * part.b.element_size() > kL1Bytes;
   double more = !spills ? 0 : stride > 2048 ? 0.27 : 0.11;
   if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * kL1Bytes)
-    more += alignment < 2048 ? 0.11 : 0.711;
+    more += alignment < 2048 ? 0.11 : 0.71;
   if (alignment < part.geometry().lanes * part.sum_size()) more += spills ? 0.081 : 0.14;
   return 1 + more;
 }

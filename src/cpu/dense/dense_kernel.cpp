@@ -152,7 +152,7 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
         copy_cost(part, part.c, part.m, part.n) * (sums_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
         fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
   }
-  const double kTileCall = 650.0;
+  constexpr double kTileCall = 650;
   // Threads that share rows of C pass the lines at their edges back and forth.
   const Index edges =
       whole.c.col_stride == 1 ? (part.n < whole.n ? part.m : 0) : (part.m < whole.m ? part.n : 0);
@@ -165,18 +165,17 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
     for (Index level = 0; level <= blocking.taper; ++level) {
       const Piece piece = tapered(family_, part, blocking, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
-      pieces +=
-          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + 1.02 * kTileCall;
+      pieces += family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + kTileCall;
       last = real(piece.rows * piece.cols) / real(part.m * part.n);
     }
     return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
   const double chunks = real(ceil_div(whole.k, family_.chunk));
   const double each =
-      1.0 * family_.cost(whole, part.slice(0, family_.chunk), blocking) + 0.36 * kTileCall;
+      family_.cost(whole, part.slice(0, family_.chunk), blocking) + 0.36 * kTileCall;
   const double split = std::min(real(blocking.split), chunks);
   const double adding =
-      chunks * (0.791 * real(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
+      chunks * (0.79 * real(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
   return products * (spread(tiles * chunks / split, split * each, plan.threads) +
                      std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
 }

@@ -8,8 +8,13 @@ constexpr std::array kSettings = {kDepthSetting, kCopyASetting};
 /// Columns of B to copy at once, where they cannot be read in place.
 constexpr Index kCopiedColumns = 24;
 
+/// Two columns fill too little of a vector for the other kernels, and of a square for a copy.
+bool is_pairs(const Product& product) {
+  return product.n == 2 && product.b.row_stride == 2 && product.b.col_stride == 1;
+}
+
 bool reads_b_in_place(const Product& product) {
-  return product.b.row_stride == 1 && product.loads_b();
+  return (product.b.row_stride == 1 || is_pairs(product)) && product.loads_b();
 }
 
 /// The padding keeps the rows of a copy in different cache sets.
@@ -43,11 +48,12 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const Geometry& g = part.geometry();
   const Index depth = lesser(part.k, blocking.kc);
   const double blocks = real(part.k) / real(depth);
-  const double bands = real(ceil_div(part.m, g.dot_rows));
+  const double bands = real(ceil_div(part.m, is_pairs(part) ? 1 : g.dot_rows));
   const double cols = real(round_up(part.n, 4));
   const double widening = part.b.dtype != part.compute ? 0.063 : 0;
   const double step =
-      std::max((part.m > g.dot_rows ? 0.57 : 0.51) * real(part.m) + widening * bands, 1.33);
+      std::max((part.m > g.dot_rows ? 0.62 : 0.51) * real(part.m) + widening * bands,
+               1.33 * (is_pairs(part) ? bands : 1));
   const double reduce = 2.4 * real(part.m) + (part.k % g.lanes != 0 ? 13.0 : 10.0) * bands;
   double work =
       cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
@@ -58,7 +64,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
     work += 0.058 * work;  // Rows in place may straddle cache lines, or share their sets.
   }
   if (!reads_b_in_place(part))
-    copies += 1.0 * blocks * copy_cost(part, part.b.transposed(), part.n, depth);
+    copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
   const double b = 1.39 * blocks * real(part.n) / real(together) *
                    fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
@@ -88,7 +94,7 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
       block.a_stride = stride;
     }
     if (reads_b_in_place(part)) {
-      routines[slice.b.dtype].dot(block);
+      (is_pairs(part) ? routines[slice.b.dtype].dot_pairs : routines[slice.b.dtype].dot)(block);
       continue;
     }
     block.b = {b_copy, stride, 0};

@@ -62,9 +62,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double blocks = real(part.k) / real(depth);
   const double bands = real(ceil_div(part.m, band));
   const double chunks = real(ceil_div(part.k, kChunk));
-  double work = 1.0 * multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
+  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
   work += bands * chunks * (blocking.prefetch ? 360.0 : 48.0);
-  if (!blocking.copy_b && !part.packed) work *= 0.911 * in_place_slowdown(part, depth);
+  if (!blocking.copy_b && !part.packed) work *= 0.91 * in_place_slowdown(part, depth);
   double copies = 0;
   if (blocking.copy_a)
     copies += 1.27 * bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
@@ -77,7 +77,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   if (part.a.col_stride != 1) copies += 0.98 * fetch_a;
   if (blocking.copy_b) copies += 0.53 * fetch_b;
   if (!blocking.prefetch) return work + copies + 1.5 * (fetch_a + fetch_b);
-  return overlapped(work, fetch_a + fetch_b) + copies + 1.27 * fetch_b / std::max(blocks, 2e0);
+  return overlapped(work, fetch_a + fetch_b) + copies + 1.27 * fetch_b / std::max(blocks, 2.0);
 }
 
 template <class T>

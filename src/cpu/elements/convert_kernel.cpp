@@ -94,7 +94,7 @@ class ConvertKernel final : public Kernel {
       return tiles.cost(plan.threads, overlapped(work, fetch) + misses + 60);
     }
     const Stage stage = stage_for(problem, slab, nullptr);
-    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.07 : 0.821;
+    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.07 : 0.82;
     return tiles.cost(plan.threads,
                       spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 110.0);
   }

@@ -183,7 +183,7 @@ class SoftmaxKernel final : public Kernel {
     double work = vectors * ((layout.compute == DType::f64 ? 13.0
                               : precise                    ? 12.0
                                                            : 8.6) +
-                             (across_ ? 0.821 : 0));
+                             (across_ ? 0.82 : 0));
     work += lines * (across_ ? 8.6 : 47.0) + pieces * 430.0;
     if (across_) work += 2.6 * real(slab.cols);
     Index held = regions.pieces * regions.values;
@@ -194,10 +194,10 @@ class SoftmaxKernel final : public Kernel {
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands.
-    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0e0) *
-            (held <= kBlockBytes / 4 ? 1.13 : 0.952);
+    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
+            (held <= kBlockBytes / 4 ? 1.13 : 0.95);
     if (!regions.keeps()) work *= 1.6;
-    const double each = overlapped(work, 0.714 * tiles.fetch_cost(100));
+    const double each = overlapped(work, 0.71 * tiles.fetch_cost(100));
     if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
     // Pieces move between the cores' caches, and nothing overlaps the first pass.
     const double longest =

@@ -58,7 +58,7 @@ double Tiles::cost(int threads, double each) const {
   const Slab slab = first();
   const double whole = real(problem_.elements()) / real(slab.rows * slab.cols);
   const double count = real(tasks(threads));
-  return spread(count, std::lerp(whole, real(count_), 0.915) * each / count, threads);
+  return spread(count, std::lerp(whole, real(count_), 0.92) * each / count, threads);
 }
 
 double Tiles::fetch_cost(Index restart) const {

@@ -83,6 +83,8 @@ class Convert {
       return U32(v[i]);
     } else if constexpr (kIs<To, Float16>) {
       return E::pack_f16(v[2 * i], v[2 * i + 1]);
+    } else if constexpr (kIs<To, BFloat16> && sizeof(From) == 1) {
+      return E::pack_halves(U32(v[2 * i]) >> 16, U32(v[2 * i + 1]) >> 16);  // These are exact.
     } else if constexpr (kIs<To, BFloat16>) {
       return Rounding<E>::to_bf16(v[2 * i], v[2 * i + 1]);
     } else {

@@ -1,8 +1,6 @@
 // Packing: the one place where storage types and strides become the kernels' own, and back.
 #pragma once
 
-#include <utility>
-
 #include "cpu/kernels/tile.hpp"
 #include "cpu/target.hpp"
 
@@ -59,15 +57,6 @@ class Copy {
     return greater(lesser(at, side - kLanes), 0);
   }
 
-  /// Elements `kFirst`, kFirst + 2 ... of two vectors.
-  template <int kFirst, int... kLane>
-  CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b,
-                                        std::integer_sequence<int, kLane...> /*lanes*/) {
-    if constexpr (requires { V::template alternate<kFirst>(a, b); })
-      return V::template alternate<kFirst>(a, b);
-    return Reg{(2 * kLane < kLanes ? a : b)[(2 * kLane + kFirst) % kLanes]...};
-  }
-
   /// Several rows move along together: memory then sees several streams, and each panel gets a
   /// run of whole lines.
   template <int kVectors>
@@ -112,22 +101,9 @@ class Copy {
     }
   }
 
-  static void widen_columns(const S* from, Index stride, Index rows, Index cols, Packing<T> to,
-                            bool pad) {
+  static void widen_columns(const S* from, Index stride, Index rows, Index cols,
+                            const Packing<T>& to, bool pad) {
     const Index row_stride = to.row_stride;
-    if constexpr (kLanes > 1) {
-      // Pairs would fill so little of a square that it would take several times as long.
-      const Index paired = rows == 2 && stride == 2 && to.width == 0 ? cols / kLanes * kLanes : 0;
-      for (const T* end = to.data + paired; to.data < end;
-           to.data += kLanes, from += Index{2} * kLanes) {
-        const Reg a = Memory::load(from);
-        const Reg b = Memory::load(from + kLanes);
-        V::store(to.data, alternate<0>(a, b, std::make_integer_sequence<int, kLanes>{}));
-        V::store(to.data + row_stride,
-                 alternate<1>(a, b, std::make_integer_sequence<int, kLanes>{}));
-      }
-      cols -= paired;
-    }
     for_each_vector(cols, to, [&](Index j, T* target) CLIFFLESS_LAMBDA {
       for (Index at = 0; at < rows; at += kLanes) {
         const Index i = square_at(at, rows);

@@ -2,6 +2,8 @@
 // dot products, each spread over the lanes of one register.
 #pragma once
 
+#include <utility>
+
 #include "cpu/kernels/update.hpp"
 
 namespace cliffless::cpu {
@@ -95,7 +97,49 @@ class Dot {
     tile<kRows, kCols>(block, i, j, k, end);
   }
 
+  /// Elements `kFirst`, kFirst + 2 ... of two vectors.
+  template <int kFirst, int... kLane>
+  CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b,
+                                        std::integer_sequence<int, kLane...> /*lanes*/) {
+    if constexpr (kLanes == 1) {
+      return kFirst == 0 ? a : b;
+    } else if constexpr (requires { V::template alternate<kFirst>(a, b); }) {
+      return V::template alternate<kFirst>(a, b);
+    } else {
+      return Reg{(2 * kLane < kLanes ? a : b)[(2 * kLane + kFirst) % kLanes]...};
+    }
+  }
+
  public:
+  /// The same sums for two columns whose elements alternate.
+  static void run_pairs(const Block<T>& block) {
+    const auto* b = static_cast<const S*>(block.b.data);
+    for (Index first = 0; first < block.k; first += kDotChunk) {
+      const Index end = lesser(first + kDotChunk, block.k);
+      for (Index i = 0; i < block.m; ++i) {
+        const T* a = block.a + i * block.a_stride;
+        Tile<V, 1, 2> dots;
+        dots.clear();
+        const auto step = [&](Reg terms, Reg low, Reg high) CLIFFLESS_LAMBDA {
+          constexpr std::make_integer_sequence<int, kLanes> kEach;
+          dots.sums[0][0] = V::fma(terms, alternate<0>(low, high, kEach), dots.sums[0][0]);
+          dots.sums[0][1] = V::fma(terms, alternate<1>(low, high, kEach), dots.sums[0][1]);
+        };
+        Index k = first;
+        for (; k + kLanes <= end; k += kLanes)
+          step(V::load(a + k), V::load(b + 2 * k), V::load(b + 2 * k + kLanes));
+        if (const Index rest = end - k; rest > 0) {
+          using Memory = Access<L, T>;
+          step(Memory::load_up_to(a + k, rest), Memory::load_up_to(b + 2 * k, 2 * rest),
+               2 * rest > kLanes ? Memory::load_up_to(b + 2 * k + kLanes, 2 * rest - kLanes)
+                                 : V::splat(0));
+        }
+        update(dots, block.c.data + i * block.c.row_stride, 0, 2, block.c.alpha,
+               first == 0 ? block.c.beta : T{1});
+      }
+    }
+  }
+
   static void run(const Block<T>& block) {
     with_constant<L::kDotRows>((block.m - 1) % L::kDotRows + 1, [&](auto rest) CLIFFLESS_LAMBDA {
       if (block.m > L::kDotRows) return all_tiles<L::kDotRows, rest>(block);

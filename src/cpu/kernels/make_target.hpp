@@ -23,6 +23,7 @@ consteval typename DenseRoutines<T>::ForType make_routines_for() {
       routines.stream = Stream<L, T, S>::run;
       routines.column_packing = Column<L, T>::template run_packing<S>;
       routines.dot = Dot<L, T, S>::run;
+      routines.dot_pairs = Dot<L, T, S>::run_pairs;
     }
   }
   return routines;

@@ -108,7 +108,7 @@ struct F32 {
     _mm_storeu_ps(sums, _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)));
   }
 
-  /// For Copy::alternate, of which g++ makes six operations.
+  /// For Dot::alternate, of which g++ makes six operations.
   template <int kFirst>
   CLIFFLESS_INLINE static Reg alternate(Reg a, Reg b) {
     return _mm256_shuffle_ps(_mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1),

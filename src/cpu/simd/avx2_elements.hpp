@@ -39,7 +39,10 @@ struct Elements {
     return U32(_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),
                                 _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)));
   }
-  /// In place of `pack_halves`: see Rounding::to_bf16. In 16-bit lanes it is half the work.
+  CLIFFLESS_INLINE static U32 pack_halves(U32 a, U32 b) {
+    return U32(_mm256_permute4x64_epi64(_mm256_packus_epi32(__m256i(a), __m256i(b)), 0xD8));
+  }
+  /// For Rounding::to_bf16. In 16-bit lanes it is half the work.
   CLIFFLESS_INLINE static U32 pack_bf16(F32 a, F32 b) {
     const auto apart = __m256i(
         U64{0x0D0C090805040100, 0x0F0E0B0A07060302, 0x0D0C090805040100, 0x0F0E0B0A07060302});
