@@ -96,7 +96,7 @@ void Workload::run(const Options& options) {
                   : linear(a_view_, b_view_, c_view_, {}, options);
 }
 
-void Workload::run(const Plan& plan) { plan.kernel->run(problem_, plan, take_turn(), {}); }
+void Workload::run_plan(const Plan& plan) { plan.kernel->run(problem_, plan, take_turn(), {}); }
 
 void Workload::reset() {
   next_ = 0;

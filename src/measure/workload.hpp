@@ -39,7 +39,7 @@ class Workload {
 
   void run(const Options& options);
   /// Without the API: for a plan whose kernel need not be in the table.
-  void run(const Plan& plan);
+  void run_plan(const Plan& plan);
   /// The operands for the next run.
   Arguments take_turn();
 

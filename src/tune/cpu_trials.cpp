@@ -46,13 +46,13 @@ class CpuTrials final : public Trials {
       const Plan fitted =
           &workload == &workloads_.front() ? plan : plan.kernel->refit(plan, problem_, problem);
       if (plan.kernel->refusal(problem, fitted) != nullptr) continue;
-      if (const auto error = workload.check([&] { workload.run(fitted); }, 1 << 15))
+      if (const auto error = workload.check([&] { workload.run_plan(fitted); }, 1 << 15))
         throw std::runtime_error(concat("wrong for ", to_string(problem), ": ", *error));
     }
   }
 
   double time(const Plan& plan, double /*patience*/) override {
-    return sample([&] { workloads_.front().run(plan); });
+    return sample([&] { workloads_.front().run_plan(plan); });
   }
 
   double now() override { return clock_seconds(); }

@@ -85,7 +85,7 @@ class Search {
             seconds_.push_back(trials_.time(plan, patience_));
           }))
         continue;
-      patience_ = std::max(10 * (trials_.now() - before), std::min(1.0, limits_.budget / 4));
+      patience_ = std::max(10 * (trials_.now() - before), 1.0);
       entries_[reference_].score = 1;
       return true;
     }
@@ -122,6 +122,8 @@ class Search {
 
   void screen() {
     const double before = trials_.now();
+    // However small the budget, a tuning compares two plans.
+    if (reference_ + 1 < entries_.size() && !stopped_) try_plan(reference_ + 1);
     for (std::size_t index = 0; index < space_.offered && has_time(kOffered); ++index)
       try_plan(index);
     const double each = (trials_.now() - before) / static_cast<double>(tried_);

@@ -48,17 +48,19 @@ Values values_of(const std::vector<Plan>& offered) {
 
 Space space_of(const Problem& problem, int threads, const Plan& usual,
                std::span<const Kernel* const> kernels) {
-  std::set<std::string> seen;
+  std::set<std::tuple<const Kernel*, int, decltype(Plan::values)>> seen;
+  const auto is_new = [&](const Plan& plan) {
+    return seen.emplace(plan.kernel, plan.threads, plan.values).second;
+  };
   const auto admit = [&](const Plan& plan, std::multimap<double, Plan>& ranked) {
     const Plan plain = plan.kernel->refit(plan, problem, problem);
     if (plain.kernel->refusal(problem, plain) != nullptr) return false;
-    if (seen.insert(to_string(plain)).second)
-      ranked.emplace(plain.kernel->cost(problem, plain), plain);
+    if (is_new(plain)) ranked.emplace(plain.kernel->cost(problem, plain), plain);
     return true;
   };
   std::multimap<double, Plan> own;
   std::multimap<double, Plan> mixed;
-  seen.insert(to_string(usual.kernel->refit(usual, problem, problem)));
+  is_new(usual.kernel->refit(usual, problem, problem));
   for (const Kernel* kernel : kernels) {
     if (!kernel->serves(problem.op) || kernel->unsupported(problem) != nullptr) continue;
     if (problem.accuracy == Accuracy::strict && kernel->order() != usual.kernel->order()) continue;

@@ -40,7 +40,7 @@ def env(cache):
 @pytest.fixture
 def record(cli, cache, env):
     """Makes a record for this device, with a plan that the cost model would never choose."""
-    cli("tune", WORD, "--budget", "0.3s", **env)
+    cli("tune", WORD, "--budget", "1ms", **env)
     (own,) = json.loads((cache / "tuning.json").read_text())["records"]
     assert own | {"speedup": 1.5} == own | RECORD
     (cache / "tuning.json").unlink()
@@ -134,7 +134,7 @@ def test_a_file_that_an_editor_has_saved_reads_the_same(cache, record, explain):
 def test_a_damaged_file_gives_one_warning_and_is_kept(cli, cache, env, explain, damage):
     cache.mkdir()
     (cache / "tuning.json").write_text(damage)
-    for command in (["tune", "--budget", "0.6"], ["bench", "--time", "0"]):
+    for command in (["tune", "--budget", "1ms"], ["bench", "--time", "0"]):
         (warning,) = cli(*command, WORD, "matmul:f32:70", **env).stderr.splitlines()
         assert str(cache / "tuning.json") in warning
     assert (cache / "tuning.json").read_text() == damage
