@@ -96,7 +96,8 @@ std::size_t Survey::problems() const {
 }
 
 std::string describe(const Series& series, const Finding& finding) {
-  const auto& [e, ratio] = finding;
+  const Expectation& e = finding.expected;
+  const Ratio& ratio = finding.ratio;
   const auto name = [&](std::size_t index) {
     const Point& point = series.points[index];
     const bool differ = series.points[e.slow].threads != series.points[e.other].threads;

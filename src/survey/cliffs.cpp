@@ -42,26 +42,50 @@ std::size_t window_end(const Series& series, std::size_t begin) {
   return std::min(begin + (series.points[begin].cold ? 4 : 8), series.points.size());
 }
 
-SeriesResult measure_first(const Series& series, const Machine& machine,
-                           const Stopwatch& stopwatch) {
-  const std::vector<Expectation> expectations = expectations_of(series, machine);
-  SeriesResult result{std::vector<double>(series.points.size(), INFINITY), {}};
-  // Windows overlap by one point, so that every pair of neighbours is in one.
-  for (std::size_t begin = 0, end = 0; end < series.points.size(); begin = end - 1) {
-    end = window_end(series, begin);
-    const auto first = series.points.begin();
-    const auto samples =
-        stopwatch({first + static_cast<Index>(begin), first + static_cast<Index>(end)}, 9);
-    for (std::size_t i = begin; i < end; ++i)
-      result.seconds[i] = std::min(result.seconds[i], median(samples[i - begin]));
-    for (const Expectation& e : expectations) {
-      if (std::min(e.slow, e.other) < begin || std::max(e.slow, e.other) >= end) continue;
-      const Ratio ratio = paired_ratio(samples[e.slow - begin], samples[e.other - begin]);
-      if (ratio.value > e.limit) result.findings.push_back({e, ratio});
+/// The first measurement of a series.
+class Screening {
+ public:
+  Screening(const Series& series, const Machine& machine)
+      : series_(series),
+        expectations_(expectations_of(series, machine)),
+        ratios_(expectations_.size()),
+        seconds_(series.points.size(), INFINITY) {}
+
+  void visit(const Stopwatch& stopwatch) {
+    // Windows overlap by one point, so that every pair of neighbours is in one.
+    for (std::size_t begin = 0, end = 0; end < series_.points.size(); begin = end - 1) {
+      end = window_end(series_, begin);
+      const auto first = series_.points.begin();
+      const auto samples =
+          stopwatch({first + static_cast<Index>(begin), first + static_cast<Index>(end)}, kRounds);
+      for (std::size_t i = begin; i < end; ++i)
+        seconds_[i] = std::min(seconds_[i], median(samples[i - begin]));
+      for (std::size_t i = 0; i < expectations_.size(); ++i) {
+        const Expectation& e = expectations_[i];
+        if (std::min(e.slow, e.other) < begin || std::max(e.slow, e.other) >= end) continue;
+        for (int round = 0; round < kRounds; ++round)
+          ratios_[i].push_back(samples[e.slow - begin][round] / samples[e.other - begin][round]);
+      }
     }
   }
-  return result;
-}
+
+  SeriesResult suspects() const {
+    SeriesResult result{seconds_, {}};
+    for (std::size_t i = 0; i < expectations_.size(); ++i) {
+      if (median(ratios_[i]) > expectations_[i].limit)
+        result.findings.push_back({expectations_[i], {}});
+    }
+    return result;
+  }
+
+ private:
+  static constexpr int kRounds = 3;
+
+  const Series& series_;
+  std::vector<Expectation> expectations_;
+  std::vector<std::vector<double>> ratios_;
+  std::vector<double> seconds_;
+};
 
 }  // namespace
 
@@ -93,11 +117,17 @@ std::vector<Expectation> expectations_of(const Series& series, const Machine& ma
 std::vector<SeriesResult> sweep(const std::vector<Series>& all, const Machine& machine,
                                 const Stopwatch& stopwatch,
                                 const std::function<void(const SweepProgress&)>& progress) {
-  std::vector<SeriesResult> results;
-  for (const Series& series : all) {
-    progress({0, results.size(), all.size(), series.title});
-    results.push_back(measure_first(series, machine, stopwatch));
+  // Visits are far apart, so that a slow spell of the machine leaves no dip in a curve.
+  constexpr std::size_t kVisits = 3;
+  std::vector<Screening> screenings;
+  screenings.reserve(all.size());
+  for (const Series& series : all) screenings.emplace_back(series, machine);
+  for (std::size_t turn = 0; turn < kVisits * all.size(); ++turn) {
+    progress({0, turn, kVisits * all.size(), all[turn % all.size()].title});
+    screenings[turn % all.size()].visit(stopwatch);
   }
+  std::vector<SeriesResult> results(all.size());
+  std::ranges::transform(screenings, results.begin(), &Screening::suspects);
   for (const int pass : {1, 2}) {
     for (std::size_t s = 0; s < all.size(); ++s) {
       if (!results[s].findings.empty()) progress({pass, s, all.size(), all[s].title});

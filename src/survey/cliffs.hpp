@@ -57,7 +57,7 @@ struct Finding {
 };
 
 struct SeriesResult {
-  /// For each point.
+  /// For each point, from its fastest visit.
   std::vector<double> seconds;
   std::vector<Finding> findings;
 };

@@ -26,13 +26,12 @@ void* operator new(std::size_t bytes) {
   std::free(memory);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names.
+// The linker's --wrap chooses these names.
 extern "C" int __real_posix_memalign(void** memory, std::size_t alignment, std::size_t bytes);
 extern "C" int __wrap_posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) {
   allocated += bytes;
   return buffers_fail ? ENOMEM : __real_posix_memalign(memory, alignment, bytes);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace cliffless::test {
 namespace {

@@ -76,7 +76,7 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_cvtpd_ps
 #undef _mm512_stream_si512
 
-// NOLINTBEGIN(bugprone-reserved-identifier): these stand in for the intrinsics.
+// These stand in for the intrinsics.
 #define CLIFFLESS_BY_HALVES(Result, In, v, expression) \
   cliffless::emulation::by_halves<Result, In>(v, [](In x) { return expression; })
 #define _mm512_maskz_loadu_ps cliffless::emulation::masked_load<float, __m512>
@@ -97,4 +97,3 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm512_cvtepu8_epi16(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu8_epi16(x))
 #define _mm512_cvtpd_ps(v) CLIFFLESS_BY_HALVES(__m256, __m256d, v, _mm256_cvtpd_ps(x))
 #define _mm512_stream_si512 cliffless::emulation::aligned_store
-// NOLINTEND(bugprone-reserved-identifier)

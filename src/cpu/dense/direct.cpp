@@ -29,7 +29,7 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double bytes = real(part.k) * real(part.n * part.b.element_size());
   const double again =
       (bands - 1) * bytes *
-      (0.51 * distance(part.b, part.k, part.n) + (bytes > kBlockBytes / 2 ? 0.0036 : 0));
+      (0.51 * distance(part.b, part.k, part.n) + (2 * bytes > kBlockBytes ? 0.0036 : 0));
   const double far = distance(whole.b, whole.k, whole.n);
   const double a = fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
   if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;

@@ -159,7 +159,7 @@ void Stage::write(const Matrix& to, ConvertFlags flags) const {
 double Stage::cost(const Matrix& other) const {
   if (!is_column_major(other, rows_, cols_))
     return convert_rows_cost(routines_, other, rows_, cols_, own_);
-  const Index side = routines_.lanes * 4 / own_.element_size();
+  const Index side = Index{4} * routines_.lanes / own_.element_size();
   const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
   return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 +
          2.7 * real(round_up(rows_, side) * ceil_div(cols_, side));

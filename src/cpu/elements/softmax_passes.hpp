@@ -25,7 +25,7 @@ struct SoftmaxLayout {
       : routines(all),
         across(one_a_lane),
         compute(problem.compute_type()),
-        lanes(all.lanes * 4 / size_of(compute)) {}
+        lanes(Index{4} * all.lanes / size_of(compute)) {}
 
   Index piece_terms() const { return across ? kPieceVectors : kPieceVectors * lanes; }
   /// Without a division, which small tiles would notice.

@@ -106,7 +106,7 @@ class Dot {
     } else if constexpr (requires { V::template alternate<kFirst>(a, b); }) {
       return V::template alternate<kFirst>(a, b);
     } else {
-      return Reg{(2 * kLane < kLanes ? a : b)[(2 * kLane + kFirst) % kLanes]...};
+      return Reg{(Index{2} * kLane < kLanes ? a : b)[(Index{2} * kLane + kFirst) % kLanes]...};
     }
   }
 

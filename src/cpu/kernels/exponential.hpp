@@ -78,7 +78,7 @@ class Exponential {
   CLIFFLESS_INLINE explicit Exponential(Reg peak) : shift_(peak) {
     if constexpr (kPrecise) {
       // The rounding of x - peak would be the largest error of all, so the reduction starts from x.
-      shift_ = (peak >= C::kLarge) | (peak <= -C::kLarge) ? peak : Reg{};
+      shift_ = ((peak >= C::kLarge) | (peak <= -C::kLarge)) ? peak : Reg{};
       peak_ = peak - shift_;
       ceiling_ = kDepth - peak_;
       high_ = C::kSplitter - (peak_ + C::kSplitter);

@@ -47,7 +47,7 @@ class QuantFloats {
         const auto* scales = afresh(panels->scales + group);
         CLIFFLESS_UNROLL
         for (int j = 0; j < kQuantPanels; ++j) {
-          constexpr Index kApart = sizeof *panels / sizeof *words;
+          constexpr Index kApart = kDecodedRowBytes / 4;
           // More rows than one leave no registers to keep their activations in.
           const float* terms = kCount > 1 ? afresh(a) : a;
           for_each_weight({words + j * kApart, scales + j * kApart}, [&](int byte,

@@ -107,7 +107,7 @@ class QuantRounded {
         typename Decoded<L>::Group weights[kPanels];
         CLIFFLESS_UNROLL
         for (int j = 0; j < kPanels; ++j) {
-          constexpr Index kApart = sizeof *panels / sizeof *words;
+          constexpr Index kApart = kDecodedRowBytes / 4;
           weights[j] = {words + j * kApart, scales + j * kApart};
           prefetch_bytes<kUsual>(next[j] + ahead);
           if (step > kUsual) prefetch_bytes<kUsual>(next[j] + ahead + kUsual);

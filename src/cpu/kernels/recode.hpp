@@ -11,7 +11,7 @@ class Recode {
   static constexpr DType kFrom = dtype_of(static_cast<From*>(nullptr));
   static constexpr DType kTo = dtype_of(static_cast<To*>(nullptr));
 
-  static consteval int code_for(int code) {
+  static constexpr int code_for(int code) {
     const double value = float8_magnitude(kFrom, code);
     if (value > largest_of(kFrom) && code % 4 != 0) return 127;
     int nearest = 0;
@@ -27,7 +27,7 @@ class Recode {
   struct Table {
     std::uint8_t rows[8][16];
   };
-  static consteval Table make_table() {
+  static constexpr Table make_table() {
     Table table{};
     for (int code = 0; code < 128; ++code)
       table.rows[code / 16][code % 16] = code_for(code) ^ (code < 16 ? 0 : code_for(code - 16));

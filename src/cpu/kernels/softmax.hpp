@@ -16,7 +16,7 @@ class Softmax {
   using F64 = typename E::F64;
   static constexpr Index kLanes = sizeof(Reg) / sizeof(T);
   /// Vectors of f64 for one of `T`.
-  static constexpr int kParts = sizeof(double) / sizeof(T);
+  static constexpr int kParts = std::is_same_v<T, float> ? 2 : 1;
   static constexpr Index kPartLanes = kLanes / kParts;
   static constexpr T kMasked = -static_cast<T>(__builtin_inf());
   /// The rows that go across together.
