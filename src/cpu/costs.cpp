@@ -37,7 +37,7 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distan
 
 double spread(double count, double each, int threads, double last) {
   if (threads == 1) return count * each;
-  const double waking = 1800 + 100 * real(threads);
+  const double waking = 2500 + 100 * real(threads);
   const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
   return waking + (rounds + 0.04) * last * (each + (count > 16 * threads ? 0 : 200.0));
 }

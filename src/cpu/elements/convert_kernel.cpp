@@ -16,7 +16,7 @@ constexpr std::array<Parameter, 3> kParameters = {
     {{"tm", 1, 1 << 24, 16}, {"tn", 1, 1 << 24, 64}, {"stream", 0, 1}}};
 
 /// Beyond this, an output would leave the caches before anyone read it.
-constexpr Index kCachedBytes = Index{24} << 20;
+constexpr Index kCachedBytes = Index{16} << 20;
 
 /// Holds every value of the input.
 DType staged_type(const Problem& problem) {
@@ -48,7 +48,7 @@ class ConvertKernel final : public Kernel {
     };
     if (transposes_) {
       for (const auto [rows, cols] :
-           {std::array<Index, 2>{64, 32}, {128, 64}, {128, 128}, {256, 128}}) {
+           {std::array<Index, 2>{64, 32}, {128, 64}, {128, 128}, {128, 256}}) {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
@@ -71,18 +71,14 @@ class ConvertKernel final : public Kernel {
     const Slab slab = tiles.first();
     double fetch = tiles.fetch_cost(400);
     if (plan.values[kStream] != 0) {
-      // Streaming a part of a line is slow.
+      // In place, the output's lines have just been read. A transposition's runs are too short for
+      // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
-      const bool whole = slab.cols * size >= 4096 || slab.y.row_stride * size % kCacheLine == 0 ||
-                         slab.y.row_stride == slab.cols;
-      // In place, the output's lines have just been read. Short runs at a round stride would crowd
-      // into a few cache sets.
-      const bool crowds =
-          transposes_ && slab.cols < problem.n && slab.y.row_stride * size % 1024 == 0;
-      const Index cached = problem.in_place ? 4 * kCachedBytes
-                           : crowds         ? 2 * kBlockBytes
-                                            : kCachedBytes;
-      const bool pays = bytes_moved(problem) > cached && whole && slab.y.col_stride == 1;
+      const Index cached = problem.in_place                       ? 6 * kCachedBytes
+                           : transposes_ && slab.cols < problem.n ? 2 * kBlockBytes
+                                                                  : kCachedBytes;
+      const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
+      const bool pays = bytes_moved(problem) > cached && has_lines && slab.y.col_stride == 1;
       fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);
     }
     if (!transposes_) {

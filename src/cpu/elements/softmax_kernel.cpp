@@ -197,7 +197,7 @@ class SoftmaxKernel final : public Kernel {
     work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
             (held <= kBlockBytes / 4 ? 1.13 : 0.95);
     if (!regions.keeps()) work *= 1.6;
-    const double each = overlapped(work, 0.71 * tiles.fetch_cost(100));
+    const double each = overlapped(work, 0.71 * tiles.fetch_cost(400));
     if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
     // Pieces move between the cores' caches, and nothing overlaps the first pass.
     const double longest =

@@ -115,40 +115,56 @@ class Convert {
     }
   }
 
+  template <class T>
+  CLIFFLESS_INLINE static void prefetch_start(const T* row, Index cols) {
+    for (Index at = 0; at < lesser(cols, 1024 / sizeof(T)); at += kCacheLine / sizeof(T))
+      prefetch_bytes<1>(row + at);
+  }
+
  public:
   static void run(Rows<const void> from, Index rows, Index cols, Rows<void> to,
                   ConvertFlags flags) {
     constexpr Index kWays = 4;
     constexpr Index kRowsAhead = 8;
     constexpr Index kHeadSteps = ceil_div(kCacheLine, sizeof(Converted));
+    constexpr Index kEnd = kHeadSteps * kStep;
     const auto run_steps = flags.saturate ? steps<true> : steps<false>;
     const auto* source = static_cast<const From*>(from.data);
     auto* target = static_cast<To*>(to.data);
     for (; rows > 0; --rows, source += from.stride, target += to.stride) {
-      // The body is aligned if it is long enough to repay that. The ends overlap it, and are read
-      // first in case the body overwrites them.
+      // The body is whole lines if it is long enough to repay that. The ends overlap it, and are
+      // read first in case the body overwrites them.
       const auto address = reinterpret_cast<std::uintptr_t>(target);
-      const Index head = cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
-      const bool stream = flags.stream && (address + head * sizeof(To)) % sizeof(U32) == 0;
-      const Index count = (cols - head) / kStep;
-      const bool tail = head + count * kStep < cols;
-      To first[kHeadSteps * kStep];
-      To last[kStep];
+      const bool stream = flags.stream && address % sizeof(To) == 0 && cols >= 2 * kEnd;
+      const Index head = stream || cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
+      const Index end_steps = stream ? kHeadSteps : 1;
+      const Index count = (cols - head) / kStep & -end_steps;
+      const Index tail = cols - head - count * kStep;
+      To first[kEnd];
+      To last[kEnd];
       if (head > 0) run_steps(source, first, kHeadSteps, 1, false);
-      if (tail) run_steps(source + cols - kStep, last, 1, 1, false);
-      for (Index at = 0; rows > kRowsAhead && at < lesser(cols, 1024 / sizeof(From));
-           at += kCacheLine / sizeof(From))
-        prefetch_bytes<1>(source + kRowsAhead * from.stride + at);
-      for (Index at = 0; rows > kRowsAhead && !stream && at < lesser(cols, 1024 / sizeof(To));
-           at += kCacheLine / sizeof(To))
-        prefetch_bytes<1>(target + kRowsAhead * to.stride + at);
+      if (tail > 0) run_steps(source + cols - end_steps * kStep, last, end_steps, 1, false);
+      if (rows > kRowsAhead) {
+        prefetch_start(source + kRowsAhead * from.stride, cols);
+        const To* ahead = target + kRowsAhead * to.stride;
+        if (!stream) prefetch_start(ahead, cols);
+        if (stream && reinterpret_cast<std::uintptr_t>(ahead) % kCacheLine != 0)
+          prefetch_bytes<1>(ahead);
+        if (stream && reinterpret_cast<std::uintptr_t>(ahead + cols) % kCacheLine != 0)
+          prefetch_bytes<1>(ahead + cols);
+      }
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
       const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
       if (each > 0) run_steps(source + head, target + head, each, kWays, stream);
       const Index done = head + kWays * each * kStep;
       run_steps(source + done, target + done, count - kWays * each, 1, stream);
-      if (head > 0) __builtin_memcpy(target, first, sizeof first);
-      if (tail) __builtin_memcpy(target + cols - kStep, last, sizeof last);
+      // A plain store must keep out of a line that was streamed.
+      if (head > 0)
+        stream ? __builtin_memcpy(target, first, head * sizeof(To))
+               : __builtin_memcpy(target, first, sizeof first);
+      if (tail > 0 && stream)
+        __builtin_memcpy(target + cols - tail, last + kEnd - tail, tail * sizeof(To));
+      if (tail > 0 && !stream) __builtin_memcpy(target + cols - kStep, last, sizeof(Converted));
     }
   }
 };
