@@ -84,7 +84,7 @@ double softmax_bound(const Problem& problem) {
   if (problem.compute_type() == DType::f64)
     return (roundings + static_cast<double>(problem.n) / 128 + 4) * 0x1p-53;
   const bool precise = problem.accuracy == Accuracy::strict && problem.c.dtype == DType::f32;
-  return precise ? roundings * 0x1p-24 : 0x1p-15;
+  return precise ? 15 * 0x1p-24 : 0x1p-15;
 }
 
 std::optional<std::string> find_error(const Problem& problem, const View& x, const View& y,

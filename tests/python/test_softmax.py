@@ -33,7 +33,7 @@ def test_16_bit_results_are_one_of_the_two_nearest(op, axis, dtype):
 def test_f32_output_from_16_bit_input(op):
     x = logits((50, 70), dtype=bfloat16)
     y = getattr(cliffless, op)(x, out_dtype=np.float32)
-    np.testing.assert_allclose(y, reference(op, x), rtol=44 * 2**-24)
+    np.testing.assert_allclose(y, reference(op, x), rtol=16 * 2**-24)
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -42,8 +42,10 @@ struct Lines {
 
 /// Vectors whose exponentials go along together.
 inline constexpr int kSoftmaxGroup = 4;
-/// Each lane adds at most this many terms before its sum moves to f64. It fixes a result's bits.
-inline constexpr Index kSoftmaxRun = 128;
+/// Each lane adds at most this many terms before that sum joins an f64 total. It fixes a result's
+/// bits.
+template <class T, bool kPrecise>
+inline constexpr Index kSoftmaxRun = kPrecise && sizeof(T) == sizeof(float) ? 8 : 128;
 
 /// `T` is the type of the arithmetic. Tables are indexed by [across], [log] or [precise].
 template <class T>
@@ -53,8 +55,10 @@ struct SoftmaxRoutines {
   struct ForType {
     /// Fills the lines, and writes a vector for each with the greatest value of each softmax.
     void (*load)(Rows<const void> from, Index rows, Index cols, const Lines<T>& to, T* peaks);
-    /// Writes value · a + b, where each line has a vector of a and then one of b.
-    void (*store)(const Lines<T>& from, const T* factors, Index rows, Index cols, Rows<void> to);
+    /// Writes value · (a + b), or for log value · a + b, where each line has a vector of a and then
+    /// one of b.
+    void (*store)(const Lines<T>& from, const T* factors, bool log, Index rows, Index cols,
+                  Rows<void> to);
   };
 
   ForType for_type[2][kRealTypes];

@@ -109,7 +109,7 @@ class SoftmaxPasses {
   void store(const Slab& piece, T* values, const T* factors, std::byte* stage) const {
     const Slab slab = layout_.oriented(piece);
     const auto store_to = [&](const Matrix& to) {
-      for_type(to).store(lines(piece, values), factors, slab.rows, width(slab),
+      for_type(to).store(lines(piece, values), factors, log_, slab.rows, width(slab),
                          {to.writable(), to.row_stride});
     };
     if (layout_.is_direct(slab.y, slab.cols)) return store_to(slab.y);

@@ -91,6 +91,23 @@ class Softmax {
     }
   }
 
+  /// A line's two factors, as `store` applies them for an output of type `S`.
+  template <class S>
+  struct Finish {
+    bool log;
+    Reg a;
+    Reg b;
+
+    CLIFFLESS_INLINE Finish(bool is_log, const T* factors)
+        : log(is_log),
+          a(load(factors)),
+          b(is_log || sizeof(S) > 2 ? load(factors + kLanes) : Reg{}) {}
+    CLIFFLESS_INLINE Reg operator()(const T* value) const {
+      const Reg v = load(value);
+      return E::fma(v, a, sizeof(S) == 2 || log ? b : v * b);
+    }
+  };
+
   struct Prefetcher {
     Upcoming runs;
     Index at = 0;
@@ -145,7 +162,7 @@ class Softmax {
           if constexpr (count > 1) v[0] += v[1];
           sum += v[0];
         };
-        Index run = kLong ? lesser(left, kSoftmaxRun) : left;
+        Index run = kLong ? lesser(left, kSoftmaxRun<T, kPrecise>) : left;
         for (left -= run; run >= kSoftmaxGroup; run -= kSoftmaxGroup) {
           constexpr Index kBytes = kSoftmaxGroup * sizeof(Reg) / (kPrecise ? 1 : 2);
           input.template advance<kBytes>();
@@ -193,15 +210,14 @@ class Softmax {
   }
 
   template <class S>
-  static void store_along(const Lines<T>& from, const T* factors, Index /*rows*/, Index cols,
-                          Rows<void> to) {
+  static void store_along(const Lines<T>& from, const T* factors, bool log, Index /*rows*/,
+                          Index cols, Rows<void> to) {
     const Lines<T> lines = from;
     auto* target = static_cast<S*>(to.data);
     const T* line = lines.values;
     for (Index i = 0; i < lines.count; ++i, target += to.stride, line += lines.stride) {
-      const Reg a = load(factors + 2 * i * kLanes);
-      const Reg b = load(factors + (2 * i + 1) * kLanes);
-      const auto result = [&](Index at) CLIFFLESS_LAMBDA { return E::fma(load(line + at), a, b); };
+      const Finish<S> finish(log, factors + 2 * i * kLanes);
+      const auto result = [&](Index at) CLIFFLESS_LAMBDA { return finish(line + at); };
       Index j = 0;
       for (; j + 2 * kLanes <= cols; j += 2 * kLanes)
         store(target + j, result(j), target + j + kLanes, result(j + kLanes));
@@ -245,15 +261,14 @@ class Softmax {
   }
 
   template <class S>
-  static void store_across(const Lines<T>& from, const T* factors, Index rows, Index cols,
+  static void store_across(const Lines<T>& from, const T* factors, bool log, Index rows, Index cols,
                            Rows<void> to) {
     const Lines<T> lines = from;
     if (cols < kLanes) {
-      const Reg a = load(factors);
-      const Reg b = load(factors + kLanes);
+      const Finish<S> finish(log, factors);
       for (Index i = 0; i < rows; ++i)
-        store_first(static_cast<S*>(to.data) + i * to.stride,
-                    E::fma(load(lines.values + i * kLanes), a, b), cols);
+        store_first(static_cast<S*>(to.data) + i * to.stride, finish(lines.values + i * kLanes),
+                    cols);
       return;
     }
     for (Index first = 0; first < rows; first += kBand) {
@@ -262,13 +277,12 @@ class Softmax {
       with_constant<kBand>(rows - first, [&](auto count) CLIFFLESS_LAMBDA {
         for (Index j = 0; j < cols; j += kLanes, line += lines.stride) {
           S* column = target + lesser(j, cols - kLanes);
-          const Reg a = load(factors + 2 * j);
-          const Reg b = load(factors + 2 * j + kLanes);
+          const Finish<S> finish(log, factors + 2 * j);
           CLIFFLESS_UNROLL
           for (int i = 0; i < decltype(count)::value; i += 2) {
             const Index next = lesser(i + 1, count - 1);
-            store(column + i * to.stride, E::fma(load(line + i * kLanes), a, b),
-                  column + next * to.stride, E::fma(load(line + next * kLanes), a, b));
+            store(column + i * to.stride, finish(line + i * kLanes), column + next * to.stride,
+                  finish(line + next * kLanes));
           }
         }
       });
@@ -278,7 +292,7 @@ class Softmax {
   template <bool kLog, bool kPrecise>
   static void exponentiate(const Lines<T>& all, const T* peaks, bool zero_masked, double* sums,
                            const Upcoming (&upcoming)[2]) {
-    (all.vectors > kSoftmaxRun
+    (all.vectors > kSoftmaxRun<T, kPrecise>
          ? exponentiate_lines<kLog, kPrecise, true>
          : exponentiate_lines<kLog, kPrecise, false>)(all, peaks, zero_masked, sums, upcoming);
   }
@@ -308,8 +322,16 @@ class Softmax {
       } else {
         sum = E::join(parts[0], parts[kAcross ? 1 : 0]);
       }
-      write_as(factors, kLog ? Reg{} + T{1} : sum == 0 ? Reg{} : T{1} / sum);
-      write_as(factors + kLanes, kLog ? -log_of_one_plus<E, T>(sum) : Reg{});
+      const Reg a = kLog ? Reg{} + T{1} : sum == 0 ? Reg{} : T{1} / sum;
+      Reg b = kLog ? -log_of_one_plus<E, T>(sum) : Reg{};
+      if constexpr (!kLog && kParts == 2) {
+        // What the roundings of the sum and of its reciprocal lost.
+        const Reg lost =
+            E::join(parts[0] - E::half(sum, 0), parts[kAcross ? 1 : 0] - E::half(sum, 1));
+        b = a * E::fma(-lost, a, E::fma(-sum, a, Reg{} + T{1}));
+      }
+      write_as(factors, a);
+      write_as(factors + kLanes, b);
     }
   }
 };
