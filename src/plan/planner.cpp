@@ -134,7 +134,8 @@ Choice choose(const Problem& problem, int threads, std::string_view forced) {
     try {
       if (!record->plan.empty())
         choice.plan = recorded_plan(*record, problem, threads, choice.plan);
-      choice.source = record->plan.empty() ? "cost model, unbeaten in " + name : name;
+      choice.tuned = !record->plan.empty();
+      choice.source = choice.tuned ? name : "cost model, unbeaten in " + name;
       break;
     } catch (const std::invalid_argument& error) {
       choice.notes.push_back(concat("not ", name, ": ", error.what()));
@@ -146,7 +147,6 @@ Choice choose(const Problem& problem, int threads, std::string_view forced) {
 std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::string_view forced) {
   const Choice choice = choose(problem, threads, forced);
   const Plan& chosen = choice.plan;
-  const bool tuned = choice.source.starts_with("the tuning");
   const double chosen_cost = chosen.kernel->cost(problem, chosen);
   std::vector<Verdict> verdicts;
   for (const Record& record : kernel_table()) {
@@ -164,7 +164,7 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
     }
     const char* reason = !forced.empty()           ? "another plan is forced"
                          : !record.preferred       ? "a faster instruction set is available"
-                         : tuned                   ? "a tuning found another faster"
+                         : choice.tuned            ? "a tuning found another faster"
                          : own.cost >= chosen_cost ? "estimated to be slower"
                          : is_tiny(problem)        ? "tiny products always go direct"
                                                    : "its bits would depend on the thread count";

@@ -19,6 +19,7 @@ struct Choice {
   Plan plan;
   /// "cost model", "forced", or which tuning record it is from.
   std::string source;
+  bool tuned = false;
   /// Why nearer records were not used.
   std::vector<std::string> notes{};
 };

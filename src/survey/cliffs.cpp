@@ -142,6 +142,18 @@ std::vector<SeriesResult> sweep(const std::vector<Series>& all, const Machine& m
       results[s].findings = standing;
     }
   }
+  for (std::size_t s = 0; s < all.size(); ++s) {
+    for (Finding& finding : results[s].findings) {
+      Expectation& e = finding.expected;
+      if (e.leaves == 0) continue;
+      Point borrowing = all[s].points[e.slow];
+      borrowing.planned_as = all[s].points[e.other].problem;
+      const auto samples = stopwatch({all[s].points[e.slow], borrowing}, 41);
+      if (paired_ratio(samples[0], samples[1]).low <= kOverLarger) continue;
+      e.leaves = 0;
+      e.cause = "slower than with its neighbour's plan";
+    }
+  }
   return results;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct Point {
   Problem problem;
   int threads = 1;
   bool cold = false;
+  /// If set, the point runs with the like of this problem's plan, and not with its own.
+  std::optional<Problem> planned_as{};
 };
 
 /// Points that are compared with each other.

@@ -9,6 +9,7 @@
 #include "cpu/targets.hpp"
 #include "measure/timing.hpp"
 #include "measure/workload.hpp"
+#include "plan/planner.hpp"
 #include "platform/cpu_info.hpp"
 
 namespace cliffless {
@@ -74,6 +75,14 @@ Machine this_machine() {
 
 Stopwatch own_stopwatch() {
   return stopwatch_of([](Workload& workload, const Point& point) {
+    if (point.planned_as) {
+      const Plan plan = cached_plan(*point.planned_as, point.threads, {});
+      if (plan.kernel->unsupported(point.problem) == nullptr) {
+        const Plan fitted = plan.kernel->refit(plan, *point.planned_as, point.problem);
+        if (plan.kernel->refusal(point.problem, fitted) == nullptr)
+          return workload.run_plan(fitted);
+      }
+    }
     workload.run({point.problem.accuracy, point.threads});
   });
 }

@@ -34,7 +34,7 @@ Problem awkward(Problem p, Index most) {
 
 class CpuTrials final : public Trials {
  public:
-  CpuTrials(const Problem& problem, bool cold) : problem_(problem) {
+  CpuTrials(const Problem& problem, bool cold) {
     workloads_.emplace_back(problem, cold);
     for (const Index most : {13, 67}) workloads_.emplace_back(awkward(problem, most), false);
   }
@@ -43,8 +43,9 @@ class CpuTrials final : public Trials {
     for (Workload& workload : workloads_) {
       const Problem& problem = workload.problem();
       if (plan.kernel->unsupported(problem) != nullptr) continue;
-      const Plan fitted =
-          &workload == &workloads_.front() ? plan : plan.kernel->refit(plan, problem_, problem);
+      const Plan fitted = &workload == &workloads_.front()
+                              ? plan
+                              : plan.kernel->refit(plan, workloads_.front().problem(), problem);
       if (plan.kernel->refusal(problem, fitted) != nullptr) continue;
       if (const auto error = workload.check([&] { workload.run_plan(fitted); }, 1 << 15))
         throw std::runtime_error(concat("wrong for ", to_string(problem), ": ", *error));
@@ -58,7 +59,6 @@ class CpuTrials final : public Trials {
   double now() override { return clock_seconds(); }
 
  private:
-  Problem problem_;
   std::list<Workload> workloads_;
 };
 

@@ -143,9 +143,13 @@ TEST(Convert, NarrowsInPlace) {
         expect_right_tensor(concat("convert:", from, ':', to, ':', size, ":inplace"));
     }
   }
-  for (const char* types : {"f32:bf16", "f64:f8_e5m2", "f16:bf16"})
-    expect_right_tensor(concat("convert:", types, ":200003:inplace"),
-                        {.options = {.plan = "runs,threads=3"}});
+  for (const char* types : {"f32:bf16", "f32:f8_e5m2", "f64:f8_e5m2", "f16:bf16"}) {
+    for (const Index size : {2000, 6144, 24577, 200003}) {
+      for (const char* plan : {"runs,threads=3", "runs,threads=2,stream=1"})
+        expect_right_tensor(concat("convert:", types, ':', size, ":inplace"),
+                            {.options = {.plan = plan}});
+    }
+  }
   expect_right_tensor("convert:f16:bf16:30x70:sx=-200x2:inplace");
 }
 

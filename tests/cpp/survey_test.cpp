@@ -72,6 +72,15 @@ TEST(Sweep, TellsAStepFromTheEdgeOfACacheOrOfAVector) {
   EXPECT_TRUE(step_at(16).empty());
 }
 
+TEST(Sweep, DoesNotBlameACacheForAChangeOfPlan) {
+  const auto found = findings(squares(201, 207), [](const Point& p) {
+    return smooth(p) * (p.planned_as.value_or(p.problem).n > 204 ? 1.7 : 1);
+  });
+  ASSERT_EQ(found.size(), 1U);
+  EXPECT_EQ(found[0].expected.leaves, 0);
+  EXPECT_STREQ(found[0].expected.cause, "slower than with its neighbour's plan");
+}
+
 TEST(Sweep, FindsSlowerNarrowTypesAndSlowerThreads) {
   const Problem f32 = parse_problem("matmul:f32:64");
   const Series types{"",

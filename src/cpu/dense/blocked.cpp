@@ -65,7 +65,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
           ? decode_cost(part) + 2.6 * real(ceil_div(part.n, g.lanes) * part.k)
           : slices * (packs_as_it_goes(part) ? 1.02 : 1.24) * copy_b_cost(part, blocks.depth);
   const double copies =
-      1.43 * slices * copy_cost(part, part.a.transposed(), blocks.depth, part.m) + packing_b +
+      (part.sum_size() == 8 ? 2.0 : 1.43) * slices *
+          copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
+      packing_b +
       (blocks.kept > g.column_width ? 0.052 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *

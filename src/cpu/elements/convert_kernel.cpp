@@ -5,6 +5,7 @@
 #include "cpu/elements/kernels.hpp"
 #include "cpu/elements/move.hpp"
 #include "cpu/elements/tiles.hpp"
+#include "platform/float_mode.hpp"
 #include "platform/parallel.hpp"
 #include "platform/scratch.hpp"
 
@@ -15,8 +16,8 @@ enum Setting { kTm, kTn, kStream };
 constexpr std::array<Parameter, 3> kParameters = {
     {{"tm", 1, 1 << 24, 16}, {"tn", 1, 1 << 24, 64}, {"stream", 0, 1}}};
 
-/// Beyond this, an output would leave the caches before anyone read it.
-constexpr Index kCachedBytes = Index{16} << 20;
+/// Beyond this, an output would leave the caches before anyone read it: other cores use L3 too.
+constexpr Index kCachedBytes = Index{10} << 20;
 
 /// Holds every value of the input.
 DType staged_type(const Problem& problem) {
@@ -52,6 +53,12 @@ class ConvertKernel final : public Kernel {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
+      // A short axis is best left whole: its side's lines then follow on from each other.
+      constexpr Index kElements = Index{128} * 256;
+      if (problem.m <= kElements / 32)
+        offer_tile(round_up(problem.m, 16), even_piece(problem.n, kElements / problem.m, 32));
+      if (problem.n <= kElements / 32)
+        offer_tile(even_piece(problem.m, kElements / problem.n, 32), round_up(problem.n, 32));
       return;
     }
     // A whole number of tiles for each thread, whatever the size's factors.
@@ -74,7 +81,7 @@ class ConvertKernel final : public Kernel {
       // In place, the output's lines have just been read. A transposition's runs are too short for
       // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
-      const Index cached = problem.in_place                       ? 6 * kCachedBytes
+      const Index cached = problem.in_place                       ? 10 * kCachedBytes
                            : transposes_ && slab.cols < problem.n ? 2 * kBlockBytes
                                                                   : kCachedBytes;
       const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
@@ -145,28 +152,45 @@ class ConvertKernel final : public Kernel {
     });
   }
 
-  /// Of one run. Once some elements are done, there is room for as many again before the next
-  /// one that is still to be read, so the work goes in ever longer waves that overlap nothing.
+  /// Of one run. Elements [a, b) narrow onto the bytes of [a, b) / ratio, so the work goes in ever
+  /// longer waves that overlap nothing. A task takes the same share of each wave, and so overwrites
+  /// only what it has read itself: it waits for nobody, and no line changes core.
   void narrow_in_place(const Problem& problem, const Plan& plan, const Arguments& arguments,
                        const Context& context) const {
+    constexpr Index kFirst = 1024;
     const Matrix x = matrix_of(problem.a, arguments.a);
     const Matrix y = matrix_of(problem.c, arguments.c);
-    constexpr Index kFirst = 1024;
-    parallel_for(context, 1, 1, [&](Index) {
-      std::array<std::byte, kFirst * sizeof(double)> copy;
-      const Index count = lesser(problem.n, kFirst);
-      std::memcpy(copy.data(), x.data, count * x.element_size());
-      convert_rows(routines_, {copy.data(), x.dtype, 1, 1}, 1, count, y, {problem.saturate});
+    const Index ratio = x.element_size() / y.element_size();
+    const auto narrow = [&](Index begin, Index end, bool stream) {
+      if (begin >= problem.n) return;
+      convert_rows(routines_, x.from(0, begin), 1, lesser(end, problem.n) - begin, y.from(0, begin),
+                   {problem.saturate, stream});
+    };
+    // Fixed shares stay in their cores' caches. Beyond those, more let a fast core take more.
+    const Index tasks = plan.threads * std::clamp<Index>(bytes_moved(problem) / kCachedBytes, 1, 8);
+    Index growth = 1;
+    while (plan.threads > 1 && problem.n >= growth * ratio * kFirst * tasks) growth *= ratio;
+    const Index lead = round_up(ceil_div(problem.n, growth), 16);
+
+    const StandardFloatMode mode;
+    std::array<std::byte, kFirst * sizeof(double)> copy;
+    const Index count = lesser(problem.n, kFirst);
+    std::memcpy(copy.data(), x.data, count * x.element_size());
+    convert_rows(routines_, {copy.data(), x.dtype, 1, 1}, 1, count, y, {problem.saturate});
+    const auto streams = [&](Index done) {
+      return plan.values[kStream] != 0 && done * x.element_size() > kCachedBytes / 4;
+    };
+    for (Index done = kFirst; done < lead; done *= ratio)
+      narrow(done, lesser(done * ratio, lead), streams(done));
+    if (plan.values[kStream] != 0) routines_.fence();
+    parallel_for(context, growth > 1 ? tasks : 0, plan.threads, [&](Index task) {
+      const auto start = [&](Index at) {
+        return lead + round_up(lead * (ratio - 1) * at / tasks, 16);
+      };
+      for (Index scale = 1; scale < growth; scale *= ratio)
+        narrow(start(task) * scale, start(task + 1) * scale, streams(lead * scale));
+      if (plan.values[kStream] != 0) routines_.fence();
     });
-    Problem wave = problem;
-    for (Index done = kFirst; done < problem.n; done += wave.n) {
-      wave.n = lesser(done * (x.element_size() / y.element_size()), problem.n) - done;
-      Plan part = plan;
-      if (wave.n < 1 << 14) part.threads = 1;
-      part.values[kTn] = even_piece(ceil_div(wave.n, part.threads), plan.values[kTn], 64);
-      if (bytes_moved(wave) < kCachedBytes / 4) part.values[kStream] = 0;
-      run_tiles(wave, part, {.a = x.from(0, done).data, .c = y.from(0, done).writable()}, context);
-    }
   }
 
   const ElementRoutines& routines_;

@@ -179,9 +179,8 @@ class SoftmaxKernel final : public Kernel {
     const double pieces = real(slab.cols) / real(layout.piece(slab, 0).cols);
     const double lines = real(layout.lines(slab));
     const double vectors = lines * real(layout.vectors(slab));
-    const bool precise = problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2;
     double work = vectors * ((layout.compute == DType::f64 ? 13.0
-                              : precise                    ? 12.0
+                              : layout.precise             ? 12.0
                                                            : 8.6) +
                              (across_ ? 0.82 : 0));
     work += lines * (across_ ? 8.6 : 47.0) + pieces * 430.0;

@@ -20,12 +20,15 @@ struct SoftmaxLayout {
   bool across;
   DType compute;
   Index lanes;
+  /// Whether f32 arithmetic needs its full-precision exponential.
+  bool precise;
 
   SoftmaxLayout(const ElementRoutines& all, bool one_a_lane, const Problem& problem)
       : routines(all),
         across(one_a_lane),
         compute(problem.compute_type()),
-        lanes(Index{4} * all.lanes / size_of(compute)) {}
+        lanes(Index{4} * all.lanes / size_of(compute)),
+        precise(problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2) {}
 
   Index piece_terms() const { return across ? kPieceVectors : kPieceVectors * lanes; }
   /// Without a division, which small tiles would notice.
@@ -71,7 +74,6 @@ class SoftmaxPasses {
       : layout_(layout),
         routines_(layout.routines.in<T>()),
         log_(problem.op == Op::log_softmax),
-        precise_(problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2),
         zero_masked_(zero_masked) {}
 
   /// `stage` has room for a Stage of the piece.
@@ -98,8 +100,8 @@ class SoftmaxPasses {
         ceil_div(piece.rows * piece.cols,
                  layout_.lines(piece) * greater(layout_.vectors(piece) / kSoftmaxGroup, 1));
     const Upcoming upcoming[] = {runs_of(next.x, next, step), runs_of(piece.y, piece, step)};
-    routines_.exponentiate[log_][precise_](lines(piece, values), peaks, zero_masked_, sums,
-                                           upcoming);
+    routines_.exponentiate[log_][layout_.precise](lines(piece, values), peaks, zero_masked_, sums,
+                                                  upcoming);
   }
 
   void make_factors(const Slab& slab, const double* sums, T* factors) const {
@@ -145,7 +147,6 @@ class SoftmaxPasses {
   const SoftmaxLayout& layout_;
   const SoftmaxRoutines<T>& routines_;
   bool log_;
-  bool precise_;
   bool zero_masked_;
 };
 

@@ -46,12 +46,24 @@ Index Tiles::tasks(int threads) const {
   return lesser(count_, rounds * threads);
 }
 
+Index Tiles::nearest_to(Index element) const {
+  const Index each = problem_.m * problem_.n;
+  const Index band = element % each / (tm_ * problem_.n);
+  const Index within = element % each - band * tm_ * problem_.n;
+  const Index tile = lesser(problem_.m - band * tm_, tm_) * lesser(problem_.n, tn_);
+  return (element / each * down_ + band) * across_ + (within + tile / 2) / tile;
+}
+
 void Tiles::share(const Context& context, int threads, FunctionRef<void(Index, Index)> run) const {
   const Index count = tasks(threads);
+  // By elements, since tiles at the edges are smaller.
   const auto start = [&](Index task) {
-    return count_ / count * task + lesser(task, count_ % count);
+    if (task == count) return count_;
+    return task == 0 || count == count_ ? task : nearest_to(problem_.elements() / count * task);
   };
-  parallel_for(context, count, threads, [&](Index task) { run(start(task), start(task + 1)); });
+  parallel_for(context, count, threads, [&](Index task) {
+    if (const Index begin = start(task), end = start(task + 1); begin < end) run(begin, end);
+  });
 }
 
 double Tiles::cost(int threads, double each) const {

@@ -33,6 +33,8 @@ class Tiles {
 
  private:
   Index tasks(int threads) const;
+  /// The tile that has about this many elements before it.
+  Index nearest_to(Index element) const;
 
   const Problem& problem_;
   Matrix x_;
