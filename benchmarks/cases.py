@@ -22,6 +22,7 @@ DTYPES: dict[str, Any] = {
     "f8_e4m3fn": ml_dtypes.float8_e4m3fn,
     "f8_e5m2": ml_dtypes.float8_e5m2,
 }
+COMPLEX: dict[str, Any] = {"c64": np.complex64, "c128": np.complex128}
 # Where each block format has its f16 scales; mxfp4 has an exponent byte.
 SCALES_AT = {
     "q4_0": [0],
@@ -51,23 +52,24 @@ class Case:
     k: int
     transposed: bool = False
     batch: int = 1
+    relaxed: bool = False
 
     @staticmethod
     def parse(word: str) -> "Case":
-        types = "|".join(["f32", "f64", "f16", "bf16", *SCALES_AT])
+        types = "|".join(["f32", "f64", "f16", "bf16", *COMPLEX, *SCALES_AT])
         pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
-        match = re.fullmatch(pattern, word)
+        match = re.fullmatch(pattern + "(:relaxed)?", word)
         if not match:
             raise ValueError(
-                f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N] or linear:FORMAT:MxNxK"
+                f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed] or linear:FORMAT:MxNxK"
             )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
-        return Case(match[1], m, n, k, bool(match[5]), int(match[6] or 1))
+        return Case(match[1], m, n, k, bool(match[5]), int(match[6] or 1), bool(match[7]))
 
     def __str__(self) -> str:
         options = ":nt" * self.transposed + f":batch={self.batch}" * (self.batch > 1)
         op = "linear" if self.quantized else "matmul"
-        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
+        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}" + ":relaxed" * self.relaxed
 
     @property
     def kind(self) -> "Case":
@@ -79,14 +81,14 @@ class Case:
 
     @property
     def flops(self) -> int:
-        return 2 * self.batch * self.m * self.n * self.k
+        return (8 if self.type in COMPLEX else 2) * self.batch * self.m * self.n * self.k
 
     @property
     def weight_bytes(self) -> int:
         if self.quantized:
             block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.type.upper()]]
             return int(self.n * self.k // block * size)
-        return self.batch * self.n * self.k * int(np.dtype(DTYPES[self.type]).itemsize)
+        return self.batch * self.n * self.k * int(np.dtype((DTYPES | COMPLEX)[self.type]).itemsize)
 
     @property
     def copies(self) -> int:
@@ -118,9 +120,10 @@ class Case:
 
     def check(self, result: Any) -> bool:
         """Of the last elements. The tolerance admits any peer's rounding."""
-        got = np.asarray(result)[..., -1, -8:].astype(np.float64)
-        row = self.a()[..., -1:, :].astype(np.float64)
-        columns = self.last_columns(8).astype(np.float64)
+        wide = np.complex128 if self.type in COMPLEX else np.float64
+        got = np.asarray(result)[..., -1, -8:].astype(wide)
+        row = self.a()[..., -1:, :].astype(wide)
+        columns = self.last_columns(8).astype(wide)
         return bool(np.allclose(got, (row @ columns)[..., 0, :], rtol=0, atol=0.03 * self.k**0.5))
 
     def c(self, type: str = "") -> Array:
@@ -129,14 +132,18 @@ class Case:
 
 def aligned(shape: tuple[int, ...], type: str) -> Array:
     """Zeros that start on a cache line: NumPy's own alignment differs from run to run."""
-    size = math.prod(shape) * np.dtype(DTYPES.get(type, np.uint8)).itemsize
+    dtype = np.dtype((DTYPES | COMPLEX).get(type, np.uint8))
+    size = math.prod(shape) * dtype.itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return np.ndarray(shape, DTYPES.get(type, np.uint8), raw, start)
+    return np.ndarray(shape, dtype, raw, start)
 
 
 def random(shape: tuple[int, ...], type: str, seed: int) -> Array:
     result = aligned(shape, type)
+    if type in COMPLEX:
+        result.real, result.imag = random((2, *shape), "f32", seed)
+        return result
     if type in DTYPES:
         result[...] = np.random.default_rng(seed).random(shape, np.float32) * 2 - 1
         return result

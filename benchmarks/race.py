@@ -4,7 +4,7 @@ Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
 
-A case is matmul:TYPE:MxNxK[:nt][:batch=N], linear:FORMAT:MxNxK (packed and relaxed),
+A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed], linear:FORMAT:MxNxK (packed and relaxed),
 convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
@@ -18,14 +18,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from cases import Case
+from cases import COMPLEX, Case
 from contest import Contest
 from pass_runners import PASS_PEERS
 from pass_targets import PASS_SUITES
 from passes import Pass
-from runners import DENSE_PEERS
+from runners import BLAS_PEERS, DENSE_PEERS
 from targets import PRODUCT_SUITES
-from verdicts import Result, Suite
+from verdicts import PEER_NAMES, Result, Suite
 
 SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES
 
@@ -37,8 +37,8 @@ def describe(result: Result[Any]) -> str:
         text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
     if not math.isnan(result.share_of_limit):
         text += f"  {result.share_of_limit:4.0%} of the limit"
-    for other in ("as_f32", "strict", "next", "larger", "pack", "in_place", "python", "numpy"):
-        if other in result.rounds:
+    for other in result.rounds:
+        if other not in (*PEER_NAMES, "cliffless", "control", "fma", "read", "copy"):
             text += f"  {other} {result.ratio(other):.2f}"
     return text
 
@@ -49,7 +49,8 @@ def suite_for(subject: str) -> Suite[Any]:
     if subject.startswith(("convert", "softmax")):
         return Suite([Pass.parse(subject)], [*PASS_PEERS, "copy"], lambda _: iter(()))
     case = Case.parse(subject)
-    others = ["ggml", "strict"] if case.quantized else [*DENSE_PEERS, "fma"]
+    peers = BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)
+    others = ["ggml", "strict"] if case.quantized else [*peers, "fma"]
     return Suite([case], [*others, "read"], lambda _: iter(()))
 
 

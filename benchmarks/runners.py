@@ -17,6 +17,7 @@ PEERS_FOLDER = Path(os.environ.get("PEERS", Path(__file__).parents[1] / "build" 
 THREADS = len(os.sched_getaffinity(0))
 # Only up to this much work may one thread beat several.
 SERIAL_FLOPS = 1e8
+GEMMS = {"f32": "sgemm", "f64": "dgemm", "c64": "cgemm", "c128": "zgemm"}
 
 
 @dataclasses.dataclass
@@ -102,20 +103,26 @@ def thread_counts(case: Case) -> set[int]:
 
 def blas(file: str, setter: str, half_names: dict[str, str], case: Case) -> Iterator[Way]:
     path = PEERS_FOLDER / "native" / "lib" / file
-    name = ({"f32": "sgemm", "f64": "dgemm"} | half_names).get(case.type)
+    name = (GEMMS | half_names).get(case.type)
     if name is None or not path.exists():
         return
     set_threads = getattr(ctypes.CDLL(str(path)), setter)
     set_threads.argtypes = (ctypes.c_int64,)
     c_type = "f32" if case.type in half_names else ""
     batch_call, parallel_loop = 2, 3
-    for entry in range(4):  # `Way` in jobs/blas.cpp
+    names = [name, f"{name}3m"] if case.relaxed else [name]
+    for routine, entry in itertools.product(names, range(4)):  # `Way` in jobs/blas.cpp
         if entry == batch_call and "openblas" in file:
             continue  # It crashes in 0.3.34.
-        more = (bytes(path), f"cblas_{name}".encode(), entry)
+        more = (bytes(path), f"cblas_{routine}".encode(), entry)
         for way in native_matmul("blas", case, *more, c_type=c_type):
             for threads in {1} if entry == parallel_loop else thread_counts(case):
                 yield with_threads(way, set_threads, threads)
+
+
+def drop_in(case: Case) -> Iterator[Way]:
+    path = Path(__file__).parents[1] / "build" / "release" / "libcliffless_blas.so"
+    yield from native_matmul("blas", case, bytes(path), f"cblas_{GEMMS[case.type]}".encode(), 0)
 
 
 def onednn(case: Case) -> Iterator[Way]:
@@ -128,7 +135,7 @@ def ggml(case: Case) -> Iterator[Way]:
 
 
 def ours(case: Case, relaxed: bool = True) -> Iterator[Way]:
-    yield from native_matmul("cliffless", case, *[relaxed] * case.quantized)
+    yield from native_matmul("cliffless", case, relaxed if case.quantized else case.relaxed)
 
 
 def pack(case: Case) -> Iterator[Way]:
@@ -144,6 +151,12 @@ def as_f32(case: Case) -> Iterator[Way]:
     )
 
 
+def as_real(case: Case) -> Iterator[Way]:
+    """The real product with as many operations."""
+    type = {"c64": "f32", "c128": "f64"}[case.type]
+    yield from ours(dataclasses.replace(case, type=type, n=2 * case.n, k=2 * case.k))
+
+
 def pytorch(case: Case) -> Iterator[Way]:
     import torch
 
@@ -156,7 +169,7 @@ def pytorch(case: Case) -> Iterator[Way]:
     product = torch.mm if case.batch == 1 else torch.bmm
     weights = [case.b(tensor(b)) for b in case.stored_b()]
     calls: list[Callable[[], Any]] = [functools.partial(product, a, b, out=c) for b in weights]
-    way = interpreted(calls, lambda result: result.double().numpy())
+    way = interpreted(calls, lambda c: (c if c.is_complex() else c.double()).numpy())
     for threads in thread_counts(case):
         yield with_threads(way, torch.set_num_threads, threads)
 
@@ -183,7 +196,7 @@ def from_python(module: str, case: Case) -> Iterator[Way]:
 
 
 def fma_limit(case: Case) -> Iterator[Way]:
-    flops = case.flops * (2 if case.type == "f64" else 1)
+    flops = case.flops * (2 if case.type in ("f64", "c128") else 1)
     yield from native("limit", "fma_job", [(ctypes.c_int64(flops),)], None)
 
 
@@ -211,12 +224,15 @@ DENSE_PEERS: dict[str, Runner] = {
     "torch": pytorch,
     "jax": jax,
 }
+BLAS_PEERS = ["openblas", "blis", "mkl", "torch"]
 PEERS = DENSE_PEERS | {"ggml": ggml}
 RUNNERS: dict[str, Runner] = PEERS | {
     "cliffless": ours,
     # The same again, in another process: how far the two differ is the noise.
     "control": ours,
     "as_f32": as_f32,
+    "as_real": as_real,
+    "drop_in": drop_in,
     "strict": functools.partial(ours, relaxed=False),
     "next": lambda case: ours(dataclasses.replace(case, m=case.m + 1)),
     "pack": pack,

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from cases import SCALES_AT, Case
-from runners import DENSE_PEERS
+from cases import COMPLEX, SCALES_AT, Case
+from runners import BLAS_PEERS, DENSE_PEERS
 from verdicts import Result, Suite, Verdict, mean, speedup, worst
 
 Results = list[Result[Case]]
@@ -96,6 +96,26 @@ def judge_call(results: Results) -> Iterator[Verdict]:
     )
 
 
+def judge_complex(results: Results) -> Iterator[Verdict]:
+    yield worst("against the fastest peer", results, speedup, 1)
+    yield worst("GFLOP/s over our real product's", results, lambda r: r.ratio("as_real"), 0.97)
+
+
+def judge_complex_batches(results: Results) -> Iterator[Verdict]:
+    yield mean("against the fastest peer", results, speedup, 1.3)
+    yield worst("against the fastest peer", results, speedup, 1.3)
+
+
+def judge_relaxed(results: Results) -> Iterator[Verdict]:
+    for complex, needed in ((True, 1.25), (False, 1.15)):
+        kind = [r for r in results if (r.case.type in COMPLEX) == complex]
+        yield worst("against the fastest peer", kind, speedup, needed)
+
+
+def judge_drop_in(results: Results) -> Iterator[Verdict]:
+    yield worst("C++ time over the drop-in's", results, lambda r: 1 / r.ratio("drop_in"), 1 / 1.02)
+
+
 def rows(*types: str) -> list[Case]:
     return [
         Case(type, 1 << power, 4096, 4096, transposed)
@@ -125,6 +145,29 @@ PRODUCT_SUITES = {
     ),
     "rows": Suite(rows("f32"), [*DENSE_PEERS, "fma", "read"], judge_rows),
     "half": Suite(rows("bf16", "f16"), [*DENSE_PEERS, "as_f32", "fma", "read"], judge_half),
+    "complex": Suite(
+        [Case(type, n, n, n) for type in COMPLEX for n in (256, 383, 512, 1024, 1537, 2048)],
+        [*BLAS_PEERS, "as_real", "fma"],
+        judge_complex,
+    ),
+    "complex_batches": Suite(
+        [Case(type, n, n, n, batch=batch) for type in COMPLEX for n, batch in BATCHES if n <= 64],
+        [*BLAS_PEERS, "fma"],
+        judge_complex_batches,
+    ),
+    "relaxed": Suite(
+        [
+            Case(type, n, n, n, relaxed=True)
+            for type, n in (("c64", 2048), ("c128", 2048), ("f32", 4096), ("f64", 4096))
+        ],
+        [*BLAS_PEERS, "fma"],
+        judge_relaxed,
+    ),
+    "drop_in": Suite(
+        [Case(type, n, n, n) for type in ("f32", "f64", *COMPLEX) for n in (64, 128, 512)],
+        ["drop_in"],
+        judge_drop_in,
+    ),
     "quantized": Suite(
         [
             Case(format, m, n, k)

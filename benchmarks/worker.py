@@ -49,7 +49,7 @@ def main() -> None:
                 seconds = min(times)
                 best = ways[times.index(seconds)]
                 if (
-                    name not in ("as_f32", "next", "larger")
+                    name not in ("as_f32", "as_real", "next", "larger")
                     and best.result
                     and not case.check(best.result())
                 ):

@@ -15,7 +15,8 @@ namespace {
 std::vector<std::string> default_subjects() {
   return {"matmul:f32:4,64,257,1024",
           "matmul:f64,bf16,f16:1024",
-          "matmul:f32:32:batch=256",
+          "matmul:c64,c128:512",
+          "matmul:f32,c64:32:batch=256",
           "matmul:f32,bf16:1,8x4096x4096:nn,nt",
           "linear:f32,bf16:1,8,128x4096x4096",
           "linear:q4_k:1,8,128x4096x4096:strict,relaxed",

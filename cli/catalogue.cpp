@@ -37,6 +37,7 @@ class Catalogue {
   std::vector<Series> make() && {
     squares();
     narrow_products();
+    complex_products();
     weights();
     conversions();
     softmaxes();
@@ -90,6 +91,12 @@ class Catalogue {
     sizes("matmul:*:512x512x#", "f32 bf16", few);
     sizes("matmul:f32:1x#x1024:*", "nn nt", ladder(16, top(4096)));
     sizes("matmul:*:8x8x#", "f32", ladder(64, top(262144)));
+  }
+
+  void complex_products() {
+    sizes("matmul:*:#", "c64 c128", concat("1..", top(64), "+1,", ladder(top(128), top(1024))));
+    sizes("matmul:c64:#x512x512:*", "nn nt", concat("1..", top(24), "+1,", ladder(32, top(256))));
+    if (!quick_) sizes("matmul:*:#:relaxed", "c64 f32", ladder(128, 2048));
   }
 
   void weights() {

@@ -11,7 +11,7 @@ namespace cliffless::cli {
 namespace {
 
 constexpr const char* kProblemHelp = R"(A problem is one word:
-  matmul:TYPE:MxNxK[:OPTION]...    TYPE is f32, f64, f16 or bf16; one size means a square
+  matmul:TYPE:MxNxK[:OPTION]...    TYPE is f32, f64, f16, bf16, c64 or c128; one size: a square
   linear:TYPE:MxNxK[:OPTION]...    TYPE is the weights', also q4_0, q4_k ...; x and y are f32
   convert:FROM:TO:SHAPE[:OPTION]...  types also f8_e4m3fn and f8_e5m2; SHAPE is like 140x3851
   softmax:TYPE:SHAPE[:OPTION]...   and log_softmax

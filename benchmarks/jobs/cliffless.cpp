@@ -12,7 +12,7 @@ cliffless::DType dtype_named(std::string_view name) {
 
 }  // namespace
 
-extern "C" Job* matmul_job(const Product* p) {
+extern "C" Job* matmul_job(const Product* p, bool relaxed) {
   const auto view = [&](void* data, std::int64_t rows, std::int64_t cols) {
     using cliffless::Dims;
     return cliffless::MutableView(data, dtype_named(p->type),
@@ -21,7 +21,10 @@ extern "C" Job* matmul_job(const Product* p) {
   const cliffless::View a = view(p->a, p->m, p->k);
   const cliffless::View b =
       p->b_transposed != 0 ? view(p->b, p->n, p->k).transposed() : view(p->b, p->k, p->n);
-  return new Job([a, b, c = view(p->c, p->m, p->n)] { cliffless::matmul(a, b, c); });
+  const cliffless::Options options{relaxed ? cliffless::Accuracy::relaxed
+                                           : cliffless::Accuracy::strict};
+  return new Job(
+      [a, b, options, c = view(p->c, p->m, p->n)] { cliffless::matmul(a, b, c, options); });
 }
 
 /// B holds quantized weights, which are packed beforehand.

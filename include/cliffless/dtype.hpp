@@ -6,8 +6,9 @@
 
 namespace cliffless {
 
-/// Element types. Every operation takes the first four, `convert` also f8_e4m3fn and f8_e5m2, and
-/// weights may be in the GGUF block formats from q4_0 on. The others occur in model files.
+/// Element types. Every operation takes the first four, `matmul` also c64 and c128, and `convert`
+/// f8_e4m3fn and f8_e5m2. Weights may be in the GGUF block formats from q4_0 on. The others occur
+/// in model files.
 enum class DType : std::uint8_t {
   f32,
   f64,
@@ -65,6 +66,7 @@ struct Float8E5M2 {
 
 CLIFFLESS_API std::string_view name_of(DType dtype);
 
+constexpr bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
 constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
 
 /// The weights in a block of a quantized format, and 1 for other types.
@@ -95,5 +97,11 @@ constexpr DType dtype_of(const Float16* /*element*/) { return DType::f16; }
 constexpr DType dtype_of(const BFloat16* /*element*/) { return DType::bf16; }
 constexpr DType dtype_of(const Float8E4M3* /*element*/) { return DType::f8_e4m3fn; }
 constexpr DType dtype_of(const Float8E5M2* /*element*/) { return DType::f8_e5m2; }
+/// For std::complex.
+template <template <class> class Complex, class T, class = decltype(Complex<T>().imag())>
+constexpr DType dtype_of(const Complex<T>* /*element*/) {
+  static_assert(sizeof(T) == sizeof(float) || sizeof(T) == sizeof(double));
+  return sizeof(T) == sizeof(float) ? DType::c64 : DType::c128;
+}
 
 }  // namespace cliffless

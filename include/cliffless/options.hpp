@@ -7,8 +7,9 @@
 namespace cliffless {
 
 /// `strict` gives the classical error bound, and the same bits on any number of threads.
-/// `relaxed` lets the planner take a faster plan that sums in another order, that rounds
-/// activations to 8 bits for quantized weights, or that has a cheaper exponential.
+/// `relaxed` lets the planner take a faster plan that sums in another order, that saves
+/// multiplications as Strassen's and the 3M method do, that rounds activations to 8 bits for
+/// quantized weights, or that has a cheaper exponential.
 enum class Accuracy : std::uint8_t { strict, relaxed };
 
 /// A host's own threads, to be used in place of the library's pool.

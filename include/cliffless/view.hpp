@@ -77,6 +77,8 @@ struct BasicView {
   Dims shape;
   Dims strides;
   Device device;
+  /// The tensor is the complex conjugate of what the memory holds.
+  bool conjugate = false;
 
   BasicView() = default;
   BasicView(Void* first, DType type, const Dims& extents, const Dims& steps, Device where = {})
@@ -93,7 +95,9 @@ struct BasicView {
   /// A view for writing serves as one for reading.
   template <class Other, class = std::enable_if_t<std::is_convertible_v<Other*, Void*>>>
   BasicView(const BasicView<Other>& other)
-      : BasicView(other.data, other.dtype, other.shape, other.strides, other.device) {}
+      : BasicView(other.data, other.dtype, other.shape, other.strides, other.device) {
+    conjugate = other.conjugate;
+  }
 
   int rank() const { return shape.size(); }
 
@@ -104,6 +108,13 @@ struct BasicView {
       std::swap(result.shape[last], result.shape[last - 1]);
       std::swap(result.strides[last], result.strides[last - 1]);
     }
+    return result;
+  }
+
+  /// The same memory, standing for its complex conjugate.
+  BasicView conjugated() const {
+    BasicView result = *this;
+    result.conjugate = !conjugate;
     return result;
   }
 };

@@ -33,7 +33,8 @@ nb::object checked(PyObject* created) {
 }
 
 bool allows(Types types, DType dtype) {
-  return types == Types::floats ? is_float(dtype) : is_real(dtype);
+  return types == Types::floats ? is_float(dtype)
+                                : is_real(types == Types::numbers ? part_of(dtype) : dtype);
 }
 
 DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* descriptor) {
@@ -49,12 +50,14 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
     return static_cast<DType>(index);
   }
   const nb::str spelt(nb::handle(reinterpret_cast<PyObject*>(descriptor)));
-  refuse_type(
-      op, ": ", name, " has dtype ", spelt.c_str(), ", not float32, float64, float16",
-      types == Types::floats ? ", bfloat16, float8_e4m3fn or float8_e5m2; " : " or bfloat16; ",
-      PyTypeNum_ISCOMPLEX(descriptor->type_num)
-          ? "take its real and imaginary parts apart"
-          : "convert it first, as with np.asarray(x).astype(np.float32)");
+  refuse_type(op, ": ", name, " has dtype ", spelt.c_str(), ", not float32, float64, float16",
+              types == Types::floats    ? ", bfloat16, float8_e4m3fn or float8_e5m2; "
+              : types == Types::numbers ? ", bfloat16, complex64 or complex128; "
+                                        : " or bfloat16; ",
+              !PyTypeNum_ISCOMPLEX(descriptor->type_num)
+                  ? "convert it first, as with np.asarray(x).astype(np.float32)"
+              : types == Types::numbers ? "convert it first, as with x.astype(np.complex128)"
+                                        : "take its real and imaginary parts apart");
 }
 
 Array view_of(const char* op, const char* name, nb::object object, Types types = Types::real) {

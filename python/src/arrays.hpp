@@ -29,8 +29,9 @@ template <class... Parts>
 
 bool is_array(nb::handle value);
 
-/// The types that an argument may have: `is_real`, `is_float`, or uint8.
-enum class Types { real, floats, bytes };
+/// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, or
+/// uint8.
+enum class Types { real, numbers, floats, bytes };
 
 /// An array, or anything that np.asarray makes one of. Arrays are not copied.
 Array as_input(const char* op, const char* name, nb::handle value, Types types = Types::real);

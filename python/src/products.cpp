@@ -1,3 +1,5 @@
+#include <nanobind/stl/complex.h>
+
 #include <cliffless/linear.hpp>
 #include <cliffless/matmul.hpp>
 
@@ -6,15 +8,20 @@
 namespace cliffless::python {
 namespace {
 
-nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype, double alpha,
-                  double beta, std::string_view accuracy, Threads threads, PlanText plan) {
+nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype,
+                  std::complex<double> alpha, std::complex<double> beta, std::string_view accuracy,
+                  bool conj_a, bool conj_b, Threads threads, PlanText plan) {
   const Options options = options_of("matmul", accuracy, threads, plan);
-  const Array left = as_input("matmul", "a", a);
-  const Array right = as_input("matmul", "b", b);
-  if (beta != 0 && out.is_none())
+  Array left = as_input("matmul", "a", a, Types::numbers);
+  Array right = as_input("matmul", "b", b, Types::numbers);
+  left.view.conjugate = conj_a;
+  right.view.conjugate = conj_b;
+  if (beta != 0.0 && out.is_none())
     refuse("matmul: beta scales what out holds; pass out=, or leave beta at 0");
-  Array result = as_output("matmul", out, out_dtype, result_type(left.view.dtype, right.view.dtype),
-                           matmul_shape(left.view.shape, right.view.shape));
+  DType usual = result_type(left.view.dtype, right.view.dtype);
+  if (alpha.imag() != 0) usual = result_type(usual, DType::c64);
+  Array result = as_output("matmul", out, out_dtype, usual,
+                           matmul_shape(left.view.shape, right.view.shape), Types::numbers);
   without_gil([&] { cliffless::matmul(left.view, right.view, result.view, alpha, beta, options); });
   return out.is_none() ? returned(std::move(result)) : result.object;
 }
@@ -49,9 +56,11 @@ void bind_products(nb::module_& module) {
   using namespace nb::literals;
   module.def("matmul", matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(),
              "out_dtype"_a = nb::none(), "alpha"_a = 1.0, "beta"_a = 0.0, "accuracy"_a = "strict",
-             nb::kw_only(), "threads"_a = nb::none(), "plan"_a = nb::none(),
+             nb::kw_only(), "conj_a"_a = false, "conj_b"_a = false, "threads"_a = nb::none(),
+             "plan"_a = nb::none(),
              "alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.\n\n"
-             "Operands are float32, float64, float16 or bfloat16 in any mix, at any strides.\n"
+             "Operands are float32, float64, float16, bfloat16, complex64 or complex128 in any\n"
+             "mix, at any strides. conj_a and conj_b take an operand's conjugate, with no copy.\n"
              "Sums are float32 or wider, and are rounded once to the type of the result.");
   module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a = nb::none(),
              "out"_a = nb::none(), "accuracy"_a = "strict", nb::kw_only(),

@@ -62,6 +62,15 @@ void check_view(const Named& argument) {
   check_memory(argument);
 }
 
+void check_numbers(const Named& argument) {
+  const auto& [op, name, view] = argument;
+  if (!is_real(part_of(view.dtype))) {
+    refuse(op, ": ", name, " has type ", view.dtype,
+           "; convert it to f32, f64, f16, bf16, c64 or c128");
+  }
+  check_memory(argument);
+}
+
 void check_floats(const Named& argument) {
   const auto& [op, name, view] = argument;
   if (!is_float(view.dtype)) {

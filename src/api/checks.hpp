@@ -18,7 +18,10 @@ bool is_empty(const Dims& shape);
 /// A real type, on the CPU, with a shape and strides that describe memory.
 void check_view(const Named& argument);
 
-/// The same, or a type of 8 bits that `convert` takes.
+/// The same, or a complex type.
+void check_numbers(const Named& argument);
+
+/// As `check_view`, or a type of 8 bits that `convert` takes.
 void check_floats(const Named& argument);
 
 /// As `check_view`, or a quantized view in whole blocks.

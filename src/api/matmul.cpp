@@ -56,12 +56,19 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
 }
 
 [[gnu::noinline]] void plan_and_run(const View& a, const View& b, const MutableView& output,
-                                    double alpha, double beta, const Options& options) {
+                                    std::complex<double> alpha, std::complex<double> beta,
+                                    const Options& options) {
   const View c = output;
   const Named named_a{"matmul", "a", a};
   const Named named_b{"matmul", "b", b};
   const Named named_c{"matmul", "the output", c};
-  for (const Named* argument : {&named_a, &named_b, &named_c}) check_view(*argument);
+  for (const Named* argument : {&named_a, &named_b, &named_c}) check_numbers(*argument);
+  if (!is_complex(c.dtype) && (is_complex(a.dtype) || is_complex(b.dtype))) {
+    refuse("matmul: ", a.dtype, " times ", b.dtype, " is complex, but the output has type ",
+           c.dtype);
+  }
+  if (!is_complex(c.dtype) && (alpha.imag() != 0 || beta.imag() != 0))
+    refuse("matmul: alpha or beta is complex, but the output has type ", c.dtype);
   if (const Dims shape = matmul_shape(a.shape, b.shape); c.shape != shape) {
     refuse("matmul: shapes ", a.shape, " and ", b.shape, " give ", shape,
            ", but the output has shape ", c.shape);
@@ -71,8 +78,14 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   check_distinct(named_c);
   check_apart(named_c, named_a);
   check_apart(named_c, named_b);
-  run_problem(describe_product(Op::matmul, a, b, c, options.accuracy),
-              {a.data, b.data, output.data, alpha, beta}, options, threads);
+  const double sign = c.conjugate ? -1 : 1;
+  Arguments arguments{a.data, b.data, output.data, alpha.real(), beta.real()};
+  arguments.beta_imag = sign * beta.imag();
+  if (alpha.imag() != 0) {
+    arguments.alpha = 1;
+    arguments.turn = {alpha.real(), sign * alpha.imag()};
+  }
+  run_problem(describe_product(Op::matmul, a, b, c, options.accuracy), arguments, options, threads);
 }
 
 }  // namespace
@@ -107,6 +120,13 @@ void matmul(const View& a, const View& b, const MutableView& c, double alpha, do
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
   }
+  plan_and_run(a, b, c, alpha, beta, options);
+}
+
+void matmul(const View& a, const View& b, const MutableView& c, std::complex<double> alpha,
+            std::complex<double> beta, const Options& options) {
+  if (alpha.imag() == 0 && beta.imag() == 0)
+    return matmul(a, b, c, alpha.real(), beta.real(), options);
   plan_and_run(a, b, c, alpha, beta, options);
 }
 

@@ -6,9 +6,10 @@ namespace {
 /// The last axes of `view` are its rows and columns, as far as it has them; the others are the
 /// last of the batch's.
 void describe_operand(Operand& operand, const View& view, bool has_rows, bool has_cols,
-                      int batch_rank) {
+                      int batch_rank, bool conjugate) {
   int axis = view.rank();
   operand.dtype = view.dtype;
+  operand.conjugate = conjugate && is_complex(view.dtype);
   if (has_cols) operand.col_stride = view.strides[--axis];
   if (has_rows) operand.row_stride = view.strides[--axis];
   while (axis-- > 0) {
@@ -32,9 +33,9 @@ Problem describe_product(Op op, const View& a, const View& b, const View& c, Acc
   problem.k = a.shape.back();
   const int batch_rank = c.rank() - (has_rows ? 1 : 0) - (has_cols ? 1 : 0);
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch.push_back(c.shape[axis]);
-  describe_operand(problem.a, a, has_rows, true, batch_rank);
-  describe_operand(problem.b, b, true, has_cols, batch_rank);
-  describe_operand(problem.c, c, has_rows, has_cols, batch_rank);
+  describe_operand(problem.a, a, has_rows, true, batch_rank, a.conjugate != c.conjugate);
+  describe_operand(problem.b, b, true, has_cols, batch_rank, b.conjugate != c.conjugate);
+  describe_operand(problem.c, c, has_rows, has_cols, batch_rank, false);
   simplify(problem);
   return problem;
 }

@@ -5,7 +5,8 @@
 
 namespace cliffless {
 
-/// The simplified product of views whose shapes agree as np.matmul's operands and result do.
+/// The simplified product of views whose shapes agree as np.matmul's operands and result do. For a
+/// conjugated C, it is the product of the conjugates of A and B.
 Problem describe_product(Op op, const View& a, const View& b, const View& c, Accuracy accuracy,
                          bool packed = false);
 

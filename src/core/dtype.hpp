@@ -11,7 +11,12 @@ namespace cliffless {
 inline constexpr int kRealTypes = 4;
 constexpr bool is_real(DType dtype) { return static_cast<int>(dtype) < kRealTypes; }
 
-/// Those and the two of 8 bits: what `convert` takes.
+/// The type of a complex type's parts; any other type itself.
+constexpr DType part_of(DType dtype) {
+  return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype;
+}
+
+/// The real types and the two of 8 bits: what `convert` takes.
 inline constexpr int kFloatTypes = 6;
 constexpr bool is_float(DType dtype) {
   return is_real(dtype) || dtype == DType::f8_e4m3fn || dtype == DType::f8_e5m2;

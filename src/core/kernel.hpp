@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -77,6 +78,11 @@ class Kernel {
 
   /// Kernels of one target with the same order of summation give the same bits, in any plan.
   virtual std::string_view order() const = 0;
+  /// The exception: whether the plan takes the terms in the mirror image of that order.
+  virtual bool mirrors(const Problem& /*problem*/, const Plan& /*plan*/) const { return false; }
+
+  /// For a plan with a norm-wise error bound, its levels of Strassen's algorithm: 0 for 3M alone.
+  virtual std::optional<int> levels(const Plan& /*plan*/) const { return std::nullopt; }
 
   virtual void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                    const Context& context) const = 0;
@@ -85,5 +91,12 @@ class Kernel {
   std::string_view target_;
   std::string_view family_;
 };
+
+/// Whether a plan may stand in for the usual one: when strict, only if it gives the same bits.
+inline bool may_replace(const Problem& problem, const Plan& plan, const Plan& usual) {
+  return problem.accuracy == Accuracy::relaxed ||
+         (plan.kernel->order() == usual.kernel->order() &&
+          plan.kernel->mirrors(problem, plan) == usual.kernel->mirrors(problem, usual));
+}
 
 }  // namespace cliffless

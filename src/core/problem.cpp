@@ -48,7 +48,8 @@ Index Problem::batch_count() const {
 }
 
 double Problem::flops() const {
-  return is_product(op) ? 2.0 * static_cast<double>(elements()) * static_cast<double>(k) : 0;
+  if (!is_product(op)) return 0;
+  return (is_complex(c.dtype) ? 8 : 2) * static_cast<double>(elements()) * static_cast<double>(k);
 }
 
 void simplify(Problem& p) {

@@ -21,6 +21,8 @@ struct Operand {
   Index row_stride = 0;
   Index col_stride = 0;
   std::array<Index, kMaxBatchRank> batch_strides{};
+  /// Only for a complex A or B.
+  bool conjugate = false;
 
   friend bool operator==(const Operand&, const Operand&) = default;
 };
@@ -47,12 +49,15 @@ struct Problem {
   Index batch_count() const;
   /// Of the output.
   Index elements() const { return batch_count() * m * n; }
-  /// Only a product's are counted.
+  /// A product's alone, as the classical algorithm needs them: 2MNK, or 8MNK if it is complex.
   double flops() const;
   /// The type of the sums.
   DType compute_type() const {
-    const bool wide = a.dtype == DType::f64 || b.dtype == DType::f64 || c.dtype == DType::f64;
-    return wide ? DType::f64 : DType::f32;
+    const auto any = [&](DType type) {
+      return a.dtype == type || b.dtype == type || c.dtype == type;
+    };
+    if (!is_complex(c.dtype)) return any(DType::f64) ? DType::f64 : DType::f32;
+    return any(DType::f64) || any(DType::c128) ? DType::c128 : DType::c64;
   }
 
   friend bool operator==(const Problem&, const Problem&) = default;
@@ -61,6 +66,13 @@ struct Problem {
 /// Rewrites a product in its simplest equal form: batch axes are merged where strides allow, a
 /// batch that shares B becomes more rows, and an axis of length 1 gets stride 1.
 void simplify(Problem& problem);
+
+/// A complex number, for kernels, which may share no code with the standard library.
+template <class T>
+struct Factor {
+  T re = 1;
+  T im = 0;
+};
 
 /// What a call adds to its problem.
 struct Arguments {
@@ -74,6 +86,9 @@ struct Arguments {
   DType bias_type = DType::f32;
   Index bias_stride = 0;
   bool zero_masked_rows = false;
+  /// For a complex C. An alpha that is not real stands here, and `alpha` is then 1.
+  Factor<double> turn{};
+  double beta_imag = 0;
 };
 
 }  // namespace cliffless

@@ -29,7 +29,7 @@ std::array<Role, 3> roles_of(Op op) {
 Operand laid_out(const Problem& p, const Role& role, bool by_columns, Index leading) {
   const Index rows = p.*role.rows;
   const Index cols = p.*role.cols;
-  Operand operand{.dtype = (p.*role.operand).dtype};
+  Operand operand{.dtype = (p.*role.operand).dtype, .conjugate = (p.*role.operand).conjugate};
   if (p.packed && role.operand == &Problem::b) return operand;
   if (leading == 0) leading = by_columns ? rows : cols;
   operand.row_stride = by_columns || rows == 1 ? 1 : leading;
@@ -89,6 +89,11 @@ class Parser : WordReader {
     for (std::size_t i = 3; i < parts.size(); ++i) option(parts[i]);
     if (p_.packed && p_.compute_type() == DType::f64)
       fail("packed weights do not go with f64; add :unpacked");
+    if (!is_complex(p_.c.dtype) && (is_complex(p_.a.dtype) || is_complex(p_.b.dtype)))
+      fail("c must be complex if a or b is");
+    for (const Operand* x : {&p_.a, &p_.b}) {
+      if (x->conjugate && !is_complex(x->dtype)) fail("only a complex operand has a conjugate");
+    }
     for (std::size_t i = 0; i < 3; ++i) lay_out(roles_of(p_.op)[i], layouts_[i]);
     if (is_quantized(p_.b.dtype)) check_quantized();
     simplify(p_);
@@ -104,8 +109,10 @@ class Parser : WordReader {
 
   DType type(std::string_view name, bool weights = false) const {
     const std::optional<DType> dtype = parse_dtype(name);
-    if (!dtype || !(is_real(*dtype) || (weights && is_quantized(*dtype)))) {
-      fail("the type '", name, "' is not one of f32, f64, f16, bf16",
+    const bool complex = p_.op == Op::matmul;
+    if (!dtype || !(is_real(*dtype) || (complex && is_complex(*dtype)) ||
+                    (weights && is_quantized(*dtype)))) {
+      fail("the type '", name, "' is not one of f32, f64, f16, bf16", complex ? ", c64, c128" : "",
            weights ? ", " + quantized_names() : "");
     }
     return *dtype;
@@ -134,6 +141,11 @@ class Parser : WordReader {
   }
 
   bool setting(std::string_view name, std::string_view value) {
+    if (name == "conj" && (value == "a" || value == "b" || value == "ab")) {
+      p_.a.conjugate = value != "b";
+      p_.b.conjugate = value != "a";
+      return true;
+    }
     if (name == "batch") {
       p_.batch = numbers(value, 1);
       if (p_.batch.size() > kMaxBatchRank) fail("a batch has at most 6 axes");
@@ -203,6 +215,8 @@ std::string to_string(const Problem& p) {
     }
     layout += spell_layout(p, role, options);
   }
+  if (p.a.conjugate || p.b.conjugate)
+    options += concat(":conj=", p.a.conjugate ? "a" : "", p.b.conjugate ? "b" : "");
   if (layout.back() == 'n') layout.pop_back();
   return concat(linear ? "linear:" : "matmul:", p.b.dtype, ':', joined({p.m, p.n, p.k}),
                 layout == "nn" ? "" : ':' + layout, options, linear && !p.packed ? ":unpacked" : "",

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
+#include "core/problem.hpp"
 #include "platform/isa.hpp"
 
 namespace cliffless::cpu {
@@ -66,7 +67,18 @@ struct Lookahead {
   Index per_tile;
 };
 
-/// The product of a row-major A (m x k) and B (k x n).
+/// How the real kernels multiply complex numbers. A row of B or C is a real row of twice the
+/// length, and the real and imaginary parts of a row of A have rows of sums of their own, x and y.
+/// Those become one: z = straight∘x + across∘(y with its parts exchanged), and then turn·z.
+template <class T>
+struct Merge {
+  Factor<T> straight;
+  Factor<T> across;
+  Factor<T> turn;
+};
+
+/// The product of a row-major A (m x k) and B (k x n). If it is complex, n and all the strides
+/// count real numbers.
 template <class T>
 struct Block {
   Index m;
@@ -76,6 +88,7 @@ struct Block {
   Index a_stride;
   Panels<const void> b;
   Update<T> c;
+  const Merge<T>* merge = nullptr;
 };
 
 /// A panel of B that is yet to be packed: where each vector of its first row lies.
@@ -84,8 +97,58 @@ struct Unpacked {
   Index row_stride;
 };
 
+/// How a row of complex numbers z becomes two rows of real ones: w = turn·z, and then i·w.
+template <class T>
+struct Expansion {
+  Factor<T> turn;
+  /// Take the conjugate of z.
+  bool conjugate;
+  /// The second row is -i·w.
+  bool backwards;
+};
+
+/// A sum or difference of one to four blocks of a matrix, whose rows are `stride` elements apart.
+template <class T>
+struct Blend {
+  static constexpr int kMost = 4;
+
+  int count = 0;
+  const void* blocks[kMost];
+  T signs[kMost];
+  Index stride;
+  /// Of a complex sum, re·(its real part) + im·(its imaginary part) is taken.
+  Factor<T> parts;
+};
+
+/// A block of C that gets a multiple of a real product: C = factor·product + beta·C. `cols` and the
+/// stride count real numbers. For a real C, both of the factor's parts are the same.
+template <class T>
+struct Share {
+  T* data;
+  Index row_stride;
+  Index rows;
+  Index cols;
+  Factor<T> factor;
+  T beta;
+};
+
+inline constexpr Index kMostSharedRows = 128;
+
+/// All the blocks that one product goes to.
+template <class T>
+struct Shares {
+  bool complex;
+  int count;
+  Share<T> each[Blend<T>::kMost];
+};
+
 template <class T>
 struct DenseRoutines {
+  /// Writes rows x cols of a blend by rows, or adds them to what is there. It may write on to the
+  /// end of a row's last vector.
+  using Mix = void (*)(const Blend<T>& blend, Index rows, Index cols, T* to, Index stride,
+                       bool add);
+
   /// The routines that read or write one storage type. Those that a target lacks are null.
   struct ForType {
     /// Register tiles over the whole block. B of another type than `T` must be padded to whole
@@ -105,18 +168,35 @@ struct DenseRoutines {
                   bool pad);
     /// Rounds a row-major matrix of `T`.
     void (*narrow)(const T* from, Index stride, Index rows, Index cols, Strided<void> to);
+    Mix mix;
   };
 
   ForType for_type[kRealTypes];
+  /// For pairs of `T`. It has `multiply`, `column_packing` and `mix`.
+  ForType for_complex;
   /// One chunk, and at most column_width columns. B is one packed panel of that width, and Aᵀ is
   /// packed in panels of column_panel_rows, `a_stride` apart.
   void (*column)(const Block<T>& block, Lookahead& ahead);
+  void (*column_complex)(const Block<T>& block, Lookahead& ahead);
   /// Applies `chunks` consecutive matrices of sums, each rows x cols and `chunk_stride` apart.
   void (*add_chunks)(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
                      Index cols, const Update<T>& c);
+  /// `column`, for any depth and at most kMostSharedRows rows, with `shares` in place of the
+  /// block's C. It prefetches what follows its panel of B.
+  void (*column_shared)(const Block<T>& block, const Shares<T>& shares, Lookahead& ahead);
+
+  // These take complex numbers as pairs of `T`. Columns and strides count real numbers.
+
+  /// Applies `rows` rows of C from twice as many of sums, which are padded to whole vectors.
+  void (*merge)(const T* sums, Index stride, Index rows, Index cols, const Merge<T>& how,
+                const Update<T>& c);
+  /// Expands each of `rows` even rows into itself and the one after, on to the end of its last
+  /// vector.
+  void (*expand)(T* x, Index stride, Index rows, Index cols, const Expansion<T>& how);
+  void (*scale)(T* x, Index stride, Index rows, Index cols, Factor<T> factor);
 
   CLIFFLESS_INLINE const ForType& operator[](DType dtype) const {
-    return for_type[static_cast<int>(dtype)];
+    return dtype >= DType::c64 ? for_complex : for_type[static_cast<int>(dtype)];
   }
 };
 
@@ -167,7 +247,7 @@ struct Target {
     }
   }
   CLIFFLESS_INLINE const Geometry& geometry(DType compute) const {
-    return compute == DType::f64 ? f64_geometry : f32_geometry;
+    return compute == DType::f64 || compute == DType::c128 ? f64_geometry : f32_geometry;
   }
 };
 

@@ -1,5 +1,6 @@
 #include "measure/reference.hpp"
 
+#include <cliffless/matmul.hpp>
 #include <cmath>
 
 #include "core/dtype.hpp"
@@ -38,8 +39,29 @@ Index offset_of(const View& view, const Dims& at, int without = -1) {
   return offset;
 }
 
-/// The first `count` values along `axis`, through index `at`.
-std::vector<double> line_of(const View& view, const Dims& at, int axis, Index count) {
+using Complex = std::complex<double>;
+
+/// The bounds' measure of size: a real number's magnitude.
+double size(Complex z) { return std::abs(z.real()) + std::abs(z.imag()); }
+
+/// By the schoolbook formula, but a real factor multiplies each part alone.
+Complex times(Complex factor, Complex z) {
+  if (factor.imag() == 0) return factor.real() * z;
+  return {factor.real() * z.real() - factor.imag() * z.imag(),
+          factor.real() * z.imag() + factor.imag() * z.real()};
+}
+
+Complex value_at(const View& view, Index offset) {
+  if (!is_complex(view.dtype)) return element_at(view.data, view.dtype, offset);
+  const auto part = [&](Index which) {
+    return element_at(view.data, part_of(view.dtype), 2 * offset + which);
+  };
+  return {part(0), view.conjugate ? -part(1) : part(1)};
+}
+
+/// The real (0) or imaginary (1) parts of the first `count` values along `axis`, through `at`.
+std::vector<double> line_of(const View& view, const Dims& at, int axis, Index count,
+                            Index part = 0) {
   const std::byte* first =
       static_cast<const std::byte*>(view.data) + bytes_of(view.dtype, offset_of(view, at, axis));
   if (is_quantized(view.dtype)) {
@@ -48,60 +70,106 @@ std::vector<double> line_of(const View& view, const Dims& at, int axis, Index co
     return {weights.begin(), weights.end()};
   }
   std::vector<double> values(count);
-  visit_real(view.dtype, [&]<class T>(T) {
-    for (Index k = 0; k < count; ++k)
-      values[k] = widen(read_as<T>(reinterpret_cast<const T*>(first) + k * view.strides[axis]));
+  const Index parts = is_complex(view.dtype) ? 2 : 1;
+  const double sign = part == 1 && view.conjugate ? -1 : 1;
+  visit_real(part_of(view.dtype), [&]<class T>(T) {
+    for (Index k = 0; k < count && part < parts; ++k)
+      values[k] = sign * widen(read_as<T>(reinterpret_cast<const T*>(first) +
+                                          parts * k * view.strides[axis] + part));
   });
   return values;
 }
 
-std::optional<std::string> check_element(const ProductClaim& claim, Index position) {
-  const auto& [a, b, c, alpha, beta, addend, accuracy] = claim;
+/// An element of A·B.
+struct Dot {
+  Complex sum;
+  /// Σ|a·b|, and what rounding a to 8 bits may cost.
+  double magnitude = 0;
+  double rounded = 0;
+};
+
+Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
+  const int last = at.size() - 1;
+  const Index parts = is_complex(claim.c.dtype) ? 2 : 1;
+  Dot dot;
+  for (Index of_a = 0; of_a < parts; ++of_a) {
+    const std::vector<double> row = line_of(claim.a, at, last, depth, of_a);
+    for (Index of_b = 0; of_b < parts; ++of_b) {
+      const std::vector<double> column = line_of(claim.b, at, last - 1, depth, of_b);
+      double sum = 0;
+      for (Index k = 0; k < depth; ++k) {
+        sum += row[k] * column[k];
+        dot.magnitude += std::abs(row[k] * column[k]);
+      }
+      dot.sum += of_a != of_b ? Complex(0, sum) : Complex(of_a == 0 ? sum : -sum);
+      if (!is_quantized(claim.b.dtype) || claim.accuracy == Accuracy::strict) continue;
+      for (Index first = 0; first < depth; first += 32) {
+        double peak = 0;
+        double weight = 0;
+        for (Index k = first; k < first + 32; ++k) {
+          peak = std::max(peak, std::abs(row[k]));
+          weight += std::abs(column[k]);
+        }
+        dot.rounded += peak / 253 * weight;
+      }
+    }
+  }
+  return dot;
+}
+
+/// `peaks` is max|a|·max|b|, for Strassen's algorithm.
+std::optional<std::string> check_element(const ProductClaim& claim, Index position, double peaks) {
+  const auto& [a, b, c, alpha, beta, addend, accuracy, levels] = claim;
   Dims at = c.shape;
   for (int axis = c.rank() - 1; axis >= 0; position /= c.shape[axis--])
     at[axis] = position % c.shape[axis];
-  const int last = c.rank() - 1;
-  const Index depth = alpha == 0 ? 0 : a.shape[last];
-  double sum = 0;
-  double magnitude = 0;
-  double rounded = 0;
-  const std::vector<double> row = line_of(a, at, last, depth);
-  const std::vector<double> column = line_of(b, at, last - 1, depth);
-  for (Index k = 0; k < depth; ++k) {
-    sum += row[k] * column[k];
-    magnitude += std::abs(row[k] * column[k]);
-  }
-  if (is_quantized(b.dtype) && accuracy == Accuracy::relaxed) {
-    for (Index first = 0; first < depth; first += 32) {
-      double peak = 0;
-      double weight = 0;
-      for (Index k = first; k < first + 32; ++k) {
-        peak = std::max(peak, std::abs(row[k]));
-        weight += std::abs(column[k]);
-      }
-      rounded += peak / 253 * weight;
-    }
-  }
-  const double old =
-      beta == 0 ? 0 : beta * element_at(addend.data, addend.dtype, offset_of(addend, at));
-  const double expected = alpha * sum + old;
-  magnitude = std::abs(alpha) * magnitude + std::abs(old);
+  const Index depth = alpha == 0.0 ? 0 : a.shape.back();
+  const Dot dot = dot_at(claim, at, depth);
+  const Complex old = beta == 0.0 ? 0 : times(beta, value_at(addend, offset_of(addend, at)));
+  const Complex expected = times(alpha, dot.sum) + old;
+  const double old_size =
+      beta == 0.0 ? 0 : size(beta) * size(value_at(addend, offset_of(addend, at)));
 
-  const bool wide = a.dtype == DType::f64 || b.dtype == DType::f64 || c.dtype == DType::f64;
-  const Rounding sums = rounding_of(wide ? DType::f64 : DType::f32);
-  const Rounding output = rounding_of(c.dtype);
-  const auto terms = static_cast<double>(depth);
-  const double roundings = std::min(terms, 1024.0) + terms / 256 + 4;
-  const double own_error = (terms + 2) * 0x1p-53 * magnitude;
-  const double summed =
-      roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error + rounded;
-  const double bound = summed + output.relative * (std::abs(expected) + summed) + output.absolute;
-  const double got = element_at(c.data, c.dtype, offset_of(c, at));
-  if (std::isfinite(expected) ? std::abs(got - expected) <= bound
-                              : got == expected || (std::isnan(got) && std::isnan(expected))) {
-    return std::nullopt;
+  const bool complex = is_complex(c.dtype);
+  const auto terms = static_cast<double>(complex ? 2 * depth : depth);
+  double roundings = std::min(terms, 1024.0) + terms / 256 + (complex ? 8 : 4);
+  double magnitude = dot.magnitude;
+  if (levels) {
+    const auto k = static_cast<double>(round_up(depth, 1 << *levels));
+    roundings = std::min(k, 1024.0) + 3 * std::pow(4, *levels) * (k / 128 + 1) + 20;
+    if (*levels > 0) magnitude = std::pow(6, *levels) * k * peaks;
+    if (complex) magnitude *= 2;
   }
+  magnitude = size(alpha) * magnitude + old_size;
+
+  const DType type = part_of(result_type(result_type(a.dtype, b.dtype), c.dtype));
+  const Rounding sums = rounding_of(type == DType::f64 ? type : DType::f32);
+  const Rounding output = rounding_of(part_of(c.dtype));
+  const double own_error = (terms + 2) * 0x1p-53 * (size(alpha) * dot.magnitude + old_size);
+  const double summed =
+      roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error + dot.rounded;
+  const double bound = summed + output.relative * (size(expected) + summed) + output.absolute;
+  const Complex got = value_at(c, offset_of(c, at));
+  if (!complex) {
+    const double x = got.real();
+    const double y = expected.real();
+    if (std::isfinite(y) ? std::abs(x - y) <= bound : x == y || (std::isnan(x) && std::isnan(y)))
+      return std::nullopt;
+    return concat("element ", at, " is ", x, ", not within ", bound, " of ", y);
+  }
+  const Complex error = got - expected;
+  if (std::isfinite(size(expected))
+          ? std::abs(error.real()) <= bound && std::abs(error.imag()) <= bound
+          : !std::isfinite(size(got)))
+    return std::nullopt;
   return concat("element ", at, " is ", got, ", not within ", bound, " of ", expected);
+}
+
+double peak_of(const View& view) {
+  double peak = 0;
+  for_each_offset(view.shape, view.strides,
+                  [&](Index offset) { peak = std::max(peak, size(value_at(view, offset))); });
+  return peak;
 }
 
 }  // namespace
@@ -111,9 +179,10 @@ std::optional<std::string> find_error(const ProductClaim& claim, Index most_term
   Index count = 1;
   for (const Index extent : c.shape) count *= extent;
   const Index samples = greater(most_terms / greater(claim.a.shape.back(), 1), 16);
+  const double peaks = claim.levels > 0 ? peak_of(claim.a) * peak_of(claim.b) : 0;
   std::optional<std::string> error;
   const auto check = [&](Index position) {
-    if (!error) error = check_element(claim, position);
+    if (!error) error = check_element(claim, position, peaks);
   };
   if (count <= samples) {
     for (Index position = 0; position < count; ++position) check(position);
@@ -128,7 +197,7 @@ std::optional<std::string> find_error(const ProductClaim& claim, Index most_term
   }
   Index position = 0;
   for_each_offset(c.shape, c.strides, [&](Index offset) {
-    if (std::isnan(element_at(c.data, c.dtype, offset))) check(position);
+    if (std::isnan(size(value_at(c, offset)))) check(position);
     ++position;
   });
   return error;

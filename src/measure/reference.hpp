@@ -3,6 +3,7 @@
 
 #include <cliffless/options.hpp>
 #include <cliffless/view.hpp>
+#include <complex>
 #include <limits>
 #include <optional>
 #include <string>
@@ -17,12 +18,14 @@ struct ProductClaim {
   View a;
   View b;
   View c;
-  double alpha = 1;
-  double beta = 0;
+  std::complex<double> alpha = 1;
+  std::complex<double> beta = 0;
   /// What C held, or a bias. Not read if beta is 0.
   View addend{};
   /// When relaxed, a quantized `b` allows `a` to have been rounded to 8 bits.
   Accuracy accuracy = Accuracy::strict;
+  /// As Kernel::levels gives them.
+  std::optional<int> levels{};
 };
 
 /// Describes an element that is outside the error bound of docs/accuracy.md, if it finds one.

@@ -81,6 +81,7 @@ Extent extent_of(const Dims& shape, const Dims& strides) {
 }
 
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
+  if (is_complex(dtype)) return fill_random(data, part_of(dtype), 2 * count, seed);
   if (is_quantized(dtype)) return fill_blocks(static_cast<std::byte*>(data), dtype, count, seed);
   if (!is_real(dtype)) {
     // Without the exponent's top bit, every code is a number under 2.

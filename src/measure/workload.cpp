@@ -12,6 +12,7 @@
 #include "measure/limits.hpp"
 #include "measure/reference.hpp"
 #include "measure/tensor_reference.hpp"
+#include "plan/planner.hpp"
 
 namespace cliffless {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 View view_of(const Problem& problem, const Operand& operand, Index rows, Index cols) {
   View view(nullptr, operand.dtype, problem.batch);
   for (int axis = 0; axis < view.rank(); ++axis) view.strides[axis] = operand.batch_strides[axis];
+  view.conjugate = operand.conjugate;
   view.shape.push_back(rows);
   view.shape.push_back(cols);
   view.strides.push_back(operand.row_stride);
@@ -48,6 +50,12 @@ View weights_in(const View& b) {
       b.data, b.dtype, {b.shape[last], b.shape[last - 1]}, {b.strides[last], b.strides[last - 1]}};
 }
 
+std::optional<int> levels_of(const Problem& problem, int threads, std::string_view forced) {
+  if (problem.accuracy == Accuracy::strict) return std::nullopt;
+  const Plan plan = choose_plan(problem, threads, forced);
+  return plan.kernel->levels(plan);
+}
+
 Index footprint(const Problem& problem) {
   const auto bytes = [](const View& view) {
     return bytes_of(view.dtype, extent_of(view.shape, view.strides).count);
@@ -68,6 +76,8 @@ Workload::Workload(const Problem& problem, const OperandViews& views, Index copi
       a_view_(a_.view()),
       b_view_(problem.op == Op::linear ? weights_in(b_.view()) : View(b_.view())),
       c_view_(c_.view()) {
+  a_view_.conjugate = problem.a.conjugate;
+  b_view_.conjugate = problem.b.conjugate;
   for (Index copy = 0; problem.packed && copy < copies_; ++copy) packed_.push_back(pack(b_view_));
 }
 
@@ -103,13 +113,25 @@ void Workload::reset() {
   problem_.in_place ? a_.refill() : c_.poison();
 }
 
-std::optional<std::string> Workload::check(FunctionRef<void()> run, Index most_terms) {
+std::optional<std::string> Workload::check(const Options& options) {
+  const int threads = options.threads > 0 ? options.threads : default_threads();
+  return check([&] { run(options); }, levels_of(problem_, threads, options.plan));
+}
+
+std::optional<std::string> Workload::check(FunctionRef<void()> run, std::optional<int> levels,
+                                           Index most_terms) {
   reset();
   run();
-  if (is_product(problem_.op))
-    return find_error(
-        {.a = a_.view(), .b = b_.view(), .c = c_.view(), .accuracy = problem_.accuracy},
-        most_terms);
+  if (is_product(problem_.op)) {
+    ProductClaim claim{.a = a_.view(),
+                       .b = b_.view(),
+                       .c = c_.view(),
+                       .accuracy = problem_.accuracy,
+                       .levels = levels};
+    claim.a.conjugate = problem_.a.conjugate;
+    claim.b.conjugate = problem_.b.conjugate;
+    return find_error(claim, most_terms);
+  }
   if (!problem_.in_place) return find_error(problem_, a_.view(), c_.view(), most_terms / 16);
   const Tensor before(a_view_.dtype, a_view_.shape, a_view_.strides, 1);
   return find_error(problem_, before.view(),

@@ -47,10 +47,9 @@ class Workload {
   /// place.
   void reset();
   /// Calls `run` after that, and describes a wrong element if there is one.
-  std::optional<std::string> check(FunctionRef<void()> run, Index most_terms = kCheckedTerms);
-  std::optional<std::string> check(const Options& options) {
-    return check([&] { run(options); });
-  }
+  std::optional<std::string> check(FunctionRef<void()> run, std::optional<int> levels = {},
+                                   Index most_terms = kCheckedTerms);
+  std::optional<std::string> check(const Options& options);
   /// Of the first copy, with any gaps.
   std::span<const std::byte> output() const { return c_.bytes(); }
 
@@ -71,6 +70,9 @@ class Workload {
   View b_view_;  // For `linear`, W.
   MutableView c_view_;
 };
+
+/// Kernel::levels of the plan that a call would take.
+std::optional<int> levels_of(const Problem& problem, int threads, std::string_view forced);
 
 /// The bytes of a warm workload.
 Index footprint(const Problem& problem);

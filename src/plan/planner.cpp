@@ -28,6 +28,7 @@ class Search {
     }
     request.kernel->candidates(problem_, threads, [&](const Plan& candidate) {
       const Plan plan = request.applied_to(candidate);
+      if (usual && !may_replace(problem_, plan, *usual)) return;
       if (const char* reason = plan.kernel->refusal(problem_, plan)) {
         if (refusal == nullptr) refusal = reason;
       } else if (const double cycles = plan.kernel->cost(problem_, plan); cycles < cost) {
@@ -47,6 +48,8 @@ class Search {
     }
   }
 
+  /// If set, only plans that may replace it count.
+  std::optional<Plan> usual;
   Plan best;
   double cost = std::numeric_limits<double>::infinity();
   const char* refusal = nullptr;
@@ -71,12 +74,11 @@ Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threa
   if (tuned.op != problem.op || !kernel.serves(problem.op)) refuse("it is for another operation");
   if (const char* reason = kernel.unsupported(problem)) refuse(reason);
   if (kernel.target() != usual.kernel->target()) refuse("it is for another instruction set");
-  if (problem.accuracy == Accuracy::strict && kernel.order() != usual.kernel->order())
-    refuse("it would change a strict result's bits");
   const Search search = search_within(tuned, request, threads);
   if (search.best.kernel == nullptr) refuse(search.refusal);
   Plan plan = kernel.refit(search.best, tuned, problem);
   plan.threads = std::min(plan.threads, threads);
+  if (!may_replace(problem, plan, usual)) refuse("it would change a strict result's bits");
   if (const char* reason = kernel.refusal(problem, plan)) refuse(reason);
   return plan;
 }
@@ -87,8 +89,8 @@ bool is_tiny(const Problem& p) {
   const auto plain = [&](const Operand& x) {
     return x.dtype == p.compute_type() && x.col_stride == 1;
   };
-  return is_product(p.op) && p.batch.empty() && cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) &&
-         plain(p.b) && plain(p.c);
+  return is_product(p.op) && p.batch.empty() && !is_complex(p.c.dtype) &&
+         cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
 }
 
 Plan modelled_plan(const Problem& problem, int threads) {
@@ -103,6 +105,7 @@ Plan modelled_plan(const Problem& problem, int threads) {
   if (tiny) return search.best;
   const std::string_view order = search.best.kernel->order();
   const double serial_cost = search.cost;
+  search.usual = search.best;
   for (const Record& record : kernel_table()) {
     if (record.preferred &&
         (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {

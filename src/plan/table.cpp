@@ -15,8 +15,10 @@ std::vector<Record> make_table() {
       records.push_back(
           {std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
     };
-    for (const cpu::Family* family : {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream,
-                                      &cpu::kDot, &cpu::kQuantFloats, &cpu::kQuantRounded}) {
+    for (const cpu::Family* family :
+         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream, &cpu::kDot,
+          &cpu::kComplexStream, &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts,
+          &cpu::kQuantFloats, &cpu::kQuantRounded}) {
       add(std::make_unique<cpu::DenseKernel>(*target, *family));
     }
     for (const bool transposes : {false, true}) add(cpu::make_convert_kernel(*target, transposes));

@@ -11,7 +11,7 @@ class Scratch {
   /// A thread keeps one buffer for each use.
   enum class Use {
     task,  // Private to one task.
-    call,  // Shared among the tasks of a call.
+    call,  // Shared among the tasks of a call, or a second one for a task.
   };
   /// Kernels refuse plans that need more than this for one use: 32 MB a thread in all.
   static constexpr Index kLimit = Index{14} << 20;

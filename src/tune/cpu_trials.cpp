@@ -21,7 +21,7 @@ Problem awkward(Problem p, Index most) {
   const auto lay_out = [&](Operand& x, Index rows, Index cols) {
     const bool by_columns =
         is_quantized(x.dtype) || std::abs(x.row_stride) < std::abs(x.col_stride);
-    x = {x.dtype, by_columns ? 1 : cols, by_columns ? rows : 1};
+    x = {x.dtype, by_columns ? 1 : cols, by_columns ? rows : 1, {}, x.conjugate};
     if (!p.batch.empty() && (p.op != Op::linear || &x != &p.b)) x.batch_strides[0] = rows * cols;
   };
   lay_out(p.a, p.m, is_product(p.op) ? p.k : p.n);
@@ -47,7 +47,8 @@ class CpuTrials final : public Trials {
                               ? plan
                               : plan.kernel->refit(plan, workloads_.front().problem(), problem);
       if (plan.kernel->refusal(problem, fitted) != nullptr) continue;
-      if (const auto error = workload.check([&] { workload.run_plan(fitted); }, 1 << 15))
+      if (const auto error = workload.check([&] { workload.run_plan(fitted); },
+                                            plan.kernel->levels(fitted), 1 << 15))
         throw std::runtime_error(concat("wrong for ", to_string(problem), ": ", *error));
     }
   }

@@ -54,7 +54,8 @@ Space space_of(const Problem& problem, int threads, const Plan& usual,
   };
   const auto admit = [&](const Plan& plan, std::multimap<double, Plan>& ranked) {
     const Plan plain = plan.kernel->refit(plan, problem, problem);
-    if (plain.kernel->refusal(problem, plain) != nullptr) return false;
+    if (plain.kernel->refusal(problem, plain) != nullptr || !may_replace(problem, plain, usual))
+      return false;
     if (is_new(plain)) ranked.emplace(plain.kernel->cost(problem, plain), plain);
     return true;
   };
@@ -63,7 +64,6 @@ Space space_of(const Problem& problem, int threads, const Plan& usual,
   is_new(usual.kernel->refit(usual, problem, problem));
   for (const Kernel* kernel : kernels) {
     if (!kernel->serves(problem.op) || kernel->unsupported(problem) != nullptr) continue;
-    if (problem.accuracy == Accuracy::strict && kernel->order() != usual.kernel->order()) continue;
     // A first parameter of 0 or 1 turns the problem round, and gives the others new meanings.
     std::array<std::vector<Plan>, 2> sides;
     const bool turns = !kernel->parameters().empty() && kernel->parameters()[0].most == 1;

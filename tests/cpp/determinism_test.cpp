@@ -11,7 +11,8 @@ namespace {
 TEST(SameBits, OnAnyNumberOfThreads) {
   for (const char* word :
        {"matmul:f32:1x1x100000", "matmul:f32:8x8x65536", "matmul:f32:257x129x1031",
-        "matmul:bf16:3x700x1100:c=f32", "matmul:f64:5x90x2100:nt", "matmul:f32:9x20x600:batch=5"}) {
+        "matmul:bf16:3x700x1100:c=f32", "matmul:f64:5x90x2100:nt", "matmul:f32:9x20x600:batch=5",
+        "matmul:c64:70x50x300:conj=a", "matmul:c128:2x3x9000", "matmul:c64:1x300x1100"}) {
     Call call{.options = {.threads = 1}, .alpha = 0.7, .beta = 0.3, .most_terms = 1 << 20};
     const std::string expected = expect_right(word, call);
     for (const int threads : {2, 3, 8}) {
@@ -24,9 +25,10 @@ TEST(SameBits, OnAnyNumberOfThreads) {
 TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
   for (const char* word :
        {"matmul:f32:14x50x1300", "matmul:f64:9x21x1100:nt", "matmul:bf16:5x70x1100:c=f32",
-        "linear:f16:8x70x600", "linear:q4_k:5x70x768", "linear:q5_0:3x40x544:unpacked"}) {
+        "matmul:c64:7x27x600:conj=b", "matmul:c128:9x5x1100:nt", "linear:f16:8x70x600",
+        "linear:q4_k:5x70x768", "linear:q5_0:3x40x544:unpacked"}) {
     const Problem problem = parse_problem(word);
-    std::map<std::string_view, std::string> by_order;
+    std::map<std::pair<std::string_view, bool>, std::string> by_order;
     for (const Record& record : kernel_table()) {
       if (!record.preferred || !record.kernel->serves(problem.op) ||
           record.kernel->unsupported(problem) != nullptr)
@@ -38,7 +40,11 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
                                                       .alpha = problem.op == Op::linear ? 1 : 0.7,
                                                       .beta = problem.op == Op::linear ? 0 : 0.3,
                                                       .most_terms = 1});
-        EXPECT_TRUE(by_order.emplace(plan.kernel->order(), bytes).first->second == bytes)
+        EXPECT_TRUE(
+            by_order
+                .emplace(std::pair(plan.kernel->order(), plan.kernel->mirrors(problem, plan)),
+                         bytes)
+                .first->second == bytes)
             << word << ' ' << text;
       });
     }

@@ -39,8 +39,9 @@ namespace {
 TEST(Memory, AWarmCallAllocatesNothing) {
   for (const char* word :
        {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000", "linear:f16:3x200x300",
-        "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5", "convert:f32:bf16:300x300:t",
-        "convert:f32:f16:90000:inplace", "softmax:bf16:999x3", "softmax:f32:200000"}) {
+        "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5", "matmul:c64:40:tn",
+        "convert:f32:bf16:300x300:t", "convert:f32:f16:90000:inplace", "softmax:bf16:999x3",
+        "softmax:f32:200000"}) {
     Workload workload(parse_problem(word), false);
     for (const int threads : {1, 2}) {
       for (int warm = 0; warm < 3; ++warm) workload.run({.threads = threads});
@@ -48,6 +49,16 @@ TEST(Memory, AWarmCallAllocatesNothing) {
       workload.run({.threads = threads});
       EXPECT_EQ(allocated, 0U) << word;
     }
+  }
+}
+
+TEST(Memory, AWarmStrassenAllocatesNothing) {
+  Workload workload(parse_problem("matmul:c64:100:relaxed"), false);
+  for (const char* plan : {"3m,levels=1,team=1,threads=2", "3m,levels=2,threads=1"}) {
+    for (int warm = 0; warm < 3; ++warm) workload.run({Accuracy::relaxed, 2, plan});
+    allocated = 0;
+    workload.run({Accuracy::relaxed, 2, plan});
+    EXPECT_EQ(allocated, 0U) << plan;
   }
 }
 

@@ -86,7 +86,8 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizedFormat, testing::Range(0, kQuantFormats),
                          });
 
 TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
-  std::vector<std::string> tested = kernels_for("matmul:f32:64");
+  std::vector<std::string> tested = kernels_for("matmul:f32:64:relaxed");
+  for (const std::string& name : kernels_for("matmul:c64:64:relaxed")) tested.push_back(name);
   for (const char* word : {"linear:q4_0:32:relaxed", "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
     for (const std::string& name : kernels_for(word)) tested.push_back(name);
   }

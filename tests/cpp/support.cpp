@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/dtype.hpp"
 #include "core/problem_text.hpp"
 #include "measure/reference.hpp"
 #include "measure/workload.hpp"
@@ -40,10 +41,17 @@ Guarded::Guarded(DType dtype, const Dims& shape, const std::vector<double>& valu
   fill(values);
 }
 
+void Guarded::for_each_part(FunctionRef<void(Index)> visit) const {
+  const Index parts = is_complex(view_.dtype) ? 2 : 1;
+  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
+    for (Index part = 0; part < parts; ++part) visit(parts * offset + part);
+  });
+}
+
 void Guarded::fill(const std::vector<double>& values) const {
   std::size_t next = 0;
-  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
-    set_element(view_.data, view_.dtype, offset, values[next++ % values.size()]);
+  for_each_part([&](Index offset) {
+    set_element(view_.data, part_of(view_.dtype), offset, values[next++ % values.size()]);
   });
 }
 
@@ -51,8 +59,8 @@ void Guarded::make_read_only() const { mprotect(open_, open_bytes_, PROT_READ); 
 
 std::vector<double> Guarded::values() const {
   std::vector<double> result;
-  for_each_offset(view_.shape, view_.strides, [&](Index offset) {
-    result.push_back(element_at(view_.data, view_.dtype, offset));
+  for_each_part([&](Index offset) {
+    result.push_back(element_at(view_.data, part_of(view_.dtype), offset));
   });
   return result;
 }
@@ -89,15 +97,19 @@ std::string expect_right(const std::string& word, const Call& call) {
   const Guarded old_c = make(layout.c, 3);
   const Guarded bias = make(View(nullptr, call.bias.value_or(DType::f32), {problem.n}), 4);
   for (const Guarded* input : {&a, &b, &bias}) input->make_read_only();
-  if (call.beta == 0) c.fill({NAN});
+  if (call.beta == 0.0) c.fill({NAN});
   const std::string around = c.surroundings();
 
   ProductClaim claim{a.view(),  b.view(),     c.view(),        call.alpha,
                      call.beta, old_c.view(), problem.accuracy};
   Options options = call.options;
   options.accuracy = problem.accuracy;
+  claim.a.conjugate = layout.a.conjugate;
+  claim.b.conjugate = layout.b.conjugate;
+  claim.levels =
+      levels_of(problem, options.threads > 0 ? options.threads : default_threads(), options.plan);
   if (problem.op == Op::matmul) {
-    matmul(a.view(), b.view(), c.view(), call.alpha, call.beta, options);
+    matmul(claim.a, claim.b, c.view(), call.alpha, call.beta, options);
   } else {
     const View w = weights_in(b.view());
     const auto added = call.bias ? std::optional<View>(bias.view()) : std::nullopt;

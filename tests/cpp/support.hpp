@@ -29,13 +29,15 @@ class Guarded {
   const MutableView& view() const { return view_; }
   void fill(const std::vector<double>& values) const;
   void make_read_only() const;
-  /// In row-major order.
+  /// In row-major order; a complex element is two values.
   std::vector<double> values() const;
   std::string bytes() const;
   /// All the accessible memory, with the elements blanked.
   std::string surroundings() const;
 
  private:
+  void for_each_part(FunctionRef<void(Index)> visit) const;
+
   std::shared_ptr<std::byte> mapping_;
   std::byte* open_ = nullptr;
   Index open_bytes_ = 0;
@@ -44,8 +46,8 @@ class Guarded {
 
 struct Call {
   Options options{};
-  double alpha = 1;
-  double beta = 0;
+  std::complex<double> alpha = 1;
+  std::complex<double> beta = 0;
   /// For `linear`.
   std::optional<DType> bias{};
   Placement placement = Placement::ends_at_guard;

@@ -83,6 +83,27 @@ def test_narrow_results_are_rounded_once():
         assert narrow.tobytes() == wide.astype(dtype).tobytes()
 
 
+@pytest.mark.parametrize("left", [np.complex64, np.complex128, np.float32, np.float64])
+@pytest.mark.parametrize("right", [np.complex64, np.complex128])
+def test_complex_products_are_numpys(left, right):
+    parts = np.random.default_rng(0).integers(-9, 10, (4, 3, 20, 20))
+    a = (parts[0] + 1j * parts[1] if np.dtype(left).kind == "c" else parts[0]).astype(left)
+    b = (parts[2, 0] + 1j * parts[3, 0]).astype(right).T
+    np.testing.assert_array_equal(cliffless.matmul(a, b), a @ b, strict=True)
+    np.testing.assert_array_equal(cliffless.matmul(b, a, conj_a=True), b.conj() @ a)
+    np.testing.assert_array_equal(cliffless.matmul(a, b[0], conj_b=True), a @ b[0].conj())
+    out = a @ b
+    cliffless.matmul(a, b, out, alpha=2j, beta=np.complex64(1 - 1j))
+    np.testing.assert_array_equal(out, (1 + 1j) * (a @ b))
+
+
+def test_a_complex_alpha_makes_a_real_product_complex():
+    x = np.float32([[3]])
+    np.testing.assert_array_equal(
+        cliffless.matmul(x, x, alpha=1j), np.complex64([[9j]]), strict=True
+    )
+
+
 SQUARE = np.ones((2, 2), np.float32)
 
 
@@ -92,7 +113,9 @@ SQUARE = np.ones((2, 2), np.float32)
         ({"a": np.ones((2, 2), np.int32)}, TypeError, "a has dtype int32.*astype"),
         ({"b": [[1, 2], [3, 4]]}, TypeError, "b has dtype int64.*astype"),
         ({"a": SQUARE > 0}, TypeError, "bool"),
-        ({"a": SQUARE * 1j}, TypeError, "complex64"),
+        ({"a": SQUARE * 1j, "out": SQUARE.copy()}, ValueError, "complex.*f32"),
+        ({"alpha": 1j, "out": SQUARE.copy()}, ValueError, "alpha or beta is complex"),
+        ({"a": SQUARE.astype(np.clongdouble)}, TypeError, "astype.np.complex128"),
         ({"a": None}, TypeError, "object"),
         ({"a": SQUARE.astype(">f4")}, TypeError, "byte-swapped.*newbyteorder"),
         ({"out": SQUARE.astype(">f4")}, TypeError, "byte-swapped"),

@@ -3,6 +3,7 @@
 // packed when the first block of A comes to it. Whatever is to be packed or read next, the
 // micro-kernel prefetches meanwhile: B in groups of nc columns, for the sake of longer runs.
 #include "cpu/dense/costs.hpp"
+#include "cpu/dense/packing.hpp"
 #include "cpu/dense/prefetch_list.hpp"
 #include "cpu/dense/schedule.hpp"
 #include "cpu/quant/panels.hpp"
@@ -15,18 +16,20 @@ constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting, 8}, &Blocki
 
 /// The blocks of one tile, in whole panels.
 struct Blocks {
+  /// A panel's columns.
+  Index width;
   Index depth;
   Index rows;
   Index cols;
   /// The columns of packed B to keep: with one block of A, each is used once.
   Index kept;
 
-  Blocks(const Product& part, const Blocking& blocking) : depth(lesser(part.k, kChunk)) {
-    const Geometry& g = part.geometry();
-    rows = even_piece(part.m, blocking.mc, g.column_panel_rows);
-    cols = even_piece(part.n, blocking.nc, g.column_width);
-    kept = part.m <= rows ? g.column_width : round_up(part.n, g.column_width);
-  }
+  Blocks(const Product& part, const Blocking& blocking)
+      : width(part.elements_in(part.geometry().column_width)),
+        depth(lesser(part.k, kChunk)),
+        rows(even_piece(part.m, blocking.mc, part.elements_in(part.geometry().column_panel_rows))),
+        cols(even_piece(part.n, blocking.nc, width)),
+        kept(part.m <= rows ? width : round_up(part.n, width)) {}
 };
 
 bool packs_as_it_goes(const Product& part) {
@@ -52,11 +55,12 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const Geometry& g = part.geometry();
   const Blocks blocks(part, blocking);
   const double chunks = real(ceil_div(part.k, kChunk));
-  const double tile_rows = real(ceil_div(part.m, g.column_rows));
-  const double panels = real(ceil_div(part.n, g.column_width));
-  const Index edge = ceil_div(part.n % g.column_width, g.lanes) * g.column_rows;
+  const Product seen = part.as_real();
+  const double tile_rows = real(ceil_div(seen.m, g.column_rows));
+  const double panels = real(ceil_div(seen.n, g.column_width));
+  const Index edge = ceil_div(seen.n % g.column_width, g.lanes) * g.column_rows;
   const double step =
-      real(ceil_div(part.n, g.lanes) * g.column_rows + (edge > 0 ? greater(8 - edge, 0) : 0)) / 2;
+      real(ceil_div(seen.n, g.lanes) * g.column_rows + (edge > 0 ? greater(8 - edge, 0) : 0)) / 2;
   const double work = tile_rows * (0.92 * step * real(part.k) + 7.5 * panels * chunks) +
                       chunks * panels * real(ceil_div(part.m, blocks.rows)) * 120.0;
   const double slices = real(part.k) / real(blocks.depth);
@@ -65,10 +69,10 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
           ? decode_cost(part) + 2.6 * real(ceil_div(part.n, g.lanes) * part.k)
           : slices * (packs_as_it_goes(part) ? 1.02 : 1.24) * copy_b_cost(part, blocks.depth);
   const double copies =
-      (part.sum_size() == 8 ? 2.0 : 1.43) * slices *
+      (part.sum_size() > 4 ? 2.0 : 1.43) * slices *
           copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
       packing_b +
-      (blocks.kept > g.column_width ? 0.052 * real(part.n * part.sum_size()) * real(part.k) : 0);
+      (blocks.kept > blocks.width ? 0.052 * real(part.n * part.sum_size()) * real(part.k) : 0);
   const Index cols = lesser(blocks.cols, part.n);
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
                          prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
@@ -90,36 +94,34 @@ class Loops {
         routines_(part.target->routines<T>()),
         g_(part.geometry()),
         blocks_(part, blocking),
+        parts_(part.parts()),
         a_copy_(reinterpret_cast<T*>(scratch)),
-        b_copy_(a_copy_ + round_up(blocks_.rows * blocks_.depth, kCacheLine / sizeof(T))) {}
+        b_copy_(a_copy_ + round_up(blocks_.rows * blocks_.depth * parts_, kCacheLine / sizeof(T))) {
+  }
 
   void run(const Update<T>& sums) {
+    const Merge<T> merge = part_.merge<T>();
+    const auto column = part_.complex() ? routines_.column_complex : routines_.column;
     for (Index k = 0; k < part_.k; k += kChunk) {
       const Product chunk = part_.slice(k, kChunk);
       for (Index i = 0; i < chunk.m; i += blocks_.rows) {
         const Index rows = lesser(chunk.m - i, blocks_.rows);
         const Index a_stride = g_.column_panel_rows * chunk.k;
-        routines_[chunk.a.dtype].widen(
-            chunk.a.from(i, 0).transposed().strided(), chunk.k, rows,
-            {a_copy_, g_.column_panel_rows, a_stride, g_.column_panel_rows}, true);
-        for (Index j = 0; j < chunk.n; j += g_.column_width) {
+        pack_a<T>(chunk, i, rows, {a_copy_, g_.column_panel_rows, a_stride, g_.column_panel_rows});
+        for (Index j = 0; j < chunk.n; j += blocks_.width) {
           plan_fetches(k, i, j);
-          Lookahead ahead = list_.take(ceil_div(rows, g_.column_rows));
-          T* panel = b_copy_ + (blocks_.kept > g_.column_width ? j * chunk.k : 0);
-          Block<T> block{rows,
-                         lesser(chunk.n - j, g_.column_width),
-                         chunk.k,
-                         a_copy_,
-                         a_stride,
-                         {panel, 0, 0},
-                         continued(sums, k, i)};
-          block.c.data += j;
-          if (i == 0 && block.n == g_.column_width && packs_as_it_goes(chunk)) {
+          Lookahead ahead = list_.take(ceil_div(rows * parts_, g_.column_rows));
+          const Index cols = lesser(chunk.n - j, blocks_.width);
+          T* panel = b_copy_ + (blocks_.kept > blocks_.width ? j * parts_ * chunk.k : 0);
+          Block<T> block{rows,          cols * parts_,         chunk.k, a_copy_, a_stride,
+                         {panel, 0, 0}, continued(sums, k, i), &merge};
+          block.c.data += j * parts_;
+          if (i == 0 && cols == blocks_.width && packs_as_it_goes(chunk)) {
             routines_[chunk.b.dtype].column_packing(block, vectors_from(chunk, j), ahead);
             continue;
           }
-          if (i == 0) fill_panel(chunk, j, block.n, panel);
-          routines_.column(block, ahead);
+          if (i == 0) fill_panel(chunk, j, cols, panel);
+          column(block, ahead);
         }
       }
     }
@@ -134,15 +136,17 @@ class Loops {
   }
 
   Unpacked vectors_from(const Product& chunk, Index j) const {
-    Unpacked source{{}, chunk.b.row_stride};
-    for (int v = 0; v * g_.lanes < g_.column_width; ++v)
-      source.vectors[v] = chunk.b_column(j + Index{v} * g_.lanes);
+    Unpacked source{{}, chunk.b.row_stride * parts_};
+    for (Index v = 0; v * g_.lanes < g_.column_width; ++v) {
+      source.vectors[v] = chunk.complex() ? chunk.b_column(j) + v * g_.lanes * sizeof(T)
+                                          : chunk.b_column(j + v * g_.lanes);
+    }
     return source;
   }
 
   /// Lists what should arrive while the panel at column `j` is in use.
   void plan_fetches(Index k, Index i, Index j) {
-    const Index width = g_.column_width;
+    const Index width = blocks_.width;
     const Index panels_left = ceil_div(part_.n - j, width);
     const Index closing = lesser(ceil_div(part_.n, width), blocks_.cols / width);
     const bool last_block = i + blocks_.rows >= part_.m;
@@ -152,7 +156,7 @@ class Loops {
     }
     // The next panel's place, whether it is to be read or written.
     if (part_.m > blocks_.rows) {
-      const Index depth = lesser(part_.k - k, kChunk);
+      const Index depth = lesser(part_.k - k, kChunk) * parts_;
       const T* next = b_copy_ + (panels_left == 1 ? 0 : (j + width) * depth);
       list_.add_runs(reinterpret_cast<const std::byte*>(next), 0, 1,
                      width * depth * Index{sizeof(T)});
@@ -176,6 +180,7 @@ class Loops {
   const DenseRoutines<T>& routines_;
   const Geometry& g_;
   Blocks blocks_;
+  Index parts_;
   T* a_copy_;
   T* b_copy_;
   PrefetchList list_;
@@ -201,6 +206,6 @@ constinit const Family kBlocked{"blocked",
                                 cost,
                                 compute<float>,
                                 compute<double>,
-                                Takes::any};
+                                kReal | kComplex | kQuantized};
 
 }  // namespace cliffless::cpu

@@ -13,9 +13,10 @@ double copy_b_cost(const Product& part, Index rows) {
 }
 
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols) {
-  const Index lanes = product.geometry().lanes;
+  const Index lanes = greater(product.elements_in(product.geometry().lanes), 1);
   const double vectors = real(ceil_div(cols, lanes));
   const double call = 290.0;
+  if (product.complex() && matrix.dtype != product.compute) return call + 2.0 * real(rows * cols);
   if (matrix.col_stride == 1)
     return call + real(rows) * (2.5 * vectors + (cols % lanes != 0 ? 7.6 : 0));
   if (matrix.row_stride == 1 && rows > 1) return call + 3.6 * vectors * real(round_up(rows, lanes));
@@ -31,11 +32,13 @@ double in_place_slowdown(const Product& part, Index depth) {
   double more = !spills ? 0 : stride > 2048 ? 0.27 : 0.11;
   if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * kL1Bytes)
     more += alignment < 2048 ? 0.11 : 0.71;
-  if (alignment < part.geometry().lanes * part.sum_size()) more += spills ? 0.081 : 0.14;
+  if (alignment < part.elements_in(part.geometry().lanes * part.sum_size()))
+    more += spills ? 0.081 : 0.14;
   return 1 + more;
 }
 
 double multiply_cost(const Product& part, bool widens_b) {
+  if (part.complex()) return multiply_cost(part.as_real(), false);
   const Geometry& g = part.geometry();
   const Index vectors = ceil_div(part.n, g.lanes);
   const double bands = real(ceil_div(part.m, g.tile_rows));

@@ -34,6 +34,7 @@ DenseKernel::DenseKernel(const Target& target, const Family& family)
 Blocking DenseKernel::blocking_of(const Plan& plan) const {
   Blocking blocking;
   for (std::size_t i = 0; i < values_.size(); ++i) blocking.*values_[i] = plan.values[i];
+  if (blocking.team != 0) blocking.threads = plan.threads;
   return blocking;
 }
 
@@ -44,10 +45,16 @@ Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
 }
 
 const char* DenseKernel::unsupported(const Problem& problem) const {
-  const bool quantized = is_quantized(problem.b.dtype);
-  if (family_.takes != Takes::any && quantized == (family_.takes == Takes::dense))
-    return quantized ? "B is quantized" : "B is not quantized";
-  if (family_.takes == Takes::relaxed_quantized && problem.accuracy == Accuracy::strict)
+  const Takes kind = is_quantized(problem.b.dtype) ? kQuantized
+                     : is_complex(problem.c.dtype) ? kComplex
+                                                   : kReal;
+  if ((family_.takes & kind) == 0) {
+    return (family_.takes & (kReal | kComplex)) == 0 ? "B is not quantized"
+           : kind == kQuantized                      ? "B is quantized"
+           : kind == kComplex                        ? "the product is complex"
+                                                     : "the product is real";
+  }
+  if ((family_.takes & kOnlyRelaxed) != 0 && problem.accuracy == Accuracy::strict)
     return "it needs relaxed accuracy";
   if (problem.packed && target_.f32_geometry != best_target().f32_geometry)
     return "B is packed for another target";
@@ -77,20 +84,22 @@ void DenseKernel::candidates(const Problem& problem, int threads,
 
 void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking blocking,
                                 int threads, FunctionRef<void(const Plan&)> offer) const {
-  const Index row_unit = whole.geometry().*family_.row_unit;
+  const Index row_unit = cpu::row_unit(family_, whole);
   const Index col_unit = column_unit(family_, whole);
   const Index fewest_down = ceil_div(whole.m, blocking.tm);
   const Index fewest_across = ceil_div(whole.n, blocking.tn);
   const auto offer_grid = [&](Index down, Index across) {
     blocking.tm = lesser(round_up(ceil_div(whole.m, down), row_unit), whole.m);
     blocking.tn = round_up(ceil_div(whole.n, across), col_unit);
-    const bool tapers = threads > 1 && products * down * across >= threads && blocking.split == 0 &&
-                        real(blocking.tm * blocking.tn) * real(whole.k) > 1 << 20;
+    const bool tapers =
+        threads > 1 && blocking.team == 0 && products * down * across >= threads &&
+        blocking.split == 0 &&
+        real(blocking.tm * blocking.tn) * real(whole.k * whole.parts() * whole.parts()) > 1 << 20;
     for (blocking.taper = 0; blocking.taper <= (tapers ? 4 : 0); blocking.taper += 2)
       offer(plan_of(blocking, threads));
   };
   offer_grid(fewest_down, fewest_across);
-  if (threads == 1 || family_.refusal(whole, blocking) != nullptr) return;
+  if (threads == 1 || blocking.team != 0 || family_.refusal(whole, blocking) != nullptr) return;
 
   // Finer grids, with a whole number of tasks for each thread.
   const Index enough = Index{8} * threads;
@@ -119,9 +128,13 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
   if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
-  if (blocking.kc % family_.chunk != 0)
-    return family_.chunk == kChunk ? "kc is not a multiple of 256" : "kc is not a multiple of 1024";
   const Product whole = orient(target_, problem, {}, blocking.swap);
+  if (const Index chunk = family_.chunk; blocking.kc % chunk != 0) {
+    return chunk == 1024  ? "kc is not a multiple of 1024"
+           : chunk == 512 ? "kc is not a multiple of 512"
+           : chunk == 256 ? "kc is not a multiple of 256"
+                          : "kc is not a multiple of 128";
+  }
   if (const char* reason = family_.refusal(whole, blocking)) return reason;
   if (blocking.tn % whole.packed_width() != 0) {
     return "tn cuts through a packed panel";
@@ -159,6 +172,7 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   if (plan.threads > 1) output += 39.0 * real(edges);
   if (blocking.split == 0) {
     const double each = family_.cost(whole, part, blocking) + output + kTileCall;
+    if (blocking.team != 0) return products * tiles * each;
     if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
     double pieces = output;
     double last = 1;
@@ -170,9 +184,9 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
     }
     return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
-  const double chunks = real(ceil_div(whole.k, family_.chunk));
-  const double each =
-      family_.cost(whole, part.slice(0, family_.chunk), blocking) + 0.36 * kTileCall;
+  const Index chunk = family_.chunk;
+  const double chunks = real(ceil_div(whole.k, chunk));
+  const double each = family_.cost(whole, part.slice(0, chunk), blocking) + 0.36 * kTileCall;
   const double split = std::min(real(blocking.split), chunks);
   const double adding =
       chunks * (0.79 * real(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
@@ -184,24 +198,44 @@ Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to
   Blocking blocking = blocking_of(plan);
   const Product before = orient(target_, from, {}, blocking.swap);
   const Product after = orient(target_, to, {}, blocking.swap);
-  blocking.tm = lesser(
-      rescaled_tile(blocking.tm, before.m, after.m, after.geometry().*family_.row_unit), after.m);
+  blocking.tm =
+      lesser(rescaled_tile(blocking.tm, before.m, after.m, row_unit(family_, after)), after.m);
   blocking.tn = rescaled_tile(blocking.tn, before.n, after.n, column_unit(family_, after));
   const auto within = [](Index block, Index old_size, Index size) {
     return lesser(block >= old_size ? size : lesser(block, size), kLargestSetting);
   };
-  blocking.kc =
-      round_up(within(blocking.kc, before.k, after.k),
-               blocking.kc % family_.chunk == 0 || blocking.kc >= before.k ? family_.chunk : 1);
+  const Index chunk = family_.chunk;
+  blocking.kc = round_up(within(blocking.kc, before.k, after.k),
+                         blocking.kc % chunk == 0 || blocking.kc >= before.k ? chunk : 1);
   blocking.mc = within(blocking.mc, lesser(blocking.tm, before.m), blocking.tm);
   blocking.nc = within(blocking.nc, lesser(blocking.tn, before.n), blocking.tn);
-  if (plan.threads == 1 || blocking.split > 0) blocking.taper = 0;
+  if (plan.threads == 1) blocking.team = 0;
+  if (plan.threads == 1 || blocking.split > 0 || blocking.team != 0) blocking.taper = 0;
   return plan_of(blocking, plan.threads);
+}
+
+std::optional<int> DenseKernel::levels(const Plan& plan) const {
+  if (family_.order != kStrassen.order) return std::nullopt;
+  return static_cast<int>(blocking_of(plan).levels);
 }
 
 void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                       const Context& context) const {
-  run_tasks(family_, target_, problem, blocking_of(plan), arguments, context, plan.threads);
+  Blocking blocking = blocking_of(plan);
+  blocking.context = context;
+  if (!problem.batch.empty()) {
+    const auto step = [&](const Operand& x) {
+      return x.batch_strides[problem.batch.size() - 1] * size_of(x.dtype);
+    };
+    const Index each =
+        std::abs(step(problem.a)) + std::abs(step(problem.b)) + std::abs(step(problem.c));
+    if (real(each) * real(problem.batch_count()) > real(10 << 20)) {
+      blocking.next_a = step(blocking.swap != 0 ? problem.b : problem.a);
+      blocking.next_b = step(blocking.swap != 0 ? problem.a : problem.b);
+    }
+  }
+  run_tasks(family_, target_, problem, blocking, arguments, context,
+            blocking.team != 0 ? 1 : plan.threads);
 }
 
 }  // namespace cliffless::cpu

@@ -20,6 +20,11 @@ class DenseKernel final : public Kernel {
   double cost(const Problem& problem, const Plan& plan) const override;
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override;
   std::string_view order() const override { return family_.order; }
+  /// Swapped, a complex dot product has the two products of each Im(a·b) the other way round.
+  bool mirrors(const Problem& /*problem*/, const Plan& plan) const override {
+    return &family_ == &kComplexDot && blocking_of(plan).swap != 0;
+  }
+  std::optional<int> levels(const Plan& plan) const override;
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;
 

@@ -1,9 +1,13 @@
 #include <cstdlib>
 
 #include "cpu/dense/costs.hpp"
+#include "cpu/dense/prefetch_list.hpp"
 
 namespace cliffless::cpu {
 namespace {
+
+/// The bytes of a B that are worth listing for prefetch.
+constexpr Index kLeastFetched = 4096;
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   offer({.tm = whole.m, .tn = whole.n});
@@ -25,7 +29,7 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   // Nothing prefetches C.
   work += 0.5 * fetch_cost(part.c, part.m, part.n, distance(whole.c, whole.m, whole.n));
   // Every band of rows reads all of B again.
-  const double bands = real(ceil_div(part.m, part.geometry().tile_rows));
+  const double bands = real(ceil_div(part.m * part.parts(), part.geometry().tile_rows));
   const double bytes = real(part.k) * real(part.n * part.b.element_size());
   const double again =
       (bands - 1) * bytes *
@@ -43,18 +47,44 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
          bytes * far * (strides ? 1.46 : 0.62);
 }
 
+/// The hardware fetches nothing of a batch's next product while this one is summed.
 template <class T>
-void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>& sums,
+[[gnu::noinline]] void multiply_fetching(const Product& part, const Blocking& blocking,
+                                         const Block<T>& block) {
+  const Geometry& g = part.geometry();
+  Product next = part;
+  next.a.data += blocking.next_a;
+  next.b.data += blocking.next_b;
+  PrefetchList list;
+  list.add(next.b, part.k, part.n);
+  list.add(next.a, part.m, part.k);
+  Lookahead ahead =
+      list.take(ceil_div(part.m * part.parts(), g.tile_rows) * ceil_div(block.n, g.panel_width));
+  part.target->routines<T>()[part.b.dtype].multiply(block, &ahead);
+}
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
              std::byte* /*scratch*/) {
-  const auto* a = reinterpret_cast<const T*>(part.a.data);
-  part.target->routines<T>()[part.b.dtype].multiply(
-      {part.m, part.n, part.k, a, part.a.row_stride, part.b_panels(), sums}, nullptr);
+  const Merge<T> merge = part.merge<T>();
+  const Block<T> block{part.m,
+                       part.n * part.parts(),
+                       part.k,
+                       reinterpret_cast<const T*>(part.a.data),
+                       part.a.row_stride * part.parts(),
+                       part.b_panels(),
+                       sums,
+                       &merge};
+  if (blocking.next_b != 0 && part.k * part.n * part.b.element_size() >= kLeastFetched)
+    return multiply_fetching(part, blocking, block);
+  part.target->routines<T>()[part.b.dtype].multiply(block, nullptr);
 }
 
 }  // namespace
 
 constinit const Family kDirect{
-    "direct", "lanes", kChunk,  {},   &Geometry::tile_rows, &Geometry::panel_width,
-    variants, refusal, scratch, cost, compute<float>,       compute<double>};
+    "direct",        "lanes", kChunk,  {},   &Geometry::tile_rows, &Geometry::panel_width,
+    variants,        refusal, scratch, cost, compute<float>,       compute<double>,
+    kReal | kComplex};
 
 }  // namespace cliffless::cpu

@@ -28,6 +28,17 @@ struct Blocking {
   Index copy_a = 0;
   Index copy_b = 0;
   Index prefetch = 0;
+  /// Of Strassen's algorithm.
+  Index levels = 0;
+  /// 1: tiles take turns, and the family shares each one among the threads.
+  Index team = 0;
+
+  /// The rest are not parameters. What a team has to work with:
+  int threads = 1;
+  Context context{};
+  /// In a batch that comes from memory, the bytes from one product's A and B to the next one's.
+  Index next_a = 0;
+  Index next_b = 0;
 };
 
 /// A parameter, and where its value goes.
@@ -54,26 +65,61 @@ struct Product {
   Matrix a;
   Matrix b;
   Matrix c;
+  /// For a complex product: its operands' conjugation, and Arguments::turn.
+  bool conjugate_a = false;
+  bool conjugate_b = false;
+  const Factor<double>* turn = nullptr;
+
+  bool complex() const { return is_complex(compute); }
+  /// The real numbers in an element of C. To the micro-kernels, M and N are that many times as
+  /// long.
+  Index parts() const { return complex() ? 2 : 1; }
+  /// The elements in `count` real numbers.
+  Index elements_in(Index count) const { return complex() ? count >> 1 : count; }
+  /// With the sizes that the micro-kernels see. Only for their costs.
+  Product as_real() const {
+    return {target, part_of(compute), packed, m * parts(), n * parts(), k, a, b, c};
+  }
 
   const Geometry& geometry() const { return target->geometry(compute); }
   /// Bytes a sum.
   Index sum_size() const { return size_of(compute); }
 
+  /// Block::merge.
+  template <class T>
+  Merge<T> merge() const {
+    if (!complex()) return {};
+    const T of_a = conjugate_a ? -1 : 1;
+    const T of_b = conjugate_b ? -1 : 1;
+    return {{1, of_b}, {-of_a * of_b, of_a}, {static_cast<T>(turn->re), static_cast<T>(turn->im)}};
+  }
+
   bool quantized() const { return is_quantized(b.dtype); }
   /// Whether the kernels can widen B's elements as they load them.
-  bool loads_b() const { return !quantized() && (compute == DType::f32 || b.dtype == DType::f64); }
+  bool loads_b() const { return !quantized() && (compute == DType::f32 || b.dtype == compute); }
   /// The columns in a panel of B: 1 if it is not packed.
   Index packed_width() const { return packed ? geometry().packed_width(b.dtype) : 1; }
 
   /// At most `rows` x `cols` of C from (i, j).
   Product tile(Index i, Index j, Index rows, Index cols) const {
-    return {target, compute,      packed,       lesser(m - i, rows), lesser(n - j, cols),
-            k,      a.from(i, 0), b.from(0, j), c.from(i, j)};
+    return {target,      compute,      packed,       lesser(m - i, rows), lesser(n - j, cols),
+            k,           a.from(i, 0), b.from(0, j), c.from(i, j),        conjugate_a,
+            conjugate_b, turn};
   }
   /// At most `depth` terms from term `first`.
   Product slice(Index first, Index depth) const {
-    return {target,           compute,          packed, m, n, lesser(k - first, depth),
-            a.from(0, first), b.from(first, 0), c};
+    return {target,
+            compute,
+            packed,
+            m,
+            n,
+            lesser(k - first, depth),
+            a.from(0, first),
+            b.from(first, 0),
+            c,
+            conjugate_a,
+            conjugate_b,
+            turn};
   }
   /// The top of any column of B.
   const std::byte* b_column(Index j) const {
@@ -82,17 +128,17 @@ struct Product {
   }
   /// B where it lies, if it is packed or its columns are adjacent.
   Panels<const void> b_panels() const {
-    return {b.data, b.row_stride, geometry().panel_width * b.col_stride};
+    return {b.data, b.row_stride * parts(), geometry().panel_width * b.col_stride};
   }
 };
 
-/// Applies the product to `sums`, and leaves its own `c` alone.
+/// Applies the product to `sums`, and leaves its own `c` alone. Complex sums are pairs of `T`.
 template <class T>
 using Compute = void (*)(const Product& part, const Blocking& blocking, const Update<T>& sums,
                          std::byte* scratch);
 
-/// The weights that a family multiplies by.
-enum class Takes { dense, any, quantized, relaxed_quantized };
+/// What a family multiplies, as a set of bits.
+enum Takes : unsigned { kReal = 1, kComplex = 2, kQuantized = 4, kOnlyRelaxed = 8 };
 
 struct Family {
   std::string_view name;
@@ -113,7 +159,16 @@ struct Family {
   double (*cost)(const Product& whole, const Product& part, const Blocking& blocking);
   Compute<float> compute_f32;
   Compute<double> compute_f64;
-  Takes takes = Takes::dense;
+  unsigned takes = kReal;
+
+  template <class T>
+  Compute<T> compute() const {
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return compute_f32;
+    } else {
+      return compute_f64;
+    }
+  }
 };
 
 /// Register tiles on the operands where they lie: small products, and packed weights at few rows.
@@ -126,6 +181,13 @@ extern const Family kBlocked;
 extern const Family kStream;
 /// Few rows times a column-major B.
 extern const Family kDot;
+/// Those two for complex products: few rows times a row-major B, and a row-major A times few
+/// columns.
+extern const Family kComplexStream;
+extern const Family kComplexDot;
+/// Fewer multiplications: Strassen's algorithm, and for complex products 3M with or without it.
+extern const Family kStrassen;
+extern const Family kThreeProducts;
 /// Quantized weights times f32 activations, and times activations rounded to 8 bits.
 extern const Family kQuantFloats;
 extern const Family kQuantRounded;
@@ -135,23 +197,6 @@ template <class T>
 Update<T> continued(Update<T> sums, Index k, Index row = 0) {
   return {sums.data + row * sums.row_stride, sums.row_stride, sums.alpha,
           k == 0 ? sums.beta : T{1}};
-}
-
-/// Copies `count` columns of B from column `first` into panels of `width`, one after another.
-template <class T>
-void pack_b(const Product& block, Index first, Index count, T* to, Index width) {
-  const auto widen = block.target->routines<T>()[block.b.dtype].widen;
-  if (!block.packed)
-    return widen(block.b.from(0, first).strided(), block.k, count,
-                 {to, width, block.k * width, width}, true);
-  // Pieces that cross the edge of neither kind of panel.
-  const Index own = block.geometry().panel_width;
-  for (Index j = 0, cols = 0; j < count; j += cols) {
-    cols = lesser(lesser(own - (first + j) % own, width - j % width),
-                  round_up(count - j, block.geometry().lanes));
-    widen({block.b_column(first + j), own, 1}, block.k, cols,
-          {to + (j - j % width) * block.k + j % width, width, 0, cols}, true);
-  }
 }
 
 }  // namespace cliffless::cpu

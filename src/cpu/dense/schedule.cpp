@@ -3,15 +3,17 @@
 #include <array>
 #include <numeric>
 
+#include "cpu/dense/packing.hpp"
 #include "platform/parallel.hpp"
 #include "platform/scratch.hpp"
 
 namespace cliffless::cpu {
 namespace {
 
+/// In real numbers.
 Index sums_stride(const Product& part) {
   const Index lanes = part.geometry().lanes;
-  return (part.n + lanes - 1) & -lanes;
+  return (part.n * part.parts() + lanes - 1) & -lanes;
 }
 
 /// The running sums of a part of C: in C itself if its type and strides allow, else in a buffer.
@@ -21,40 +23,44 @@ class Sums {
   Sums(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
       : part_(part),
         buffered_(!part.c.is_plain(part.compute)),
+        beta_{static_cast<T>(arguments.beta), static_cast<T>(arguments.beta_imag)},
         update_{reinterpret_cast<T*>(buffered_ ? buffer : part_.c.writable()),
-                buffered_ ? stride : part.c.row_stride, static_cast<T>(arguments.alpha),
-                arguments.bias != nullptr ? T{1} : static_cast<T>(arguments.beta)} {}
+                buffered_ ? stride : part.c.row_stride * part.parts(),
+                static_cast<T>(arguments.alpha),
+                arguments.bias != nullptr || beta_.im != 0 ? T{1} : beta_.re} {}
 
   const Update<T>& update() const { return update_; }
 
   /// Puts in place what the first chunk is to be added to.
   void begin(const Matrix& bias) const {
-    if (bias.data == nullptr && (!buffered_ || update_.beta == 0)) return;
-    const Matrix& from = bias.data != nullptr ? bias : part_.c;
-    part_.target->routines<T>()[from.dtype].widen(from.strided(), part_.m, part_.n,
-                                                  {update_.data, update_.row_stride}, false);
+    if (bias.data != nullptr || (buffered_ && update_.beta != 0)) {
+      read_into(part_, bias.data != nullptr ? bias : part_.c, part_.m, part_.n, update_.data,
+                update_.row_stride, false);
+    }
+    if (beta_.im != 0) {
+      part_.target->routines<T>().scale(update_.data, update_.row_stride, part_.m, 2 * part_.n,
+                                        beta_);
+    }
   }
 
   void end() const {
-    if (!buffered_) return;
-    part_.target->routines<T>()[part_.c.dtype].narrow(
-        update_.data, update_.row_stride, part_.m, part_.n,
-        {part_.c.writable(), part_.c.row_stride, part_.c.col_stride});
+    if (buffered_) write_from(part_, update_.data, update_.row_stride, part_.m, part_.n, part_.c);
   }
 
  private:
   const Product& part_;
   bool buffered_;
+  Factor<T> beta_;
   Update<T> update_;
 };
 
 template <class T>
 class Tasks {
  public:
-  Tasks(const Family& family, Compute<T> compute, const Target& target, const Problem& problem,
+  Tasks(const Family& family, const Target& target, const Problem& problem,
         const Blocking& blocking, const Arguments& arguments)
       : family_(family),
-        compute_(compute),
+        compute_(family.compute<T>()),
         problem_(problem),
         blocking_(blocking),
         arguments_(arguments),
@@ -167,7 +173,9 @@ class Tasks {
   void run_split(const Product& whole, const Context& context, int threads) const {
     const Index stride = sums_stride(whole);
     const Index chunk_stride = chunk_sums_bytes(whole) / Index{sizeof(T)};
-    const Index chunks = ceil_div(whole.k, family_.chunk);
+    const Index parts = whole.parts();
+    const Index depth = family_.chunk;
+    const Index chunks = ceil_div(whole.k, depth);
     const Index wave = lesser(chunks, chunks_a_wave(whole));
     const Scratch shared(Scratch::Use::call, (wave + 1) * chunk_sums_bytes(whole));
     T* totals = reinterpret_cast<T*>(shared.data());
@@ -182,25 +190,26 @@ class Tasks {
         const Scratch scratch(Scratch::Use::task, family_.scratch(part, blocking_));
         const Index begin = task / tiles_ * blocking_.split;
         for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
-          compute_(part.slice((first + chunk) * family_.chunk, family_.chunk), blocking_,
-                   {partial + chunk * chunk_stride + i * stride + j, stride, 1, 0}, scratch.data());
+          compute_(part.slice((first + chunk) * depth, depth), blocking_,
+                   {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0},
+                   scratch.data());
         }
       });
 
       // Pieces small enough to stay in L1 while the chunks are added.
-      const Index cols = lesser(stride, 512);
-      const Index rows = greater(512 / cols, 1);
+      const Index cols = lesser(stride, 512) / parts;
+      const Index rows = greater(512 / parts / cols, 1);
       const Index across = ceil_div(whole.n, cols);
       const int adders = count * chunk_stride > 16384 ? threads : 1;
       parallel_for(context, across * ceil_div(whole.m, rows), adders, [&](Index task) {
         const Index i = task / across * rows;
         const Index j = task % across * cols;
         const Product part = whole.tile(i, j, rows, cols);
-        const Sums<T> sums(part, arguments_, reinterpret_cast<std::byte*>(totals + i * stride + j),
-                           stride);
+        const Sums<T> sums(part, arguments_,
+                           reinterpret_cast<std::byte*>(totals + i * stride + j * parts), stride);
         if (first == 0) sums.begin(bias_from(i, j));
-        whole.target->routines<T>().add_chunks(partial + i * stride + j, stride, chunk_stride,
-                                               count, part.m, part.n,
+        whole.target->routines<T>().add_chunks(partial + i * stride + j * parts, stride,
+                                               chunk_stride, count, part.m, part.n * parts,
                                                continued(sums.update(), first));
         if (first + count == chunks) sums.end();
       });
@@ -222,10 +231,10 @@ constexpr Index kScaleWidth = 1024;
 template <class T>
 void add_nothing(const Product& part, const Blocking& /*blocking*/, const Update<T>& sums,
                  std::byte* /*scratch*/) {
-  static constexpr std::array<T, kScaleWidth> kZeros{};
+  static constexpr std::array<T, 2 * kScaleWidth> kZeros{};
   // Adding -0 leaves every number as it is, zeros included.
   const T zero = sums.beta == 0 ? T{0} : -T{0};
-  part.target->routines<T>().add_chunks(kZeros.data(), 0, 0, 1, part.m, part.n,
+  part.target->routines<T>().add_chunks(kZeros.data(), 0, 0, 1, part.m, part.n * part.parts(),
                                         {sums.data, sums.row_stride, zero, sums.beta});
 }
 
@@ -241,23 +250,39 @@ Product orient(const Target& target, const Problem& problem, const Arguments& ar
     b.row_stride = target.geometry(compute).packed_width(b.dtype);
     b.col_stride = problem.k;
   }
-  if (!swap) return {&target, compute, problem.packed, problem.m, problem.n, problem.k, a, b, c};
-  return {&target,   compute,        problem.packed, problem.n,     problem.m,
-          problem.k, b.transposed(), a.transposed(), c.transposed()};
+  if (!swap) {
+    return {
+        &target, compute, problem.packed,      problem.m,           problem.n,      problem.k, a,
+        b,       c,       problem.a.conjugate, problem.b.conjugate, &arguments.turn};
+  }
+  return {&target,
+          compute,
+          problem.packed,
+          problem.n,
+          problem.m,
+          problem.k,
+          b.transposed(),
+          a.transposed(),
+          c.transposed(),
+          problem.b.conjugate,
+          problem.a.conjugate,
+          &arguments.turn};
 }
 
 Index sums_bytes(const Product& part) {
-  return part.c.is_plain(part.compute) ? 0 : part.m * sums_stride(part) * part.sum_size();
+  return part.c.is_plain(part.compute)
+             ? 0
+             : part.m * sums_stride(part) * size_of(part_of(part.compute));
 }
 
 Index column_unit(const Family& family, const Product& product) {
-  return std::lcm(product.geometry().*family.col_unit, product.packed_width());
+  return std::lcm(product.elements_in(product.geometry().*family.col_unit), product.packed_width());
 }
 
 Piece tapered(const Family& family, const Product& tile, const Blocking& blocking, Index level) {
   const bool by_rows = tile.m >= tile.n;
   const Index length = by_rows ? tile.m : tile.n;
-  const Index unit = by_rows ? tile.geometry().*family.row_unit : column_unit(family, tile);
+  const Index unit = by_rows ? row_unit(family, tile) : column_unit(family, tile);
   const auto start = [&](Index at) {
     return at > blocking.taper ? length : lesser(round_up(length - (length >> at), unit), length);
   };
@@ -266,7 +291,7 @@ Piece tapered(const Family& family, const Product& tile, const Blocking& blockin
 }
 
 Index chunk_sums_bytes(const Product& whole) {
-  return round_up(whole.m * sums_stride(whole) * whole.sum_size(), kCacheLine);
+  return round_up(whole.m * sums_stride(whole) * size_of(part_of(whole.compute)), kCacheLine);
 }
 
 Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums_bytes(whole); }
@@ -274,18 +299,14 @@ Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums
 void run_tasks(const Family& family, const Target& target, const Problem& problem,
                const Blocking& blocking, const Arguments& arguments, const Context& context,
                int threads) {
-  if (problem.compute_type() == DType::f64) {
-    Tasks<double>(family, family.compute_f64, target, problem, blocking, arguments)
-        .run(context, threads);
-  } else {
-    Tasks<float>(family, family.compute_f32, target, problem, blocking, arguments)
-        .run(context, threads);
-  }
+  if (part_of(problem.compute_type()) == DType::f64)
+    return Tasks<double>(family, target, problem, blocking, arguments).run(context, threads);
+  Tasks<float>(family, target, problem, blocking, arguments).run(context, threads);
 }
 
 void scale_output(const Target& target, const Problem& problem, Arguments arguments,
                   const Context& context, int threads) {
-  if (arguments.beta == 1) return;
+  if (arguments.beta == 1 && arguments.beta_imag == 0) return;
   Problem output = problem;
   output.packed = false;
   output.a = {.dtype = problem.a.dtype};

@@ -5,13 +5,17 @@
 
 namespace cliffless::cpu {
 
-/// The first product of the problem's batch, transposed if `swap` is set.
+/// The first product of the problem's batch, transposed if `swap` is set. It is run only while
+/// `arguments` lives.
 Product orient(const Target& target, const Problem& problem, const Arguments& arguments, bool swap);
 
 /// Bytes of a buffer for the sums of this part of C: none if they can be kept in C itself.
 Index sums_bytes(const Product& part);
 
-/// Tiles begin at multiples of this many columns.
+/// Tiles are best in multiples of these many rows and columns.
+inline Index row_unit(const Family& family, const Product& product) {
+  return greater(product.elements_in(product.geometry().*family.row_unit), 1);
+}
 Index column_unit(const Family& family, const Product& product);
 
 /// Part of a tile, which may be empty.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "cpu/dense/costs.hpp"
+#include "cpu/dense/packing.hpp"
 #include "cpu/dense/prefetch_list.hpp"
 
 namespace cliffless::cpu {
@@ -16,18 +17,20 @@ constexpr std::array kSettings = {kDepthSetting, kCopyASetting,
 
 /// Rows of A to take at once. Where they are not contiguous, enough to use whole cache lines.
 Index band_rows(const Product& part, const Blocking& blocking) {
-  const Index rows = part.geometry().tile_rows;
+  const Index rows = part.elements_in(part.geometry().tile_rows);
   if (part.a.col_stride != 1) return round_up(48, rows);
   return blocking.prefetch ? rows : 4 * rows;
 }
 
 Index block_elements(const Product& part, const Blocking& blocking) {
   if (!blocking.copy_b) return 0;
-  return round_up(lesser(part.k, blocking.kc) * round_up(part.n, part.geometry().panel_width), 16);
+  return round_up(
+      lesser(part.k, blocking.kc) * round_up(part.n, part.elements_in(part.geometry().panel_width)),
+      16);
 }
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
-  const Index width = whole.geometry().panel_width;
+  const Index width = whole.elements_in(whole.geometry().panel_width);
   const Index budget = kBlockBytes / whole.sum_size();
   const bool far_a = distance(whole.a, whole.m, whole.k) > 0;
   const bool far =
@@ -88,9 +91,11 @@ class Blocks {
         blocking_(blocking),
         routines_(part.target->routines<T>()),
         width_(part.geometry().panel_width),
+        parts_(part.parts()),
+        merge_(part.merge<T>()),
         band_(band_rows(part, blocking)),
         b_copy_(reinterpret_cast<T*>(scratch)),
-        a_copy_(b_copy_ + block_elements(part, blocking)) {}
+        a_copy_(b_copy_ + block_elements(part, blocking) * parts_) {}
 
   void run(const Update<T>& sums) {
     for (Index k = 0; k < part_.k; k += blocking_.kc) {
@@ -110,9 +115,16 @@ class Blocks {
         rows = left > band_ && left < 2 * band_ && block.a.col_stride == 1 ? (left + 1) / 2
                                                                            : lesser(left, band_);
         for (Index kk = 0; kk < block.k; kk += kChunk, --steps_left) {
-          Block<T> step{rows, block.n, lesser(block.k - kk, kChunk), nullptr,
-                        0,    b,       continued(sums, k + kk, i)};
-          step.b.data = static_cast<const std::byte*>(b.data) + kk * b.row_stride * size_of(b_type);
+          Block<T> step{rows,
+                        block.n * parts_,
+                        lesser(block.k - kk, kChunk),
+                        nullptr,
+                        0,
+                        b,
+                        continued(sums, k + kk, i),
+                        &merge_};
+          step.b.data =
+              static_cast<const std::byte*>(b.data) + kk * b.row_stride * size_of(part_of(b_type));
           point_at_a(step, block.a.from(i, kk));
           if (!blocking_.prefetch) {
             routines_[b_type].multiply(step, nullptr);
@@ -124,8 +136,8 @@ class Blocks {
             rows < left ? fetch_a(i + rows, k) : fetch_a(0, k + block.k);
           }
           if (steps_left <= fetching) fetch_b(k + block.k, fetching - steps_left, fetching);
-          Lookahead ahead =
-              list_.take(ceil_div(block.n, width_) * ceil_div(rows, part_.geometry().tile_rows));
+          Lookahead ahead = list_.take(ceil_div(step.n, width_) *
+                                       ceil_div(rows * parts_, part_.geometry().tile_rows));
           routines_[b_type].multiply(step, &ahead);
         }
       }
@@ -134,11 +146,9 @@ class Blocks {
 
  private:
   void point_at_a(Block<T>& step, const Matrix& a) {
-    if (blocking_.copy_a) {
-      routines_[a.dtype].widen(a.strided(), step.m, step.k, {a_copy_, kChunkStride}, true);
-    }
+    if (blocking_.copy_a) read_into(part_, a, step.m, step.k, a_copy_, kChunkStride * parts_, true);
     step.a = blocking_.copy_a ? a_copy_ : reinterpret_cast<const T*>(a.data);
-    step.a_stride = blocking_.copy_a ? kChunkStride : a.row_stride;
+    step.a_stride = (blocking_.copy_a ? kChunkStride : a.row_stride) * parts_;
   }
 
   void fetch_a(Index i, Index k) {
@@ -154,6 +164,8 @@ class Blocks {
   const Blocking& blocking_;
   const DenseRoutines<T>& routines_;
   Index width_;
+  Index parts_;
+  Merge<T> merge_;
   Index band_;
   T* b_copy_;
   T* a_copy_;
@@ -169,7 +181,8 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
 }  // namespace
 
 constinit const Family kTiled{
-    "tiled",  "lanes", kChunk,  kSettings, &Geometry::tile_rows, &Geometry::panel_width,
-    variants, refusal, scratch, cost,      compute<float>,       compute<double>};
+    "tiled",         "lanes", kChunk,  kSettings, &Geometry::tile_rows, &Geometry::panel_width,
+    variants,        refusal, scratch, cost,      compute<float>,       compute<double>,
+    kReal | kComplex};
 
 }  // namespace cliffless::cpu

@@ -3,6 +3,7 @@
 
 #include "cpu/elements/routines.hpp"
 #include "cpu/kernels/column.hpp"
+#include "cpu/kernels/complex.hpp"
 #include "cpu/kernels/copy.hpp"
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/multiply.hpp"
@@ -24,6 +25,7 @@ consteval typename DenseRoutines<T>::ForType make_routines_for() {
       routines.column_packing = Column<L, T>::template run_packing<S>;
       routines.dot = Dot<L, T, S>::run;
       routines.dot_pairs = Dot<L, T, S>::run_pairs;
+      routines.mix = Mix<L, T, S, false>::run;
     }
   }
   return routines;
@@ -33,8 +35,21 @@ template <class L, class T>
 consteval DenseRoutines<T> make_routines() {
   return {{make_routines_for<L, T, float>(), make_routines_for<L, T, double>(),
            make_routines_for<L, T, Float16>(), make_routines_for<L, T, BFloat16>()},
+          {.multiply = Multiply<L, T, T, 2>::run,
+           .stream = nullptr,
+           .column_packing = Column<L, T, 2>::template run_packing<T>,
+           .dot = nullptr,
+           .dot_pairs = nullptr,
+           .widen = nullptr,
+           .narrow = nullptr,
+           .mix = Mix<L, T, T, true>::run},
           Column<L, T>::run,
-          add_chunks<L, T>};
+          Column<L, T, 2>::run,
+          add_chunks<L, T>,
+          Column<L, T>::run_shared,
+          Complex<L, T>::merge,
+          Complex<L, T>::expand,
+          Complex<L, T>::scale};
 }
 
 template <class L, class T>

@@ -2,22 +2,24 @@
 // vectors of B. It reads packed panels and plain row-major matrices alike.
 #pragma once
 
-#include "cpu/kernels/update.hpp"
+#include "cpu/kernels/complex.hpp"
 
 namespace cliffless::cpu {
 
-/// `S` is the storage type of B.
-template <class L, class T, class S>
+/// `S` is the storage type of B. With two parts the product is complex, and each row has two of
+/// sums.
+template <class L, class T, class S, int kParts = 1>
 class Multiply {
   using V = VectorOf<L, T>;
   static constexpr int kPanelVectors = L::kTileVectors;
   static constexpr int kPanelWidth = kPanelVectors * V::kLanes;
   static constexpr int kUnroll = 8;
-  static constexpr int kTallRows = 8;
+  static constexpr int kTileRows = L::kTileRows / kParts;
+  static constexpr int kTallRows = 8 / kParts;
 
   /// A tile of few rows spans several panels, or its FMAs would wait for each other.
   static constexpr int wide_vectors(int rows) {
-    const int vectors = L::kTileRows * kPanelVectors / rows;
+    const int vectors = L::kTileRows * kPanelVectors / (rows * kParts);
     return (vectors < 8 ? vectors : 8) / kPanelVectors * kPanelVectors;
   }
 
@@ -31,16 +33,19 @@ class Multiply {
       CLIFFLESS_UNROLL
       for (int i = 0; i < kRows; i += 3) thirds[i / 3] = first + i * stride;
     }
-    CLIFFLESS_INLINE T at(int i, int k) const {
+    CLIFFLESS_INLINE T at(int sums_row, int k) const {
+      const int i = sums_row / kParts;
       // As a member, `k` stays a displacement; added to the pointer it would join the stride.
       struct [[gnu::packed, gnu::may_alias]] Run {
-        T elements[kUnroll];
+        T elements[kUnroll][kParts];
       };
-      return reinterpret_cast<const Run*>(thirds[i / 3] + i % 3 * stride)->elements[k];
+      return reinterpret_cast<const Run*>(thirds[i / 3] + i % 3 * stride)
+          ->elements[k][sums_row % kParts];
     }
     CLIFFLESS_INLINE void advance(int steps) {
       CLIFFLESS_UNROLL
-      for (int i = 0; i < kRows; i += 3) thirds[i / 3] = opaque(thirds[i / 3] + steps);
+      for (int i = 0; i < kRows; i += 3)
+        thirds[i / 3] = opaque(thirds[i / 3] + Index{steps} * kParts);
     }
   };
 
@@ -104,7 +109,7 @@ class Multiply {
         prefetch_tile<kRows, kWidth>(c, block.c.row_stride);
       }
       for (Index k = 0; k < block.k; k += kChunk) {
-        Tile<V, kRows, kVectors> tile;
+        Tile<V, kRows * kParts, kVectors> tile;
         tile.clear();
         Index left = lesser(block.k - k, kChunk);
         for (; left >= kUnroll; left -= kUnroll) {
@@ -112,8 +117,8 @@ class Multiply {
           take_steps<kUnroll>(tile, a, b);
         }
         for (; left > 0; --left) take_steps<1>(tile, a, b);
-        update_tile<L, kRagged && overlaps(kVectors)>(
-            tile, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
+        finish_tile<L, kParts, kRagged && overlaps(kVectors)>(
+            tile, block.merge, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
             kRagged || !std::is_same_v<S, T> ? last : V::kLanes);
       }
       if (ahead != nullptr) ahead->next = fetch;
@@ -141,26 +146,26 @@ class Multiply {
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
     Index i = 0;
-    if constexpr (std::is_same_v<S, T> && L::kTileRows < kTallRows && V::kLanes > 1) {
+    if constexpr (std::is_same_v<S, T> && kTileRows < kTallRows && V::kLanes > 1) {
       // One vector wide, a tile needs more rows to keep the FMA units busy.
       for (; block.n <= V::kLanes && i + kTallRows <= block.m; i += kTallRows) {
         block.n == V::kLanes ? tiles<kTallRows, 1, false, false>(block, i, 0, block.n, ahead)
                              : tiles<kTallRows, 1, false, true>(block, i, 0, block.n, ahead);
       }
-      if (block.n <= V::kLanes && block.m - i == kTallRows - 1)
+      if (kParts == 1 && block.n <= V::kLanes && block.m - i == kTallRows - 1)
         return tiles<kTallRows - 1, 1, false, true>(block, i, 0, block.n, ahead);
     }
     while (i < block.m) {
       // The last two bands share what is left, so that neither is very short.
       const Index left = block.m - i;
-      const Index rows = left >= 2 * L::kTileRows ? L::kTileRows
-                         : left > L::kTileRows    ? (left + 1) / 2
-                                                  : left;
-      with_constant<L::kTileRows>(rows, [&](auto n) CLIFFLESS_LAMBDA {
+      const Index rows = left >= 2 * kTileRows ? kTileRows
+                         : left > kTileRows    ? (left + 1) / 2
+                                               : left;
+      with_constant<kTileRows>(rows, [&](auto n) CLIFFLESS_LAMBDA {
         if constexpr (!std::is_same_v<S, T>) {
           band<n, true>(block, i, ahead);
-        } else if (n == L::kTileRows && block.b.row_stride == kPanelWidth) {
-          band<n, n == L::kTileRows>(block, i, ahead);
+        } else if (n == kTileRows && block.b.row_stride == kPanelWidth) {
+          band<n, n == kTileRows>(block, i, ahead);
         } else {
           band<n, false>(block, i, ahead);
         }

@@ -214,7 +214,7 @@ constexpr Family make_family(std::string_view name, std::string_view order) {
           cost<kRounded>,
           compute<kRounded>,
           nullptr,
-          kRounded ? Takes::relaxed_quantized : Takes::quantized};
+          kRounded ? kQuantized | kOnlyRelaxed : kQuantized};
 }
 
 }  // namespace

@@ -64,11 +64,12 @@ struct Layer {
   static constexpr int kRegisters = 16;
   /// Whether `fma` rounds once.
   static constexpr bool kFused = false;
-  /// The kernels' tiles of C, in rows and vectors.
+  /// The kernels' tiles of C, in rows and vectors. For complex products, widths and kColumnRows are
+  /// even.
   static constexpr int kTileRows = 3;
   static constexpr int kTileVectors = 4;
-  static constexpr int kColumnRows = 3;
-  static constexpr int kColumnVectors = 4;
+  static constexpr int kColumnRows = 4;
+  static constexpr int kColumnVectors = 2;
   static constexpr int kStreamRows = 3;
   static constexpr int kStreamVectors = 4;
   static constexpr int kDotRows = 3;

@@ -1,0 +1,101 @@
+// What lets the real micro-kernels multiply complex numbers: see Merge and Expansion.
+#pragma once
+
+#include "cpu/kernels/pairs.hpp"
+#include "cpu/kernels/update.hpp"
+
+namespace cliffless::cpu {
+
+/// `update_tile`, or with two parts the same after each pair of rows has been merged.
+template <class L, int kParts, bool kOverlaps = false, class T, class V, int kRows, int kCols>
+CLIFFLESS_INLINE void finish_tile(Tile<V, kRows, kCols>& tile, const Merge<T>* how, T* c,
+                                  Index stride, T alpha, T beta, Index last,
+                                  Index rows = kRows / kParts) {
+  if constexpr (kParts == 1) {
+    update_tile<L, kOverlaps>(tile, c, stride, alpha, beta, last, rows);
+  } else {
+    using Reg = typename V::Reg;
+    // With one lane, a number's parts lie in neighbouring registers.
+    const auto pattern = [](Factor<T> z, int j) CLIFFLESS_LAMBDA {
+      if constexpr (V::kLanes == 1) {
+        return j % 2 == 0 ? z.re : z.im;
+      } else {
+        return Pairs<L, T>::repeated(z);
+      }
+    };
+    const auto swapped = [](const Reg(&row)[kCols], int j) CLIFFLESS_LAMBDA {
+      if constexpr (V::kLanes == 1) {
+        return row[(j ^ 1) % kCols];
+      } else {
+        return Pairs<L, T>::swapped(row[j]);
+      }
+    };
+    Tile<V, kRows / 2, kCols> merged;
+    merged.each([&](Reg& z, int i, int j) CLIFFLESS_LAMBDA {
+      z = V::fma(swapped(tile.sums[2 * i + 1], j), pattern(how->across, j),
+                 V::mul(tile.sums[2 * i][j], pattern(how->straight, j)));
+    });
+    // Multiplying by a zero would make NaNs of infinities.
+    if (how->turn.im != 0) {
+      const Tile<V, kRows / 2, kCols> plain = merged;
+      merged.each([&](Reg& z, int i, int j) CLIFFLESS_LAMBDA {
+        z = V::fma(swapped(plain.sums[i], j), pattern({-how->turn.im, how->turn.im}, j),
+                   V::mul(z, V::splat(how->turn.re)));
+      });
+    }
+    update_tile<L, kOverlaps>(merged, c, stride, alpha, beta, last, rows);
+  }
+}
+
+template <class L, class T>
+class Complex {
+  using P = Pairs<L, T>;
+  using Reg = typename P::Reg;
+
+ public:
+  static void merge(const T* sums, Index stride, Index rows, Index cols, const Merge<T>& how,
+                    const Update<T>& c) {
+    using V = VectorOf<L, T>;
+    constexpr int kVectors = P::kLanes / V::kLanes;
+    for (Index i = 0; i < rows; ++i) {
+      for (Index at = 0; at < cols; at += P::kLanes) {
+        Tile<V, 2, kVectors> tile;
+        tile.each([&](auto& sum, int part, int j)
+                      CLIFFLESS_LAMBDA { sum = V::load(sums + (2 * i + part) * stride + at + j); });
+        finish_tile<L, 2>(tile, &how, c.data + i * c.row_stride + at, 0, c.alpha, c.beta,
+                          cols - at);
+      }
+    }
+  }
+
+  static void expand(T* x, Index stride, Index rows, Index cols, const Expansion<T>& how) {
+    const T way = how.backwards ? -1 : 1;
+    const T flip = how.conjugate ? -1 : 1;
+    const Reg signs = P::repeated({-way, way});
+    const Reg straight = P::repeated({how.turn.re, flip * how.turn.re});
+    const Reg across = P::repeated({-flip * how.turn.im, how.turn.im});
+    const bool turns = how.turn.im != 0;
+    for (; rows > 0; --rows, x += 2 * stride) {
+      for (Index j = 0; j < cols; j += P::kLanes) {
+        const Reg z = P::load_up_to(x + j, cols - j);
+        const Reg w =
+            turns ? P::fma(P::swapped(z), across, P::mul(z, straight)) : P::mul(z, straight);
+        P::store(x + j, w);
+        P::store(x + stride + j, P::mul(P::swapped(w), signs));
+      }
+    }
+  }
+
+  static void scale(T* x, Index stride, Index rows, Index cols, Factor<T> factor) {
+    const Reg across = P::repeated({-factor.im, factor.im});
+    for (; rows > 0; --rows, x += stride) {
+      for (Index j = 0; j < cols; j += P::kLanes) {
+        const Reg z = P::load_up_to(x + j, cols - j);
+        P::store_up_to(x + j, P::fma(P::swapped(z), across, P::mul(z, P::splat(factor.re))),
+                       cols - j);
+      }
+    }
+  }
+};
+
+}  // namespace cliffless::cpu

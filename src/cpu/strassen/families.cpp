@@ -1,0 +1,285 @@
+// Products with fewer multiplications. Strassen's algorithm is applied to each tile of C, and to a
+// complex one 3M: Re·Re, Im·Im and (Re + Im)·(Re + Im). The sums of blocks are taken while packing,
+// and each tile of a product goes from the registers to all the blocks of C that get it, so nothing
+// of a matrix's size is ever stored. A team packs each slab once for all its threads.
+//
+// Packing reads up to four times as much as a classical product's does. So the slabs for the next
+// step are packed in small pieces between this step's columns of tiles, each prefetched during one.
+#include <bitset>
+#include <cmath>
+#include <complex>
+
+#include "cpu/dense/costs.hpp"
+#include "cpu/strassen/slab.hpp"
+#include "platform/parallel.hpp"
+#include "platform/scratch.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+constexpr Setting kRowsSetting{{"mc", 1, kMostSharedRows, 8}, &Blocking::mc};
+constexpr Setting kSlabSetting{{"kc", 1, 1024, 128}, &Blocking::kc};
+constexpr Setting kTeamSetting{{"team", 0, 1}, &Blocking::team};
+constexpr std::array kRealSettings = {Setting{{"levels", 1, kMostLevels}, &Blocking::levels},
+                                      kRowsSetting, kSlabSetting, kTeamSetting};
+constexpr std::array kComplexSettings = {Setting{{"levels", 0, kMostLevels}, &Blocking::levels},
+                                         kRowsSetting, kSlabSetting, kTeamSetting};
+
+/// How a tile is cut.
+struct Cuts {
+  Side a;
+  Side b;
+  /// Of a slab, and of a block of A.
+  Index depth;
+  Index rows;
+  /// Real products for each of Strassen's.
+  Index planes;
+
+  Cuts(const Product& part, const Blocking& blocking) : planes(part.complex() ? 3 : 1) {
+    const Geometry& g = part.geometry();
+    const auto cut = [&](Index size) { return ceil_div(size, Index{1} << blocking.levels); };
+    a = {part.a.transposed(), part.k, part.m, cut(part.k), cut(part.m), g.column_panel_rows};
+    b = {part.b, part.k, part.n, cut(part.k), cut(part.n), g.column_width};
+    depth = even_piece(a.depth, blocking.kc, 8);
+    rows = even_piece(a.width, blocking.mc, a.panel);
+  }
+
+  Index chunks() const { return ceil_div(a.depth, depth); }
+  Index slab(const Side& side) const {
+    return round_up(round_up(side.width, side.panel) * depth, 16);
+  }
+};
+
+void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
+  for (Index levels = whole.complex() ? 0 : 1; levels <= kMostLevels; ++levels) {
+    for (const Index team : {0, 1}) {
+      const Index side = Index{1056} << levels;
+      offer({.tm = side,
+             .tn = side,
+             .mc = 48,
+             .kc = 4096 / size_of(part_of(whole.compute)),
+             .levels = levels,
+             .team = team});
+    }
+  }
+}
+
+const char* refusal(const Product& whole, const Blocking& blocking) {
+  if (whole.packed) return "B is packed";
+  if (blocking.split > 0) return "it does not split along K";
+  for (const Matrix* x : {&whole.a, &whole.b}) {
+    if (x->row_stride != 1 && x->col_stride != 1)
+      return "an operand is contiguous along neither axis";
+    if (x->dtype != whole.compute && whole.compute != DType::f32)
+      return "an operand does not have the type of the sums";
+  }
+  return nullptr;
+}
+
+/// For two slabs of B. Those of A take as much at most, from the thread's other buffer.
+Index scratch(const Product& part, const Blocking& blocking) {
+  const Cuts cuts(part, blocking);
+  return 2 * greater(cuts.slab(cuts.a), cuts.slab(cuts.b)) * size_of(part_of(part.compute));
+}
+
+double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Geometry& g = part.geometry();
+  const Cuts cuts(part, blocking);
+  const double terms = std::pow(12.0 / 7, real(blocking.levels)) * real(part.parts());
+  const double chunks = real(cuts.chunks());
+  const double tile_rows = real(ceil_div(cuts.a.width, g.column_rows));
+  const double panels = real(ceil_div(cuts.b.width, g.column_width));
+  const Index vectors = ceil_div(cuts.b.width, g.lanes);
+  const double sharing = 40 + terms * (25 + 350 * distance(whole.c, whole.m, whole.n));
+  double cycles = tile_rows * (0.46 * real(greater(vectors * g.column_rows, 8) * cuts.a.depth) +
+                               sharing * panels * chunks) +
+                  chunks * (1500 + panels * real(ceil_div(cuts.a.width, cuts.rows)) * 500);
+  for (const Side* side : {&cuts.a, &cuts.b}) {
+    const double far =
+        side == &cuts.a ? distance(whole.a, whole.m, whole.k) : distance(whole.b, whole.k, whole.n);
+    cycles += real(ceil_div(side->width, g.lanes) * side->depth) *
+              ((side->by_rows() ? 5 : 7) + terms * (2 + 12 * far));
+  }
+  if (blocking.threads > 1) {
+    // A team meets at every step, and each thread reads slabs that the others have packed.
+    const double moved =
+        0.03 * real((cuts.slab(cuts.a) + cuts.slab(cuts.b)) * size_of(part_of(part.compute)));
+    cycles = cycles / blocking.threads + chunks * (moved + spread(1, 20000, blocking.threads));
+  }
+  return real(recipes_for(blocking.levels) * cuts.planes) * cycles;
+}
+
+template <class T>
+class Steps {
+ public:
+  Steps(const Product& part, const Blocking& blocking, const Update<T>& sums, std::byte* scratch)
+      : part_(part),
+        routines_(part.target->routines<T>()),
+        cuts_(part, blocking),
+        blocking_(blocking),
+        sums_(sums),
+        a_slabs_(Scratch::Use::call, 2 * cuts_.slab(cuts_.a) * Index{sizeof(T)}),
+        b_slabs_(reinterpret_cast<T*>(scratch)),
+        panels_(ceil_div(cuts_.b.width, cuts_.b.panel)),
+        columns_(ceil_div(cuts_.a.width, cuts_.rows) * panels_) {}
+
+  void run() {
+    const Index count = recipes_for(blocking_.levels) * cuts_.chunks() * cuts_.planes;
+    Step next = step(0);
+    share(next.pieces(), [&](Index begin, Index end) { pack(next, begin, end); });
+    for (Index index = 1; index <= count; ++index) {
+      const Step now = next;
+      if (index < count) next = step(index);
+      const Index pieces = index < count ? next.pieces() : 0;
+      share(columns_, [&](Index begin, Index end) { multiply(now, begin, end, next, pieces); });
+      for (const Terms::Term& term : now.c.all()) begun_.set(place_of(term));
+    }
+  }
+
+ private:
+  struct Step {
+    SummedSlab<T> a;
+    SummedSlab<T> b;
+    Terms c;
+    Factor<T> factor;
+
+    Index pieces() const { return a.pieces() + b.pieces(); }
+  };
+
+  /// Calls run(begin, end) for stretches of [0, count) that get shorter, so that the threads end
+  /// together.
+  void share(Index count, FunctionRef<void(Index, Index)> run) const {
+    const Index threads = blocking_.threads;
+    const Index rounds = threads > 1 ? 6 : 1;
+    const auto left = [&](Index round) { return round < rounds ? count >> round : 0; };
+    const auto start = [&](Index task) {
+      const Index round = task / threads;
+      return count - left(round) + (left(round) - left(round + 1)) * (task % threads) / threads;
+    };
+    parallel_for(blocking_.context, rounds * threads, blocking_.threads,
+                 [&](Index task) { run(start(task), start(task + 1)); });
+  }
+
+  Step step(Index index) const {
+    const Index plane = index % cuts_.planes;
+    const Index k = index / cuts_.planes % cuts_.chunks() * cuts_.depth;
+    const Recipe terms = recipe(blocking_.levels, index / cuts_.planes / cuts_.chunks());
+    const Index depth = lesser(cuts_.a.depth - k, cuts_.depth);
+    T* a = reinterpret_cast<T*>(a_slabs_.data()) + index % 2 * cuts_.slab(cuts_.a);
+    T* b = b_slabs_ + index % 2 * cuts_.slab(cuts_.b);
+    const auto parts = [&](bool conjugate) {
+      return Factor<T>{T(plane != 1), plane == 0 ? T{0} : conjugate ? T{-1} : T{1}};
+    };
+    Factor<T> factor{sums_.alpha, sums_.alpha};
+    if (part_.complex()) {
+      constexpr std::array<std::complex<double>, 3> kWeights = {{{1, -1}, {-1, -1}, {0, 1}}};
+      const auto z =
+          kWeights[plane] * std::complex(part_.turn->re, part_.turn->im) * double{sums_.alpha};
+      factor = {static_cast<T>(z.real()), static_cast<T>(z.imag())};
+    }
+    return {{cuts_.a, terms.a, true, parts(part_.conjugate_a), k, depth, a},
+            {cuts_.b, terms.b, false, parts(part_.conjugate_b), k, depth, b},
+            terms.c,
+            factor};
+  }
+
+  template <class Visit>
+  static void for_pieces(const Step& step, Index begin, Index end, Visit visit) {
+    const Index first = step.a.pieces();
+    for (; begin < end; ++begin)
+      begin < first ? visit(step.a, begin) : visit(step.b, begin - first);
+  }
+
+  void pack(const Step& step, Index begin, Index end) const {
+    for_pieces(step, begin, end,
+               [&](const SummedSlab<T>& slab, Index piece) { slab.pack(piece, routines_); });
+  }
+
+  /// Columns of tiles [begin, end), and with them their share of the next step's `pieces`.
+  void multiply(const Step& now, Index begin, Index end, const Step& next, Index pieces) const {
+    const Index width = cuts_.b.panel;
+    const Index depth = now.a.depth();
+    PrefetchList list;
+    for (Index column = begin; column < end; ++column) {
+      const Index i = column / panels_ * cuts_.rows;
+      const Index j = column % panels_ * width;
+      const Index rows = lesser(cuts_.a.width - i, cuts_.rows);
+      const Index cols = lesser(cuts_.b.width - j, width);
+      const Index first = pieces * column / columns_;
+      const Index last = pieces * (column + 1) / columns_;
+      for_pieces(next, first, last,
+                 [&](const SummedSlab<T>& slab, Index piece) { slab.fetch(piece, list); });
+      Lookahead ahead =
+          list.take(ceil_div(rows, part_.geometry().column_rows) * ceil_div(depth, kChunk));
+      const Shares<T> shares = shares_of(now, i, j, rows, cols);
+      if (shares.count > 0) {
+        routines_.column_shared(
+            {rows, cols, depth, now.a.panel(i), cuts_.a.panel * depth, {now.b.panel(j), 0, 0}, {}},
+            shares, ahead);
+      }
+      pack(next, first, last);
+    }
+  }
+
+  static std::size_t place_of(const Terms::Term& term) {
+    return term.row << kMostLevels | term.col;
+  }
+
+  Shares<T> shares_of(const Step& step, Index i, Index j, Index rows, Index cols) const {
+    Shares<T> shares{part_.complex(), 0, {}};
+    for (const Terms::Term& term : step.c.all()) {
+      const Index row = term.row * cuts_.a.width + i;
+      const Index col = term.col * cuts_.b.width + j;
+      if (row >= part_.m || col >= part_.n) continue;
+      const auto sign = static_cast<T>(term.sign);
+      shares.each[shares.count++] = {sums_.data + row * sums_.row_stride + col * part_.parts(),
+                                     sums_.row_stride,
+                                     lesser(part_.m - row, rows),
+                                     lesser(part_.n - col, cols) * part_.parts(),
+                                     {sign * step.factor.re, sign * step.factor.im},
+                                     begun_[place_of(term)] ? T{1} : sums_.beta};
+    }
+    return shares;
+  }
+
+  const Product& part_;
+  const DenseRoutines<T>& routines_;
+  Cuts cuts_;
+  const Blocking& blocking_;
+  Update<T> sums_;
+  Scratch a_slabs_;
+  T* b_slabs_;
+  Index panels_;
+  Index columns_;
+  /// The blocks of C to which beta has been applied.
+  std::bitset<1 << 2 * kMostLevels> begun_;
+};
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
+             std::byte* scratch) {
+  Steps<T>(part, blocking, sums, scratch).run();
+}
+
+constexpr Family make_family(std::string_view name, std::span<const Setting> settings, Takes kind) {
+  return {name,
+          "strassen",
+          128,
+          settings,
+          &Geometry::column_panel_rows,
+          &Geometry::column_width,
+          variants,
+          refusal,
+          scratch,
+          cost,
+          compute<float>,
+          compute<double>,
+          kind | kOnlyRelaxed};
+}
+
+}  // namespace
+
+constinit const Family kStrassen = make_family("strassen", kRealSettings, kReal);
+constinit const Family kThreeProducts = make_family("3m", kComplexSettings, kComplex);
+
+}  // namespace cliffless::cpu
