@@ -32,7 +32,7 @@ set(CLIFFLESS_ISAS ${isas} PARENT_SCOPE)
 set(CLIFFLESS_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  api/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp measure/*.cpp plan/*.cpp
+  api/*.cpp c/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp measure/*.cpp plan/*.cpp
   platform/*.cpp tune/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu/targets/[a-z0-9_]+\\.cpp$")
 add_library(cliffless_portable OBJECT ${sources})

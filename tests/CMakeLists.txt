@@ -69,6 +69,12 @@ if(avx512 IN_LIST CLIFFLESS_ISAS)
 endif()
 
 if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
+  # The Python tests run it.
+  add_executable(cliffless_c_test c/api_test.c)
+  target_link_libraries(cliffless_c_test PRIVATE cliffless_shared)
+  target_compile_options(cliffless_c_test PRIVATE -Wall -Wextra -pedantic-errors)
+  set_target_properties(cliffless_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(python PROPERTIES ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")
