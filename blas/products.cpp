@@ -6,6 +6,12 @@
 #include "routines.hpp"
 
 namespace cliffless::blas {
+
+/// Views start as copies of this. Were it constant, g++ would clear them with `rep stos`, which
+/// takes as long as a tiny product.
+template <class Void>
+constinit BasicView<Void> blank_view;
+
 namespace {
 
 /// 3M and the classical product take about as long where the shortest side is a little shorter.
@@ -68,11 +74,10 @@ bool is_refused(const Entry& entry, const Call& call) {
   return position != 0;
 }
 
-/// Built in place: copying views would show in the time of a small product.
 template <class Void>
 BasicView<Void> matrix_of(const Stored& x, DType dtype, int layout, int op, Index rows, Index cols,
                           Index count = 1) {
-  BasicView<Void> view;
+  BasicView<Void> view = blank_view<Void>;
   view.data = const_cast<void*>(x.data);
   view.dtype = dtype;
   view.conjugate = op >= kAdjoint;
@@ -87,12 +92,11 @@ BasicView<Void> matrix_of(const Stored& x, DType dtype, int layout, int op, Inde
 }
 
 /// As a column. With a negative increment, its first element lies last.
-MutableView vector_of(const Stored& x, DType dtype, Index length) {
-  const Index first = x.leading < 0 && length > 0 ? (1 - length) * x.leading : 0;
-  return {static_cast<std::byte*>(const_cast<void*>(x.data)) + first * size_of(dtype),
-          dtype,
-          {length, 1},
-          {x.leading, 1}};
+template <class Void>
+BasicView<Void> vector_of(Stored x, DType dtype, Index length) {
+  if (x.leading < 0 && length > 0)
+    x.data = static_cast<const std::byte*>(x.data) + (1 - length) * x.leading * size_of(dtype);
+  return matrix_of<Void>(x, dtype, kRowMajor, kPlain, length, 1);
 }
 
 /// A copy of the memory that a view reaches, which the view then points to.
@@ -156,8 +160,8 @@ void gemv(const Entry& entry, const Gemv& call) noexcept {
   const Index rows = transposed ? call.n : call.m;
   const Index cols = call.alpha == 0.0 ? 0 : transposed ? call.m : call.n;
   multiply(entry, matrix_of<const void>(call.a, entry.dtype, call.layout, call.op, rows, cols),
-           vector_of(call.x, entry.dtype, cols), vector_of(call.y, entry.dtype, rows), call.alpha,
-           call.beta);
+           vector_of<const void>(call.x, entry.dtype, cols),
+           vector_of<void>(call.y, entry.dtype, rows), call.alpha, call.beta);
 }
 
 }  // namespace cliffless::blas

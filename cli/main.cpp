@@ -19,6 +19,7 @@ Options of products (for linear, the operands are x, w and y in place of a, b an
   nt, tn, tt, nnt ...   which of a, b and c are stored transposed
   a=TYPE                one operand's type
   lda=N, sa=RxC         its leading dimension, or all its strides
+  conj=a, conj=ab       conjugates
   batch=N, batch=NxM    a batch
   relaxed               the accuracy
   unpacked              linear on weights as they lie

@@ -56,6 +56,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                100 * limit / timing.median, error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
+  complex_ = complex_ || is_complex(problem.c.dtype);
   if (error) {
     fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan,
                printable(*error));
@@ -124,6 +125,8 @@ void Report::add_model_run(std::string_view name, const ModelRun& run,
 bool Report::finish() const {
   show_progress("");
   if (json_) print_json(results_);
+  if (complex_ && !json_)
+    fmt::print("\nGFLOP/s count 8MNK operations for a complex product, and 2MNK for a real one.\n");
   return correct_;
 }
 

@@ -29,6 +29,7 @@ class Report {
   bool headed_ = false;
   /// Whether the heading is that for products.
   bool products_ = true;
+  bool complex_ = false;
   bool correct_ = true;
   Json results_ = Json::array();
 };

@@ -12,6 +12,15 @@ from safetensors.numpy import save_file
 QUICK = ("--time", "0.001")
 
 
+def test_bench_counts_eight_operations_for_a_complex_term_and_says_so(cli):
+    (result,) = json.loads(
+        cli("bench", "matmul:c64:20x30x40:conj=a", "--json", "--time", "0.01").stdout
+    )
+    assert result["correct"]
+    assert result["gflops"] * 1e9 * result["seconds"] == pytest.approx(8 * 20 * 30 * 40)
+    assert "8MNK" in cli("bench", "matmul:c128:9", "--time", "0.01").stdout
+
+
 def test_info(cli):
     info = json.loads(cli("info", "--json", CLIFFLESS_MAX_ISA="scalar").stdout)
     assert info["isa"] == "scalar"

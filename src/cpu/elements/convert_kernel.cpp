@@ -16,8 +16,8 @@ enum Setting { kTm, kTn, kStream };
 constexpr std::array<Parameter, 3> kParameters = {
     {{"tm", 1, 1 << 24, 16}, {"tn", 1, 1 << 24, 64}, {"stream", 0, 1}}};
 
-/// Beyond this, an output would leave the caches before anyone read it: other cores use L3 too.
-constexpr Index kCachedBytes = Index{10} << 20;
+/// Beyond this, an output would leave the caches before anyone read it.
+constexpr Index kCachedBytes = Index{16} << 20;
 
 /// Holds every value of the input.
 DType staged_type(const Problem& problem) {
@@ -81,7 +81,7 @@ class ConvertKernel final : public Kernel {
       // In place, the output's lines have just been read. A transposition's runs are too short for
       // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
-      const Index cached = problem.in_place                       ? 10 * kCachedBytes
+      const Index cached = problem.in_place                       ? 6 * kCachedBytes
                            : transposes_ && slab.cols < problem.n ? 2 * kBlockBytes
                                                                   : kCachedBytes;
       const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;

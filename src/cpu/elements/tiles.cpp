@@ -70,9 +70,10 @@ double Tiles::cost(int threads, double each) const {
   const Slab slab = first();
   const double whole = real(problem_.elements()) / real(slab.rows * slab.cols);
   const double count = real(tasks(threads));
+  double tiles = std::lerp(whole, real(count_), 0.92) / count;
+  if (count == threads) tiles = std::max(tiles, std::ceil(whole / count - 0.25));
   // A second core must first fetch a small operand from the caller's cache.
-  return spread(count, std::lerp(whole, real(count_), 0.92) * each / count, threads) +
-         (threads > 1 ? 1500 : 0);
+  return spread(count, tiles * each, threads) + (threads > 1 ? 1500 : 0);
 }
 
 double Tiles::fetch_cost(Index restart) const {
