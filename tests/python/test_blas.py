@@ -105,7 +105,7 @@ a = np.ones((300, 300), np.complex64)
 a[0, 0] = np.nan
 c, one, zero = np.empty_like(a), np.complex64([1]), np.complex64([0])
 ctypes.CDLL("{build}/libcliffless_blas.so").cblas_cgemm3m(
-    101, 111, 111, 300, 300, 300, one.ctypes, a.ctypes, 300, a.ctypes, 300, zero.ctypes, c.ctypes, 300
+    101, 111, 111, *[300] * 3, one.ctypes, *[a.ctypes, 300] * 2, zero.ctypes, c.ctypes, 300
 )
 assert (c[1:, 1:] == 300).all()
 """

@@ -80,7 +80,8 @@ a = np.asfortranarray(rng.random((300, 600)).view("{dtype}")[:, :300])
 b = rng.random(600).view("{dtype}")[:300].copy()
 lu, x, pivots = a.copy("F"), b.copy(), np.zeros(300, np.int32)
 n, one, info = (np.int32([value]) for value in (300, 1, -99))
-ctypes.CDLL("liblapack.so.3").{letter}gesv_(*(v.ctypes for v in (n, one, lu, n, pivots, x, n, info)))
+solve = ctypes.CDLL("liblapack.so.3").{letter}gesv_
+solve(*(v.ctypes for v in (n, one, lu, n, pivots, x, n, info)))
 assert info == 0 and abs(np.einsum("ij,j", a, x) - b).max() < 1e-10
 """
     done = preloaded(sys.executable, "-c", code)
