@@ -56,7 +56,8 @@ int stress(const Flags& flags) {
         fmt::print("{:6.1f} s {:8} {:8.1f} {:5.0f}% {:6}\n", interval.end, interval.calls, gflops,
                    100 * gflops / most, interval.wrong);
         std::fflush(stdout);
-      });
+      },
+      levels_of(problem, threads, flags.bench.plan));
   if (flags.json) {
     print_json({{"version", kJsonVersion},
                 {"problem", to_string(problem)},

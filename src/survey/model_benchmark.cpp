@@ -100,9 +100,12 @@ class ModelBench {
     group.count += matrix.repeats;
     y_.poison();
     multiply(layer);
-    if (const auto error =
-            find_error({.a = layer.x, .b = w.transposed(), .c = layer.y, .accuracy = run_.accuracy},
-                       kCheckedTerms / 4)) {
+    if (const auto error = find_error({.a = layer.x,
+                                       .b = w.transposed(),
+                                       .c = layer.y,
+                                       .accuracy = run_.accuracy,
+                                       .levels = levels_of(problem, run_.threads, settings_.plan)},
+                                      kCheckedTerms / 4)) {
       group.measurement.error = matrix.name + ": " + *error;
     }
     return layer;

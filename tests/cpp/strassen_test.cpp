@@ -48,8 +48,8 @@ TEST(Strassen, IsExactOnSmallIntegersAtAnySizeLayoutAndCut) {
     if (round % 7 == 1) sizes = {15 << method.levels | 3, 48 << method.levels | 1, 9};
     const auto [m, n, k] = sizes;
     const auto make = [&](DType type, Index rows, Index cols) {
-      const Guarded x(type, {rows, cols}, dice.one_in(2) ? Dims{cols, 1} : Dims{1, rows},
-                      static_cast<Placement>(dice.between(0, 2)), 1);
+      Guarded x(type, {rows, cols}, dice.one_in(2) ? Dims{cols, 1} : Dims{1, rows},
+                static_cast<Placement>(dice.between(0, 2)), 1);
       x.fill(small_integers(dice));
       return x;
     };
@@ -107,6 +107,14 @@ TEST(Strassen, KeepsItsOwnBoundOnBadlyScaledMatricesButNotTheClassicalOne) {
     claim.levels = std::nullopt;
     EXPECT_EQ(find_error(claim).has_value(), method.levels > 0) << method.type << plan;
   }
+}
+
+TEST(Strassen, APlanFittedToALargerProblemStaysWithinItsParameters) {
+  const Problem small = parse_problem("matmul:c64:100:relaxed");
+  const Problem large = parse_problem("matmul:c64:300x100x1500:relaxed");
+  const Plan plan = choose_plan(small, 1, "3m,levels=0,swap=0,mc=128");
+  const std::string fitted = to_string(plan.kernel->refit(plan, small, large));
+  expect_right(to_string(large), {.options = {.plan = fitted}, .most_terms = 1 << 16});
 }
 
 TEST(Strassen, IsChosenByCostAndOnlyWhenRelaxed) {

@@ -211,7 +211,10 @@ Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to
   blocking.nc = within(blocking.nc, lesser(blocking.tn, before.n), blocking.tn);
   if (plan.threads == 1) blocking.team = 0;
   if (plan.threads == 1 || blocking.split > 0 || blocking.team != 0) blocking.taper = 0;
-  return plan_of(blocking, plan.threads);
+  Plan fitted = plan_of(blocking, plan.threads);
+  for (std::size_t i = 0; i < parameters_.size(); ++i)
+    fitted.values[i] = lesser(fitted.values[i], parameters_[i].most);
+  return fitted;
 }
 
 std::optional<int> DenseKernel::levels(const Plan& plan) const {

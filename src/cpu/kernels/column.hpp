@@ -109,7 +109,7 @@ class Column {
     // meanwhile.
     alignas(kCacheLine) T waiting[kMostSharedRows * kWidth];
     const Index tiles = ceil_div(block.m, kRows);
-    const Index pace = ceil_div(kUnroll * kWidth * Index{sizeof(T)}, tiles);
+    const Index pace = ceil_div(Index{sizeof(T)} * kUnroll * kWidth, tiles);
     const Index depth = even_piece(block.k, kChunk, kUnroll);
     const auto* upcoming =
         reinterpret_cast<const std::byte*>(static_cast<const T*>(block.b.data) + depth * kWidth);

@@ -158,9 +158,9 @@ class Multiply {
     while (i < block.m) {
       // The last two bands share what is left, so that neither is very short.
       const Index left = block.m - i;
-      const Index rows = left >= 2 * kTileRows ? kTileRows
-                         : left > kTileRows    ? (left + 1) / 2
-                                               : left;
+      const Index rows = left >= Index{2} * kTileRows ? kTileRows
+                         : left > kTileRows           ? (left + 1) / 2
+                                                      : left;
       with_constant<kTileRows>(rows, [&](auto n) CLIFFLESS_LAMBDA {
         if constexpr (!std::is_same_v<S, T>) {
           band<n, true>(block, i, ahead);
