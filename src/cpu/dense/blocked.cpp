@@ -83,7 +83,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double walk = 360.0 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
   return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         0.85 * fetch_a + (fetch_b > 0 ? 0.013 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
+         500 + 0.85 * fetch_a +
+         (fetch_b > 0 ? 0.013 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
 }
 
 template <class T>

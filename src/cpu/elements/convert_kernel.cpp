@@ -54,10 +54,11 @@ class ConvertKernel final : public Kernel {
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
       // A short axis is best left whole: its side's lines then follow on from each other.
+      constexpr Index kShort = 320;
       constexpr Index kElements = Index{128} * 256;
-      if (problem.m <= kElements / 32)
+      if (problem.m <= kShort)
         offer_tile(round_up(problem.m, 16), even_piece(problem.n, kElements / problem.m, 32));
-      if (problem.n <= kElements / 32)
+      if (problem.n <= kShort)
         offer_tile(even_piece(problem.m, kElements / problem.n, 32), round_up(problem.n, 32));
       return;
     }
