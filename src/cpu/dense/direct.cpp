@@ -47,25 +47,13 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
          bytes * far * (strides ? 1.46 : 0.62);
 }
 
-/// The hardware fetches nothing of a batch's next product while this one is summed.
+/// For a complex product, or one of a batch that comes from memory: the hardware fetches nothing of
+/// the next while this one is summed. Out of line, since a batch of tiny real products would
+/// notice.
 template <class T>
-[[gnu::noinline]] void multiply_fetching(const Product& part, const Blocking& blocking,
-                                         const Block<T>& block) {
+[[gnu::noinline]] void compute_any(const Product& part, const Blocking& blocking,
+                                   const Update<T>& sums) {
   const Geometry& g = part.geometry();
-  Product next = part;
-  next.a.data += blocking.next_a;
-  next.b.data += blocking.next_b;
-  PrefetchList list;
-  list.add(next.b, part.k, part.n);
-  list.add(next.a, part.m, part.k);
-  Lookahead ahead =
-      list.take(ceil_div(part.m * part.parts(), g.tile_rows) * ceil_div(block.n, g.panel_width));
-  part.target->routines<T>()[part.b.dtype].multiply(block, &ahead);
-}
-
-template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* /*scratch*/) {
   const Merge<T> merge = part.merge<T>();
   const Block<T> block{part.m,
                        part.n * part.parts(),
@@ -75,9 +63,27 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
                        part.b_panels(),
                        sums,
                        &merge};
-  if (blocking.next_b != 0 && part.k * part.n * part.b.element_size() >= kLeastFetched)
-    return multiply_fetching(part, blocking, block);
-  part.target->routines<T>()[part.b.dtype].multiply(block, nullptr);
+  const auto multiply = part.target->routines<T>()[part.b.dtype].multiply;
+  if (blocking.next_b == 0 || part.k * part.n * part.b.element_size() < kLeastFetched)
+    return multiply(block, nullptr);
+  Product next = part;
+  next.a.data += blocking.next_a;
+  next.b.data += blocking.next_b;
+  PrefetchList list;
+  list.add(next.b, part.k, part.n);
+  list.add(next.a, part.m, part.k);
+  Lookahead ahead =
+      list.take(ceil_div(part.m * part.parts(), g.tile_rows) * ceil_div(block.n, g.panel_width));
+  multiply(block, &ahead);
+}
+
+template <class T>
+void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
+             std::byte* /*scratch*/) {
+  if (part.complex() || blocking.next_b != 0) return compute_any(part, blocking, sums);
+  const auto* a = reinterpret_cast<const T*>(part.a.data);
+  part.target->routines<T>()[part.b.dtype].multiply(
+      {part.m, part.n, part.k, a, part.a.row_stride, part.b_panels(), sums}, nullptr);
 }
 
 }  // namespace
