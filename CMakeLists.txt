@@ -33,7 +33,7 @@ add_library(cliffless_options INTERFACE)
 target_include_directories(cliffless_options INTERFACE include src)
 target_compile_options(cliffless_options INTERFACE
   -fno-fast-math -ffp-contract=off -Wall -Wextra $<$<BOOL:${CLIFFLESS_WERROR}>:-Werror>)
-target_link_libraries(cliffless_options INTERFACE Threads::Threads)
+target_link_libraries(cliffless_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(src)
 if(CLIFFLESS_BLAS)

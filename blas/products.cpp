@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "core/extent.hpp"
 #include "routines.hpp"
 
 namespace cliffless::blas {
@@ -101,16 +102,11 @@ BasicView<Void> vector_of(Stored x, DType dtype, Index length) {
 
 /// A copy of the memory that a view reaches, which the view then points to.
 std::vector<std::byte> detach(View& view) {
-  Index first = 0;
-  Index count = 1;
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == 0) return {};
-    first += std::min<Index>((view.shape[axis] - 1) * view.strides[axis], 0);
-    count += std::abs((view.shape[axis] - 1) * view.strides[axis]);
-  }
-  const std::byte* begin = static_cast<const std::byte*>(view.data) + first * size_of(view.dtype);
-  std::vector<std::byte> copy(begin, begin + count * size_of(view.dtype));
-  view.data = copy.data() - first * size_of(view.dtype);
+  if (is_empty(view.shape)) return {};
+  const auto [first, count] = byte_extent_of(view);
+  const std::byte* begin = static_cast<const std::byte*>(view.data) + first;
+  std::vector<std::byte> copy(begin, begin + count);
+  view.data = copy.data() - first;
   return copy;
 }
 

@@ -4,6 +4,7 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "expand.hpp"
+#include "gpu/device.hpp"
 #include "plan/planner.hpp"
 #include "report.hpp"
 #include "subjects.hpp"
@@ -12,10 +13,11 @@ namespace cliffless::cli {
 namespace {
 
 /// A short look at every operation.
-std::vector<std::string> default_subjects() {
+std::vector<std::string> default_subjects(Device device) {
+  const bool wide = device.kind == Device::Kind::cpu || gpu::info_of(device).has_f64;
   return {"matmul:f32:4,64,257,1024",
-          "matmul:f64,bf16,f16:1024",
-          "matmul:c64,c128:512",
+          wide ? "matmul:f64,bf16,f16:1024" : "matmul:bf16,f16:1024",
+          wide ? "matmul:c64,c128:512" : "matmul:c64:512",
           "matmul:f32,c64:32:batch=256",
           "matmul:f32,bf16:1,8x4096x4096:nn,nt",
           "linear:f32,bf16:1,8,128x4096x4096",
@@ -46,15 +48,15 @@ void run_model(const std::string& name, const ModelWeights& weights, const Flags
 
 int bench(const Flags& flags) {
   // Everything is read and planned first, so that a mistake does not end a long run.
-  const auto [problems, models] =
-      read_subjects(flags.subjects.empty() ? default_subjects() : flags.subjects, flags);
+  const auto [problems, models] = read_subjects(
+      flags.subjects.empty() ? default_subjects(flags.bench.device) : flags.subjects, flags);
   std::size_t width = 7;
   for (const Problem& problem : problems) {
     for (const int threads : flags.threads) choose_plan(problem, threads, flags.bench.plan);
     width = std::max(width, to_string(problem).size());
   }
 
-  Limits limits;
+  Limits limits(flags.bench.device);
   Report report(flags.json, flags.bench.cold, width);
   for (std::size_t i = 0; i < problems.size(); ++i) {
     show_progress(fmt::format("[{}/{}] {}", i + 1, problems.size(), to_string(problems[i])));

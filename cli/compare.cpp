@@ -55,7 +55,11 @@ struct Side {
     if (result.value("version", kJsonVersion) != kJsonVersion)
       refuse("its version is ", result["version"].dump(), ", and this cliffless reads 1");
     std::string name = result.at("problem");
-    if (result.contains("threads")) name += " -t " + result["threads"].dump();
+    if (const std::string device = result.value("device", "cpu"); device != "cpu") {
+      name += " --device " + device;
+    } else if (result.contains("threads")) {
+      name += " -t " + result["threads"].dump();
+    }
     if (result.value("cold", false)) name += " --cold";
     if (result.contains("model")) name += " in " + result["model"].get<std::string>();
     std::vector<double> samples = result.value("samples", std::vector<double>{});
@@ -64,7 +68,7 @@ struct Side {
     if (!entries.contains(name)) order.push_back(name);
     entries[name].runs.push_back(samples);
     entries[name].correct &= result.value("correct", true);
-    cpus.insert(result.value("cpu", ""));
+    cpus.insert(result.value("device_name", result.value("cpu", "")));
   }
 };
 

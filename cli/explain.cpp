@@ -48,7 +48,8 @@ int explain(const Flags& flags) {
   for (const std::string& subject : flags.subjects) {
     for (const std::string& word : expand_word(subject)) {
       for (const int threads : flags.threads)
-        results.push_back(explanation(parse_problem(word), threads, flags.bench.plan));
+        results.push_back(
+            explanation(parse_problem(word, flags.bench.device), threads, flags.bench.plan));
     }
   }
   if (flags.json) {

@@ -4,8 +4,8 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "measure/limits.hpp"
+#include "measure/mirror.hpp"
 #include "output.hpp"
-#include "platform/cpu_info.hpp"
 #include "plot.hpp"
 #include "survey.hpp"
 
@@ -116,7 +116,7 @@ std::string html_report(const std::vector<Survey>& surveys, double peak_flops, d
   page += fmt::format(
       "<p>{}, cliffless {}. A red ring marks a cliff. Rest the pointer on a dot or a time for its "
       "problem.</p>\n",
-      escaped(cpu_name()), version());
+      escaped(processor_name(surveys[0].device)), version());
   for (const Survey& survey : surveys) {
     page += fmt::format("<h2>{}: {} cliff{} among {} problems</h2>\n<ul>", escaped(survey.library),
                         survey.cliffs(), survey.cliffs() == 1 ? "" : "s", survey.problems());

@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "expand.hpp"
+#include "gpu/device.hpp"
 #include "output.hpp"
 
 namespace cliffless::cli {
@@ -46,7 +47,7 @@ int run(int argc, char** argv) {
     sub->add_flag("--json", flags.json, "Print JSON");
     if (action == compare) return sub;
     sub->add_option("-t,--threads", threads, "Thread counts: 4, 1,2 or 1..16 (default: all cores)");
-    sub->add_option("--device", device, "Where to run: cpu");
+    sub->add_option("--device", device, "Where to run: cpu, or opencl[:N] as info lists them");
     if (action != info) sub->footer(kProblemHelp);
     return sub;
   };
@@ -103,7 +104,7 @@ int run(int argc, char** argv) {
       ->expected(0, 1);
   add_duration(stress_command, "--duration", flags.duration, "How long: 30s, 2h (default: 10m)");
 
-  command("info", info, "Show the CPU, its measured limits and the kernels");
+  command("info", info, "Show the CPU, the devices, their limits and the kernels");
 
   for (CLI::App* sub : {bench_command, tune_command}) {
     sub->add_option("subjects", flags.subjects,
@@ -132,8 +133,12 @@ int run(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return 2;
   }
-  if (device != "cpu")
-    refuse("--device is '", device, "', and this build has kernels only for cpu");
+  flags.bench.device = parse_device(device);
+  if (flags.bench.device.kind != Device::Kind::cpu) {
+    gpu::info_of(flags.bench.device);
+    if (!threads.empty()) refuse("--threads is for the CPU, not for ", device);
+    threads = "1";
+  }
   flags.threads = threads.empty() ? std::vector{default_threads()}
                                   : expand_counts("--threads", threads, kMaxThreads);
   const auto action = actions.at(app.get_subcommands()[0]);

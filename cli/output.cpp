@@ -53,4 +53,8 @@ void catch_interrupts() {
 
 bool interrupted() { return interrupt_seen != 0; }
 
+std::string place_of(Device device, int threads) {
+  return device.kind == Device::Kind::cpu ? fmt::format("{} threads", threads) : to_string(device);
+}
+
 }  // namespace cliffless::cli

@@ -1,6 +1,7 @@
 // What the commands print with.
 #pragma once
 
+#include <cliffless/device.hpp>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -30,5 +31,8 @@ void catch_interrupts();
 bool interrupted();
 /// The exit status after that.
 inline constexpr int kInterrupted = 130;
+
+/// "2 threads", or "opencl:0".
+std::string place_of(Device device, int threads);
 
 }  // namespace cliffless::cli

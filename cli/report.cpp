@@ -8,7 +8,7 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/targets.hpp"
-#include "platform/cpu_info.hpp"
+#include "measure/mirror.hpp"
 
 namespace cliffless::cli {
 namespace {
@@ -41,7 +41,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   show_progress("");
   if (!json_) {
     if (results_.empty() && !headed_) {
-      fmt::print("{}, {}{}\n", printable(cpu_name()), name_of(cpu::best_target().isa),
+      fmt::print("{}, {}{}\n", printable(processor_name(problem.device)),
+                 problem.on_device() ? to_string(problem.device) : name_of(cpu::best_target().isa),
                  cold_ ? ", cold caches" : "");
     }
     if (!headed_) {
@@ -50,9 +51,10 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                  "check", "kernel");
     }
     headed_ = true;
-    fmt::print("{:{}} {:7} {:>9} {:5.1f}% {:8.{}f} {:6.1f} {:4.0f}% {:>5}  {}\n",
-               concat(label, word), width_, threads, format_seconds(timing.median),
-               100 * timing.spread, product ? gflops : elements / 1e9, product ? 1 : 2, gbps,
+    fmt::print("{:{}} {:>7} {:>9} {:5.1f}% {:8.{}f} {:6.1f} {:4.0f}% {:>5}  {}\n",
+               concat(label, word), width_, problem.on_device() ? "-" : concat(threads),
+               format_seconds(timing.median), 100 * timing.spread,
+               product ? gflops : elements / 1e9, product ? 1 : 2, gbps,
                100 * limit / timing.median, error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
@@ -68,6 +70,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"threads", threads},
                                     {"cold", cold_},
                                     {"cpu", cpu_name()},
+                                    {"device", to_string(problem.device)},
+                                    {"device_name", processor_name(problem.device)},
                                     {"seconds", timing.median},
                                     {"spread", timing.spread},
                                     {"gflops", gflops},

@@ -33,7 +33,7 @@ Subjects read_subjects(const std::vector<std::string>& words, const Flags& flags
   for (const std::string& subject : words) {
     if (!names_a_model(subject)) {
       for (const std::string& word : expand_word(subject)) {
-        Problem& problem = subjects.problems.emplace_back(parse_problem(word));
+        Problem& problem = subjects.problems.emplace_back(parse_problem(word, flags.bench.device));
         if (flags.relaxed) problem.accuracy = Accuracy::relaxed;
         check_can_run(problem);
       }

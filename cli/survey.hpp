@@ -8,6 +8,7 @@ namespace cliffless::cli {
 /// One library's results.
 struct Survey {
   std::string library;
+  Device device;
   std::vector<Series> series;
   std::vector<SeriesResult> results;
 

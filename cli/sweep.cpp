@@ -2,6 +2,7 @@
 
 #include "catalogue.hpp"
 #include "commands.hpp"
+#include "core/dtype.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "measure/workload.hpp"
@@ -30,14 +31,31 @@ std::vector<Series> chosen_series(const Flags& flags) {
   return chosen;
 }
 
-Survey run_survey(std::string library, std::vector<Series> series, const Stopwatch& stopwatch) {
+/// Leaves out what the device cannot run, or has no threads for.
+std::vector<Series> moved_to(Device device, std::vector<Series> all, bool named) {
+  if (device.kind == Device::Kind::cpu) return all;
+  std::erase_if(all, [&](const Series& series) {
+    return std::ranges::any_of(series.points, [&](const Point& point) {
+      const bool wide = part_of(point.problem.compute_type()) == DType::f64;
+      return point.threads != series.points[0].threads ||
+             (wide && !named && !gpu::info_of(device).has_f64);
+    });
+  });
+  for (Series& series : all) {
+    for (Point& point : series.points) point.problem.device = device;
+  }
+  return all;
+}
+
+Survey run_survey(std::string library, Device device, std::vector<Series> series,
+                  const Stopwatch& stopwatch) {
   std::vector<SeriesResult> results =
-      cliffless::sweep(series, this_machine(), stopwatch, [&](const SweepProgress& at) {
+      cliffless::sweep(series, machine_of(device), stopwatch, [&](const SweepProgress& at) {
         show_progress(fmt::format("{} [{}/{}] {}{}", library, at.done + 1, at.count,
                                   at.pass > 0 ? "again: " : "", at.title));
       });
   show_progress("");
-  return {std::move(library), std::move(series), std::move(results)};
+  return {std::move(library), device, std::move(series), std::move(results)};
 }
 
 Json to_json(const Survey& survey) {
@@ -64,8 +82,14 @@ Json to_json(const Survey& survey) {
     }
     all.push_back(entry);
   }
-  return {{"version", kJsonVersion},       {"library", survey.library}, {"cpu", cpu_name()},
-          {"problems", survey.problems()}, {"cliffs", survey.cliffs()}, {"series", all}};
+  return {{"version", kJsonVersion},
+          {"library", survey.library},
+          {"cpu", cpu_name()},
+          {"device", to_string(survey.device)},
+          {"device_name", processor_name(survey.device)},
+          {"problems", survey.problems()},
+          {"cliffs", survey.cliffs()},
+          {"series", all}};
 }
 
 void print(const Survey& survey) {
@@ -111,14 +135,20 @@ std::string describe(const Series& series, const Finding& finding) {
 
 int sweep(const Flags& flags) {
   // Everything is read first, so that a mistake does not end a long run.
-  const std::vector<Series> series = chosen_series(flags);
+  const Device device = flags.bench.device;
+  const bool named = std::ranges::any_of(flags.subjects, [](const std::string& subject) {
+    return subject.find(':') != std::string::npos;
+  });
+  const std::vector<Series> series = moved_to(device, chosen_series(flags), named);
+  if (device.kind != Device::Kind::cpu && !flags.against.empty())
+    refuse("--against takes a CBLAS, which runs on the CPU; leave out --device");
   for (const Series& each : series) {
     for (const Point& point : each.points) check_can_run(point.problem);
   }
   const Stopwatch peer = flags.against.empty() ? nullptr : cblas_stopwatch(flags.against);
   if (!flags.report.empty()) check_can_write("--report", flags.report);
 
-  std::vector<Survey> surveys = {run_survey("cliffless", series, own_stopwatch())};
+  std::vector<Survey> surveys = {run_survey("cliffless", device, series, own_stopwatch())};
   if (!flags.json) print(surveys.back());
   if (peer) {
     // Afterwards, since each library's idle threads spin for a while.
@@ -128,7 +158,8 @@ int sweep(const Flags& flags) {
         return suits_cblas(p.problem) && p.threads == flags.threads.back();
       });
     });
-    surveys.push_back(run_survey(std::filesystem::path(flags.against).filename(), shared, peer));
+    surveys.push_back(
+        run_survey(std::filesystem::path(flags.against).filename(), device, shared, peer));
     if (!flags.json) print(surveys.back());
   }
   if (flags.json) {
@@ -137,10 +168,10 @@ int sweep(const Flags& flags) {
     print_json(all);
   }
   if (!flags.report.empty()) {
-    Limits limits;
+    Limits limits(device);
     const int threads = flags.threads.back();
     replace_file(flags.report, html_report(surveys, limits.flops(DType::f32, threads),
-                                           limits.bandwidth(beyond_cache_bytes(), threads)));
+                                           limits.bandwidth(beyond_cache_bytes(device), threads)));
   }
   return surveys[0].cliffs() > 0 ? 1 : 0;
 }

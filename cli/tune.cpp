@@ -34,15 +34,15 @@ Json to_json(const Candidate& candidate) {
   return {{"plan", candidate.plan}, {"seconds", candidate.seconds}};
 }
 
-void print(const Tuning& tuning, bool list) {
+void print(const Tuning& tuning, Device device, bool list) {
   const auto line = [](const char* label, const Candidate& c) {
     fmt::print("  {:8}{:>9}  {}{}\n", label,
                c.failure.empty() ? format_seconds(c.seconds) : "failed", c.plan,
                c.failure.empty() ? "" : ": " + printable(c.failure));
   };
   const bool won = tuning.best.plan != tuning.usual.plan;
-  fmt::print("{} on {} threads, {} of {} plans tried: {}\n", tuning.problem, tuning.threads,
-             tuning.candidates.size(), tuning.space,
+  fmt::print("{} on {}, {} of {} plans tried: {}\n", tuning.problem,
+             place_of(device, tuning.threads), tuning.candidates.size(), tuning.space,
              tuning.best.plan.empty() ? "none works"
              : !won                   ? "none beats the default by more than the noise"
              : tuning.usual.failure.empty()
@@ -72,6 +72,7 @@ int tune(const Flags& flags) {
   catch_interrupts();
   TuneOptions options{flags.budget / static_cast<double>(flags.threads.size()), 0, flags.bench.cold,
                       flags.exhaustive};
+  options.device = flags.bench.device;
   options.progress = [](const TuneProgress& at) {
     show_progress(fmt::format("[{:3.0f}%] {}: {} plans, {:.2f}x", 100 * at.spent, at.problem,
                               at.candidates, at.speedup));
@@ -85,10 +86,11 @@ int tune(const Flags& flags) {
     for (const Tuning& tuning : cliffless::tune(words, options)) {
       show_progress("");
       works &= !tuning.best.plan.empty();
-      if (!flags.json) print(tuning, flags.list);
+      if (!flags.json) print(tuning, options.device, flags.list);
       Json& result = results.emplace_back(Json{{"version", kJsonVersion},
                                                {"problem", tuning.problem},
                                                {"threads", threads},
+                                               {"device", to_string(options.device)},
                                                {"default", to_json(tuning.usual)},
                                                {"best", to_json(tuning.best)},
                                                {"space", tuning.space}});

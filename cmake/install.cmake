@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/cliffless)
 install(TARGETS cliffless_shared EXPORT cliffless)
+install(TARGETS cliffless_trials DESTINATION ${CMAKE_INSTALL_LIBEXECDIR})
 install(DIRECTORY include/cliffless TYPE INCLUDE)
 install(EXPORT cliffless FILE cliffless-config.cmake NAMESPACE cliffless:: DESTINATION ${package_dir})
 write_basic_package_version_file(cliffless-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -32,10 +32,17 @@ set(CLIFFLESS_ISAS ${isas} PARENT_SCOPE)
 set(CLIFFLESS_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
 
 file(GLOB sources CONFIGURE_DEPENDS
-  api/*.cpp c/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp io/*.cpp measure/*.cpp plan/*.cpp
-  platform/*.cpp tune/*.cpp)
+  api/*.cpp c/*.cpp core/*.cpp cpu/*.cpp cpu/*/*.cpp formats/*.cpp gpu/*.cpp gpu/*/*.cpp io/*.cpp
+  measure/*.cpp plan/*.cpp platform/*.cpp tune/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu/targets/[a-z0-9_]+\\.cpp$")
-add_library(cliffless_portable OBJECT ${sources})
+# The devices' kernels are built in as text.
+file(GLOB kernel_files CONFIGURE_DEPENDS gpu/kernels/*)
+add_custom_command(OUTPUT kernel_files.inc DEPENDS ${kernel_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=kernel_files.inc
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+add_library(cliffless_portable OBJECT ${sources} kernel_files.inc)
+set_source_files_properties(gpu/kernel_files.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
 
@@ -45,7 +52,7 @@ add_library(cliffless::cliffless ALIAS cliffless_shared)
 target_include_directories(cliffless_shared PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(cliffless_shared PUBLIC cxx_std_20)
-target_link_libraries(cliffless_shared PRIVATE Threads::Threads)
+target_link_libraries(cliffless_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(cliffless_shared PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 set_target_properties(cliffless_shared PROPERTIES
   OUTPUT_NAME cliffless EXPORT_NAME cliffless VERSION ${PROJECT_VERSION} SOVERSION 0)
@@ -55,7 +62,19 @@ add_library(cliffless_internal STATIC EXCLUDE_FROM_ALL
   $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})
 target_link_libraries(cliffless_internal PUBLIC cliffless_options)
 
+# The tuner's helper. The library finds it beside itself, or by these paths from where it and the
+# command are installed.
+add_executable(cliffless_trials tune/helper/main.cpp)
+target_link_libraries(cliffless_trials PRIVATE cliffless_internal)
+set_target_properties(cliffless_trials PROPERTIES OUTPUT_NAME cliffless-trials)
+add_dependencies(cliffless_shared cliffless_trials)
+foreach(folder LIBDIR BINDIR)
+  file(RELATIVE_PATH from_${folder} ${CMAKE_INSTALL_FULL_${folder}} ${CMAKE_INSTALL_FULL_LIBEXECDIR})
+endforeach()
+set_source_files_properties(tune/tune.cpp PROPERTIES
+  COMPILE_DEFINITIONS "CLIFFLESS_HELPER_FOLDERS=\"${from_LIBDIR}\",\"${from_BINDIR}\"")
+
 # What only the command and the tests measure with.
 file(GLOB sources CONFIGURE_DEPENDS survey/*.cpp)
 add_library(cliffless_survey STATIC EXCLUDE_FROM_ALL ${sources})
-target_link_libraries(cliffless_survey PUBLIC cliffless_options ${CMAKE_DL_LIBS})
+target_link_libraries(cliffless_survey PUBLIC cliffless_options)

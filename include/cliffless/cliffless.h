@@ -26,7 +26,9 @@ typedef enum cliffless_status {
   CLIFFLESS_FORMAT_ERROR = 4,
   /* A model has no tensor or note of that name. */
   CLIFFLESS_NOT_FOUND = 5,
-  CLIFFLESS_OTHER_ERROR = 6
+  CLIFFLESS_OTHER_ERROR = 6,
+  /* A device or its driver is absent, or has failed. */
+  CLIFFLESS_DEVICE_ERROR = 7
 } cliffless_status;
 
 /* The values of cliffless::DType. */
@@ -70,7 +72,8 @@ typedef int32_t cliffless_dtype;
 enum { CLIFFLESS_STRICT, CLIFFLESS_RELAXED };
 enum { CLIFFLESS_CPU, CLIFFLESS_CUDA, CLIFFLESS_OPENCL };
 
-/* A tensor in the caller's memory. Strides count elements. An input's data is never written. */
+/* A tensor in the caller's memory. Strides count elements. An input's data is never written.
+ * For CLIFFLESS_OPENCL, `data` is a cl_mem, and the first element is `offset` bytes into it. */
 typedef struct cliffless_view {
   void* data;
   cliffless_dtype dtype;
@@ -81,7 +84,8 @@ typedef struct cliffless_view {
   int32_t conjugate;
   int32_t device;
   int32_t device_index;
-  int32_t reserved[5];
+  int32_t reserved[3];
+  int64_t offset;
 } cliffless_view;
 
 typedef struct cliffless_complex {
@@ -98,6 +102,16 @@ typedef struct cliffless_executor {
                        void (*task)(void* state, int64_t index), void* state);
 } cliffless_executor;
 
+/* The caller's own queue. For CLIFFLESS_OPENCL, `handle` is a cl_command_queue and the events are
+ * cl_events. If `event` is not null, it gets one for the end of the work, to be released. */
+typedef struct cliffless_queue {
+  int32_t device;
+  int32_t wait_count;
+  void* handle;
+  void* const* wait_for;
+  void** event;
+} cliffless_queue;
+
 typedef struct cliffless_options {
   int32_t accuracy;
   /* 0 for the default. */
@@ -105,6 +119,10 @@ typedef struct cliffless_options {
   /* Each may be null. */
   const char* plan;
   const cliffless_executor* executor;
+  const cliffless_queue* queue;
+  /* Where a call runs if it has no queue. */
+  int32_t device;
+  int32_t device_index;
   void* reserved[4];
 } cliffless_options;
 
@@ -117,6 +135,8 @@ typedef struct cliffless_tune_options {
   /* May be null. It gets the share of the budget that is spent, and returns 0 to end the tuning. */
   int (*progress)(void* host, const char* problem, double spent);
   void* host;
+  int32_t device;
+  int32_t device_index;
   void* reserved[4];
 } cliffless_tune_options;
 
@@ -153,7 +173,7 @@ cliffless_status cliffless_pack(const cliffless_view* w, const cliffless_options
                                 cliffless_packed** packed);
 cliffless_status cliffless_unpack(const cliffless_packed* packed, const cliffless_view* w,
                                   const cliffless_options* options);
-/* A view with the weights' type and shape and no data, and the bytes that they take. */
+/* A view with the weights' type, shape and device and no data, and the bytes that they take. */
 cliffless_status cliffless_packed_describe(const cliffless_packed* packed, cliffless_view* like,
                                            int64_t* bytes);
 void cliffless_packed_free(cliffless_packed* packed);

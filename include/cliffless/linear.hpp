@@ -9,8 +9,9 @@
 
 namespace cliffless {
 
-/// Weights of shape (N, K), laid out for this CPU in their own type. The contents never change,
-/// copies share them, and any number of threads may use them at once.
+/// Weights of shape (N, K), laid out for this CPU or for a device in their own type. The contents
+/// never change, copies share them, and any number of threads may use them at once. The last copy
+/// frees them.
 class CLIFFLESS_API PackedMatrix {
  public:
   struct Storage;
@@ -19,6 +20,7 @@ class CLIFFLESS_API PackedMatrix {
 
   DType dtype() const;
   Dims shape() const;
+  Device device() const;
   /// The memory that the weights take.
   std::int64_t bytes() const;
   const Storage& storage() const;
@@ -27,10 +29,12 @@ class CLIFFLESS_API PackedMatrix {
   std::shared_ptr<const Storage> storage_;
 };
 
-/// Copies f32, f16, bf16 or quantized weights of shape (N, K). Nothing is lost.
+/// Copies f32, f16, bf16 or quantized weights of shape (N, K), to the options' queue or device.
+/// Nothing is lost.
 CLIFFLESS_API PackedMatrix pack(const View& w, const Options& options = {});
 
-/// Writes back the bytes that were packed. `w` has the shape and type of `packed`.
+/// Writes back the bytes that were packed. `w` is in host memory, with the shape and type of
+/// `packed`.
 CLIFFLESS_API void unpack(const PackedMatrix& packed, const MutableView& w,
                           const Options& options = {});
 
@@ -39,7 +43,8 @@ CLIFFLESS_API void unpack(const PackedMatrix& packed, const MutableView& w,
 CLIFFLESS_API void linear(const View& x, const View& w, const MutableView& y,
                           const std::optional<View>& bias = {}, const Options& options = {});
 
-/// The same on packed weights, where a row of X gives the same bits in any batch when strict.
+/// The same on packed weights, where on the CPU a row of X gives the same bits in any batch when
+/// strict.
 CLIFFLESS_API void linear(const View& x, const PackedMatrix& w, const MutableView& y,
                           const std::optional<View>& bias = {}, const Options& options = {});
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cliffless/export.hpp>
+#include <cliffless/view.hpp>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace cliffless {
@@ -27,6 +29,18 @@ class CLIFFLESS_API Executor {
   virtual void parallel_for(std::int64_t count, int threads, Task task, void* state) = 0;
 };
 
+/// A caller's own queue on a device. A call whose output is on the device returns once its work is
+/// in the queue. opencl.hpp makes one from OpenCL's types.
+struct Queue {
+  Device::Kind kind = Device::Kind::opencl;
+  /// A cl_command_queue, or null for none.
+  void* handle = nullptr;
+  /// Events that the work waits for.
+  std::span<void* const> wait_for = {};
+  /// If not null, it gets an event for the end of the work, which the caller releases.
+  void** event = nullptr;
+};
+
 inline constexpr int kMaxThreads = 1024;
 
 /// What every operation takes.
@@ -37,6 +51,10 @@ struct Options {
   /// Forces a kernel, with any of its parameters: "tiled", "avx2.tiled,tn=128".
   std::string_view plan = {};
   Executor* executor = nullptr;
+  /// A call runs on the queue's device, or else where its packed weights are, or else on this one.
+  /// Operands in host memory are copied there and back.
+  Device device = {};
+  Queue queue = {};
 };
 
 /// CLIFFLESS_NUM_THREADS, or else the cores that affinity and the cgroup quota allow.

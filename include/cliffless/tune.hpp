@@ -52,6 +52,7 @@ struct TuneOptions {
   bool exhaustive = false;
   /// Called between candidates. Returning false ends the tuning, and keeps what it has found.
   std::function<bool(const TuneProgress&)> progress = {};
+  Device device = {};
 };
 
 /// Tunes problems that are spelt as `cliffless bench` takes them: "matmul:f32:512x512x512".

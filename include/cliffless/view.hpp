@@ -59,7 +59,7 @@ constexpr Dims contiguous_strides(const Dims& shape) {
   return strides;
 }
 
-/// Where a tensor's memory is.
+/// Where a tensor's memory is, or where a call runs. `index` counts the devices of one kind.
 struct Device {
   enum class Kind : std::uint8_t { cpu, cuda, opencl };
   Kind kind = Kind::cpu;
@@ -70,6 +70,8 @@ struct Device {
 
 /// A tensor in memory that someone else owns. `data` points at element (0, ..., 0) and needs no
 /// alignment. Strides count elements; they may be negative, and zero for inputs.
+///
+/// In OpenCL memory, `data` is a cl_mem, and that element is `offset` bytes into it.
 template <class Void>
 struct BasicView {
   Void* data = nullptr;
@@ -79,6 +81,7 @@ struct BasicView {
   Device device;
   /// The tensor is the complex conjugate of what the memory holds.
   bool conjugate = false;
+  std::int64_t offset = 0;
 
   BasicView() = default;
   BasicView(Void* first, DType type, const Dims& extents, const Dims& steps, Device where = {})
@@ -97,6 +100,7 @@ struct BasicView {
   BasicView(const BasicView<Other>& other)
       : BasicView(other.data, other.dtype, other.shape, other.strides, other.device) {
     conjugate = other.conjugate;
+    offset = other.offset;
   }
 
   int rank() const { return shape.size(); }

@@ -1,10 +1,14 @@
-"""Mixed-precision kernels with no performance cliffs, on NumPy and ml_dtypes arrays."""
+"""Mixed-precision kernels with no performance cliffs, on NumPy and PyOpenCL arrays."""
 
 from ._core import (
+    Device,
+    DeviceError,
+    DeviceMemoryError,
     PackedMatrix,
     __version__,
     convert,
     default_threads,
+    devices,
     export_tuning,
     import_tuning,
     linear,
@@ -20,6 +24,9 @@ from ._tune import Candidate, Tuning, tune
 
 __all__ = [
     "Candidate",
+    "Device",
+    "DeviceError",
+    "DeviceMemoryError",
     "Model",
     "PackedMatrix",
     "QuantizedMatrix",
@@ -28,6 +35,7 @@ __all__ = [
     "convert",
     "default_threads",
     "dequantize",
+    "devices",
     "export_tuning",
     "import_tuning",
     "linear",

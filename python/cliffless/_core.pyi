@@ -9,7 +9,20 @@ from ._quantized import QuantizedMatrix
 
 _Accuracy: TypeAlias = Literal["strict", "relaxed"]
 
+#: A device's name, or a PyOpenCL queue.
+_Place: TypeAlias = object
+
 __version__: str
+
+class DeviceError(RuntimeError): ...
+class DeviceMemoryError(DeviceError, MemoryError): ...
+
+class Device:
+    id: str
+    name: str
+    is_cpu: bool
+    has_f64: bool
+    memory_bytes: int
 
 class PackedMatrix:
     @property
@@ -20,6 +33,8 @@ class PackedMatrix:
     def format(self) -> str: ...
     @property
     def nbytes(self) -> int: ...
+    @property
+    def device(self) -> str: ...
 
 class ModelFiles:
     def __init__(self, path: str | os.PathLike[str]) -> None: ...
@@ -47,7 +62,10 @@ def tune(
     cold: bool,
     exhaustive: bool,
     progress: Callable[[str, float], bool | None] | None,
+    device: str,
 ) -> list[Tuning]: ...
+def devices() -> list[Device]: ...
+def is_opencl_array(value: object) -> bool: ...
 def problems_of(
     path: str | os.PathLike[str], batches: list[int], accuracy: _Accuracy, /
 ) -> list[str]: ...
@@ -67,6 +85,7 @@ def matmul(
     conj_b: bool = False,
     threads: int | None = None,
     plan: str | None = None,
+    device: _Place = None,
 ) -> NDArray[Any]: ...
 def linear(
     x: ArrayLike,
@@ -78,6 +97,7 @@ def linear(
     out_dtype: DTypeLike | None = None,
     threads: int | None = None,
     plan: str | None = None,
+    device: _Place = None,
 ) -> NDArray[Any]: ...
 def convert(
     x: ArrayLike,
@@ -88,6 +108,7 @@ def convert(
     *,
     threads: int | None = None,
     plan: str | None = None,
+    device: _Place = None,
 ) -> NDArray[Any]: ...
 def softmax(
     x: ArrayLike,
@@ -99,6 +120,7 @@ def softmax(
     *,
     threads: int | None = None,
     plan: str | None = None,
+    device: _Place = None,
 ) -> NDArray[Any]: ...
 def log_softmax(
     x: ArrayLike,
@@ -110,10 +132,11 @@ def log_softmax(
     *,
     threads: int | None = None,
     plan: str | None = None,
+    device: _Place = None,
 ) -> NDArray[Any]: ...
 def pack(
     w: ArrayLike | QuantizedMatrix | PackedMatrix,
-    device: str = "cpu",
+    device: _Place = None,
     *,
     threads: int | None = None,
     plan: str | None = None,

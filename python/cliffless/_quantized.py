@@ -14,8 +14,9 @@ _PICKLE_VERSION = 1
 class QuantizedMatrix:
     """Weights of shape (N, K) in a GGUF block format, or (E, N, K) for a layer of experts.
 
-    `data` is their bytes, flat or with a row of bytes for each row of weights. It is not copied.
-    Indexing picks experts or slices rows, and copies nothing either.
+    `data` is their bytes, flat or with a row of bytes for each row of weights, in a NumPy or
+    PyOpenCL array. It is not copied. Indexing picks experts or slices rows, and copies nothing
+    either.
     """
 
     __module__ = "cliffless"
@@ -26,7 +27,9 @@ class QuantizedMatrix:
         if len(self._shape) < 2 or min(self._shape) < 0:
             raise ValueError(f"QuantizedMatrix: the shape {self._shape} is not (..., N, K)")
         rows = (*self._shape[:-1], _core.row_bytes(self._format, self._shape[-1]))
-        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else np.asarray(data)
+        array: Any = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
+        if not _core.is_opencl_array(array):
+            array = np.asarray(array)
         if array.dtype != np.uint8:
             raise TypeError(
                 f"QuantizedMatrix: data has dtype {array.dtype}; pass the blocks' bytes as uint8, "
@@ -37,7 +40,7 @@ class QuantizedMatrix:
                 f"QuantizedMatrix: {self._format} weights of shape {self._shape} take "
                 f"{math.prod(rows)} bytes, but data has {array.size}"
             )
-        self._data = array.reshape(rows)
+        self._data: NDArray[np.uint8] = array if array.shape == rows else array.reshape(rows)
 
     @property
     def data(self) -> NDArray[np.uint8]:
@@ -62,7 +65,9 @@ class QuantizedMatrix:
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) >= len(self._shape):
             raise IndexError("a QuantizedMatrix cannot be cut along K; dequantize it first")
-        data = np.atleast_2d(self._data[indices])
+        data = self._data[indices]
+        if data.ndim == 1:
+            data = data.reshape(1, -1)
         return QuantizedMatrix(data, self._format, (*data.shape[:-1], self._shape[-1]))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:

@@ -36,8 +36,9 @@ def tune(
     cold: bool = False,
     exhaustive: bool = False,
     progress: Callable[[str, float], bool | None] | None = None,
+    device: str = "cpu",
 ) -> list[Tuning]:
-    """Finds the fastest plans on this machine within `budget` seconds, and stores them.
+    """Finds the fastest plans on a device within `budget` seconds, and stores them.
 
     A subject is a problem, such as "matmul:f32:512x512x512", or the path of a model, whose
     products are tuned at `batches` rows and `accuracy`. `progress(problem, share_of_budget)` may
@@ -62,5 +63,5 @@ def tune(
             [*map(candidate, t.candidates)],
             t.space,
         )
-        for t in _core.tune(words, budget, threads, cold, exhaustive, progress)
+        for t in _core.tune(words, budget, threads, cold, exhaustive, progress, device)
     ]

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/dtype.hpp"
+#include "opencl.hpp"
 
 namespace cliffless::python {
 namespace {
@@ -60,27 +61,68 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
                                         : "take its real and imaginary parts apart");
 }
 
-Array view_of(const char* op, const char* name, nb::object object, Types types = Types::real) {
-  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
-  Array result{std::move(object), {}};
-  MutableView& view = result.view;
-  view.data = PyArray_DATA(array);
-  view.dtype = dtype_among(types, op, name, PyArray_DESCR(array));
-  if (PyArray_NDIM(array) > kMaxRank) {
-    refuse(op, ": ", name, " has ", PyArray_NDIM(array),
-           " dimensions, and the limit is 8; reshape it");
-  }
+/// `extent` and `stride` give an axis's, the latter in bytes.
+template <class Extent, class Stride>
+void set_axes(const char* op, const char* name, MutableView& view, int rank, Extent extent,
+              Stride stride) {
+  if (rank > kMaxRank)
+    refuse(op, ": ", name, " has ", rank, " dimensions, and the limit is 8; reshape it");
   const int shift = __builtin_ctzll(size_of(view.dtype));
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-    const npy_intp stride = PyArray_STRIDE(array, axis);
-    if (PyArray_DIM(array, axis) > 1 && (stride & (size_of(view.dtype) - 1)) != 0) {
+  for (int axis = 0; axis < rank; ++axis) {
+    if (extent(axis) > 1 && (stride(axis) & (size_of(view.dtype) - 1)) != 0) {
       refuse(op, ": a stride of ", name,
              " is not a whole number of elements; copy it with np.ascontiguousarray");
     }
-    view.shape.push_back(PyArray_DIM(array, axis));
-    view.strides.push_back(stride >> shift);
+    view.shape.push_back(extent(axis));
+    view.strides.push_back(stride(axis) >> shift);
   }
+}
+
+Array view_of(const char* op, const char* name, nb::object object, Types types = Types::real) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  Array result{std::move(object), {}};
+  result.view.data = PyArray_DATA(array);
+  result.view.dtype = dtype_among(types, op, name, PyArray_DESCR(array));
+  set_axes(
+      op, name, result.view, PyArray_NDIM(array),
+      [&](int axis) { return PyArray_DIM(array, axis); },
+      [&](int axis) { return PyArray_STRIDE(array, axis); });
   return result;
+}
+
+Array opencl_view_of(const char* op, const char* name, nb::handle array, Types types) {
+  const nb::object parts = opencl_helper("describe")(array);
+  Array result{nb::borrow(array), {}};
+  result.view.device.kind = Device::Kind::opencl;
+  result.view.data = PyLong_AsVoidPtr(nb::object(parts[0]).ptr());
+  result.view.offset = nb::cast<std::int64_t>(parts[1]);
+  const nb::object dtype = parts[2];
+  result.view.dtype = dtype_among(types, op, name, reinterpret_cast<PyArray_Descr*>(dtype.ptr()));
+  const auto axes = [&](int part) {
+    return [numbers = nb::object(parts[part])](int axis) {
+      return nb::cast<std::int64_t>(numbers[axis]);
+    };
+  };
+  set_axes(op, name, result.view, static_cast<int>(nb::len(nb::object(parts[3]))), axes(3),
+           axes(4));
+  return result;
+}
+
+/// An array that a call may write to.
+Array writable(const char* op, const char* name, nb::handle value, Types types) {
+  if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
+  if (!is_array(value))
+    refuse_type(op, ": ", name, " must be a NumPy array or a PyOpenCL one, not ",
+                nb::inst_name(value).c_str());
+  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(value.ptr())))
+    refuse(op, ": ", name, " is read-only; pass a writable array, or have a new one made");
+  return view_of(op, name, nb::borrow(value), types);
+}
+
+/// Whether it has no gaps, in C's order or in Fortran's.
+bool is_contiguous(const Array& array) {
+  const nb::object flags = array.object.attr("flags");
+  return nb::cast<bool>(flags.attr("forc"));
 }
 
 /// Only `convert` takes the 8-bit types, and its argument has another name.
@@ -125,8 +167,9 @@ void import_array_libraries() {
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
 Array as_input(const char* op, const char* name, nb::handle value, Types types) {
-  return view_of(op, name,
-                 is_array(value) ? nb::borrow(value) : checked(PyArray_FROM_O(value.ptr())), types);
+  if (is_array(value)) return view_of(op, name, nb::borrow(value), types);
+  if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
+  return view_of(op, name, checked(PyArray_FROM_O(value.ptr())), types);
 }
 
 Array as_f32(const char* op, const char* name, nb::handle value) {
@@ -136,6 +179,7 @@ Array as_f32(const char* op, const char* name, nb::handle value) {
 }
 
 Array as_bytes(const char* op, nb::handle value) {
+  if (is_opencl_array(value)) return opencl_view_of(op, "w", value, Types::bytes);
   return view_of(op, "w",
                  checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::u8), 1, 0, 0, nullptr)),
                  Types::bytes);
@@ -148,15 +192,13 @@ Array new_array(DType dtype, const Dims& shape) {
 }
 
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape, Types types) {
+                const Dims& shape, Types types, nb::handle queue) {
   const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype, types);
-  if (out.is_none()) return new_array(dtype, shape);
-  if (!is_array(out))
-    refuse_type(op, ": out must be a NumPy array, not ", nb::inst_name(out).c_str());
-  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) {
-    refuse(op, ": out is read-only; pass a writable array, or leave it out");
-  }
-  Array result = view_of(op, "out", nb::borrow(out), types);
+  if (out.is_none() && !queue) return new_array(dtype, shape);
+  if (out.is_none())
+    return opencl_view_of(op, "out",
+                          opencl_helper("empty")(queue, numpy_dtype(dtype), to_list(shape)), types);
+  Array result = writable(op, "out", out, types);
   if (!out_dtype.is_none() && result.view.dtype != dtype) {
     refuse(op, ": out has type ", result.view.dtype, " but ", dtype_argument(types), " is ", dtype,
            "; pass only one of them");
@@ -165,24 +207,21 @@ Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usua
 }
 
 Array front_of(const char* op, nb::handle x, nb::handle dtype) {
-  if (!is_array(x))
-    refuse_type(op, ": in place, x must be a NumPy array, not ", nb::inst_name(x).c_str());
-  auto* array = reinterpret_cast<PyArrayObject*>(x.ptr());
-  if (!PyArray_ISWRITEABLE(array)) refuse(op, ": x is read-only, so it cannot change in place");
-  MutableView view = view_of(op, "x", nb::borrow(x), Types::floats).view;
+  const Array array = writable(op, "in place, x", x, Types::floats);
+  MutableView view = array.view;
   const DType from = std::exchange(view.dtype, requested_dtype(op, dtype, Types::floats));
   if (size_of(view.dtype) > size_of(from))
     refuse(op, ": ", view.dtype, " is wider than x's ", from, ", so it does not fit in place");
-  if (size_of(view.dtype) < size_of(from) && !PyArray_IS_C_CONTIGUOUS(array) &&
-      !PyArray_IS_F_CONTIGUOUS(array)) {
+  if (size_of(view.dtype) < size_of(from) && !is_contiguous(array)) {
     refuse(op, ": x with shape ", view.shape, " and strides ", view.strides,
            " is not contiguous, so it cannot narrow in place");
   }
-  std::array<npy_intp, kMaxRank> strides{};
-  for (int axis = 0; axis < view.rank(); ++axis)
-    strides[axis] = view.strides[axis] * size_of(view.dtype);
+  Dims strides = view.strides;
+  for (int axis = 0; axis < view.rank(); ++axis) strides[axis] *= size_of(view.dtype);
+  if (!is_array(x))
+    return {opencl_helper("retyped")(x, numpy_dtype(view.dtype), to_list(strides)), view};
   return {owned_by(x, checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(view.dtype),
-                                                   view.rank(), PyArray_DIMS(array), strides.data(),
+                                                   view.rank(), view.shape.begin(), strides.begin(),
                                                    view.data, NPY_ARRAY_WRITEABLE, nullptr))),
           view};
 }
@@ -192,6 +231,7 @@ nb::object read_only_array(const View& view, nb::handle owner) {
 }
 
 nb::object returned(Array array) {
+  if (!is_array(array.object)) return std::move(array.object);
   return checked(PyArray_Return(reinterpret_cast<PyArrayObject*>(array.object.release().ptr())));
 }
 

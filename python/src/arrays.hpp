@@ -1,4 +1,4 @@
-// NumPy arrays as views, and back. NumPy's own C API is used because the buffer protocol and
+// Arrays as views, and back. NumPy's own C API is used because the buffer protocol and
 // DLPack cannot describe ml_dtypes arrays, and cost more than a small product does.
 #pragma once
 
@@ -33,7 +33,7 @@ bool is_array(nb::handle value);
 /// uint8.
 enum class Types { real, numbers, floats, bytes };
 
-/// An array, or anything that np.asarray makes one of. Arrays are not copied.
+/// An array of NumPy or PyOpenCL, or anything that np.asarray makes one of. Arrays are not copied.
 Array as_input(const char* op, const char* name, nb::handle value, Types types = Types::real);
 
 /// The same, converted to f32.
@@ -50,9 +50,10 @@ Array new_array(DType dtype, const Dims& shape);
 Array new_weights(DType dtype, const Dims& shape);
 nb::object read_only_weights(const View& view, nb::handle owner);
 
-/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`.
+/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`: a PyOpenCL
+/// one if there is a queue.
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape, Types types = Types::real);
+                const Dims& shape, Types types = Types::real, nb::handle queue = {});
 
 /// Where a writable array's elements go if they are converted to `dtype` in place.
 Array front_of(const char* op, nb::handle x, nb::handle dtype);

@@ -3,47 +3,51 @@
 #include <cliffless/linear.hpp>
 #include <cliffless/matmul.hpp>
 
-#include "bindings.hpp"
+#include "call.hpp"
 
 namespace cliffless::python {
 namespace {
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype,
                   std::complex<double> alpha, std::complex<double> beta, std::string_view accuracy,
-                  bool conj_a, bool conj_b, Threads threads, PlanText plan) {
-  const Options options = options_of("matmul", accuracy, threads, plan);
-  Array left = as_input("matmul", "a", a, Types::numbers);
-  Array right = as_input("matmul", "b", b, Types::numbers);
+                  bool conj_a, bool conj_b, Threads threads, PlanText plan, nb::handle device) {
+  Call call("matmul", accuracy, threads, plan, device);
+  Array left = call.uses(as_input("matmul", "a", a, Types::numbers));
+  Array right = call.uses(as_input("matmul", "b", b, Types::numbers));
   left.view.conjugate = conj_a;
   right.view.conjugate = conj_b;
   if (beta != 0.0 && out.is_none())
     refuse("matmul: beta scales what out holds; pass out=, or leave beta at 0");
   DType usual = result_type(left.view.dtype, right.view.dtype);
   if (alpha.imag() != 0) usual = result_type(usual, DType::c64);
-  Array result = as_output("matmul", out, out_dtype, usual,
-                           matmul_shape(left.view.shape, right.view.shape), Types::numbers);
-  without_gil([&] { cliffless::matmul(left.view, right.view, result.view, alpha, beta, options); });
+  Array result = call.output(out, out_dtype, usual, matmul_shape(left.view.shape, right.view.shape),
+                             Types::numbers);
+  call.run(result, [&](const Options& options) {
+    cliffless::matmul(left.view, right.view, result.view, alpha, beta, options);
+  });
   return out.is_none() ? returned(std::move(result)) : result.object;
 }
 
 nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
-                  std::string_view accuracy, nb::handle out_dtype, Threads threads, PlanText plan) {
-  const Options options = options_of("linear", accuracy, threads, plan);
+                  std::string_view accuracy, nb::handle out_dtype, Threads threads, PlanText plan,
+                  nb::handle device) {
+  Call call("linear", accuracy, threads, plan, device);
   const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
-  const Array weights = packed != nullptr ? Array{} : as_weights("linear", w);
+  const Array weights = packed != nullptr ? Array{} : call.uses(as_weights("linear", w));
   const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
   // A list has no type of its own to keep, and a bias is small.
-  Array input = as_input("linear", "x", x);
+  Array input = call.uses(as_input("linear", "x", x));
   if (!wide && (nb::isinstance<nb::list>(x) || nb::isinstance<nb::tuple>(x)))
     input = as_f32("linear", "x", input.object);
-  Array offsets = bias.is_none() ? Array{} : as_input("linear", "bias", bias);
-  if (offsets.view.dtype == DType::f64 && !wide && input.view.dtype != DType::f64)
+  Array offsets = bias.is_none() ? Array{} : call.uses(as_input("linear", "bias", bias));
+  if (offsets.view.dtype == DType::f64 && !wide && input.view.dtype != DType::f64 &&
+      is_array(offsets.object))
     offsets = as_f32("linear", "bias", offsets.object);
-  const Array result = as_output(
-      "linear", out, out_dtype, wide ? DType::f64 : input.view.dtype,
+  const Array result = call.output(
+      out, out_dtype, wide ? DType::f64 : input.view.dtype,
       linear_shape(input.view.shape, packed != nullptr ? packed->shape() : weights.view.shape));
   const auto added = bias.is_none() ? std::nullopt : std::optional<View>(offsets.view);
-  without_gil([&] {
+  call.run(result, [&](const Options& options) {
     packed != nullptr ? cliffless::linear(input.view, *packed, result.view, added, options)
                       : cliffless::linear(input.view, weights.view, result.view, added, options);
   });
@@ -57,7 +61,7 @@ void bind_products(nb::module_& module) {
   module.def("matmul", matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(),
              "out_dtype"_a = nb::none(), "alpha"_a = 1.0, "beta"_a = 0.0, "accuracy"_a = "strict",
              nb::kw_only(), "conj_a"_a = false, "conj_b"_a = false, "threads"_a = nb::none(),
-             "plan"_a = nb::none(),
+             "plan"_a = nb::none(), "device"_a = nb::none(),
              "alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.\n\n"
              "Operands are float32, float64, float16, bfloat16, complex64 or complex128 in any\n"
              "mix, at any strides. conj_a and conj_b take an operand's conjugate, with no copy.\n"
@@ -65,6 +69,7 @@ void bind_products(nb::module_& module) {
   module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a = nb::none(),
              "out"_a = nb::none(), "accuracy"_a = "strict", nb::kw_only(),
              "out_dtype"_a = nb::none(), "threads"_a = nb::none(), "plan"_a = nb::none(),
+             "device"_a = nb::none(),
              "x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, "
              "packed or not.\n\n"
              "The result has the type of x, or float64 if w has.");

@@ -3,6 +3,7 @@
 
 #include "bindings.hpp"
 #include "core/dtype.hpp"
+#include "opencl.hpp"
 
 namespace cliffless::python {
 namespace {
@@ -23,9 +24,7 @@ Dims shape_in_bytes(DType format, Dims shape) {
 }
 
 nb::object wrap(const nb::object& bytes, DType format, const Dims& shape) {
-  nb::list extents;
-  for (const std::int64_t extent : shape) extents.append(extent);
-  return quantized_class(bytes, name_of(format), extents);
+  return quantized_class(bytes, name_of(format), to_list(shape));
 }
 
 }  // namespace
@@ -68,6 +67,7 @@ nb::object read_only_weights(const View& view, nb::handle owner) {
 void bind_quantized(nb::module_& module) {
   using namespace nb::literals;
   module.def("register_quantized", [](nb::handle type) { quantized_class = type; });
+  module.def("is_opencl_array", is_opencl_array, "value"_a.none());
   module.def("row_bytes", [](std::string_view format, std::int64_t k) {
     return quantized_bytes(format_named(format), {k});
   });

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cliffless/device.hpp>
 #include <cliffless/tune.hpp>
 
 #include "bindings.hpp"
@@ -10,7 +11,7 @@ namespace cliffless::python {
 namespace {
 
 std::vector<Tuning> tune(const std::vector<std::string>& problems, double budget, Threads threads,
-                         bool cold, bool exhaustive, nb::handle progress) {
+                         bool cold, bool exhaustive, nb::handle progress, std::string_view device) {
   // An exception, Ctrl-C's too, is raised once the tuning has stored what it has.
   std::exception_ptr raised;
   const auto report = [&](const TuneProgress& at) {
@@ -24,7 +25,8 @@ std::vector<Tuning> tune(const std::vector<std::string>& problems, double budget
     }
   };
   auto tunings = without_gil([&] {
-    return cliffless::tune(problems, {budget, threads.value_or(0), cold, exhaustive, report});
+    return cliffless::tune(
+        problems, {budget, threads.value_or(0), cold, exhaustive, report, parse_device(device)});
   });
   if (raised) std::rethrow_exception(raised);
   return tunings;
@@ -46,7 +48,7 @@ void bind_tuning(nb::module_& module) {
       .def_ro("candidates", &Tuning::candidates)
       .def_ro("space", &Tuning::space);
   module.def("tune", tune, "problems"_a, "budget"_a, "threads"_a.none(), "cold"_a, "exhaustive"_a,
-             "progress"_a.none());
+             "progress"_a.none(), "device"_a);
   module.def("problems_of", [](const std::filesystem::path& path, const std::vector<int>& batches,
                                std::string_view accuracy) {
     return problems_of(load(path), batches, options_of("tune", accuracy, {}, {}).accuracy);

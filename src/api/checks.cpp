@@ -1,5 +1,7 @@
 #include "api/checks.hpp"
 
+#include <bit>
+
 #include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
 #include "core/overlap.hpp"
@@ -8,17 +10,12 @@
 
 namespace cliffless {
 
-bool is_empty(const Dims& shape) {
-  return std::ranges::any_of(shape, [](Index extent) { return extent == 0; });
-}
-
 namespace {
 
 void check_memory(const Named& argument) {
   const auto& [op, name, view] = argument;
-  if (view.device.kind != Device::Kind::cpu) {
-    refuse(op, ": ", name, " is not in CPU memory, and this build has kernels for no other device");
-  }
+  if (view.offset != 0 && view.device.kind != Device::Kind::opencl)
+    refuse(op, ": ", name, " has an offset, which is only for OpenCL memory; move its pointer");
   if (view.strides.size() != view.rank()) {
     refuse(op, ": ", name, " has shape ", view.shape, " but strides ", view.strides);
   }
@@ -50,6 +47,14 @@ View addressable(const View& view) {
     bytes.strides[axis] = view.shape[axis] > 1 ? bytes_of(view.dtype, view.strides[axis]) : 0;
   bytes.shape.back() = bytes_of(view.dtype, view.shape.back());
   return bytes;
+}
+
+[[gnu::noinline]] bool may_overlap_on_device(const Named& first, const Named& second) {
+  const std::array regions = {check_region(first), check_region(second)};
+  std::array views = {addressable(first.view), addressable(second.view)};
+  for (std::size_t i = 0; i < 2; ++i)
+    views[i].data = std::bit_cast<const void*>(regions[i].first + views[i].offset);
+  return regions[0].allocation == regions[1].allocation && may_overlap(views[0], views[1]);
 }
 
 }  // namespace
@@ -106,11 +111,36 @@ void check_distinct(const Named& output) {
 }
 
 void check_apart(const Named& output, const Named& input) {
-  if (!is_empty(input.view.shape) &&
-      may_overlap(addressable(output.view), addressable(input.view))) {
+  const Device::Kind kind = output.view.device.kind;
+  if (is_empty(input.view.shape) || input.view.device.kind != kind) return;
+  if (kind == Device::Kind::cpu ? may_overlap(addressable(output.view), addressable(input.view))
+                                : may_overlap_on_device(output, input)) {
     refuse(output.op, ": ", output.name, ' ', output.view.shape, " overlaps ", input.name, ' ',
            input.view.shape, " in memory; write to a separate array, or copy ", input.name);
   }
+}
+
+void check_on_host(const Named& argument) {
+  if (argument.view.device.kind != Device::Kind::cpu)
+    refuse(argument.op, ": ", argument.name, " must be in host memory, not on a device");
+}
+
+gpu::Region check_region(const Named& argument) {
+  const auto& [op, name, view] = argument;
+  const std::optional<gpu::Region> region = gpu::backend(view.device.kind).region_of(view.data);
+  if (!region) refuse(op, ": ", name, " is not a buffer of ", name_of(view.device.kind));
+  const Index size = size_of(part_of(view.dtype));
+  const Index alignment = is_quantized(view.dtype) ? lesser(size & -size, 4) : size;
+  if (view.offset % alignment != 0) {
+    refuse(op, ": ", name, " has an offset of ", view.offset, " bytes, but ", view.dtype,
+           " on a device needs a multiple of ", alignment);
+  }
+  const Extent extent = byte_extent_of(view);
+  if (view.offset < -extent.first || view.offset > region->bytes - extent.first - extent.count) {
+    refuse(op, ": ", name, " with shape ", view.shape, ", strides ", view.strides, " and offset ",
+           view.offset, " does not fit in its buffer of ", region->bytes, " bytes");
+  }
+  return *region;
 }
 
 int allowed_threads(const char* op, const Options& options) {

@@ -4,6 +4,9 @@
 #include <cliffless/options.hpp>
 #include <cliffless/view.hpp>
 
+#include "core/extent.hpp"
+#include "gpu/device.hpp"
+
 namespace cliffless {
 
 /// An argument, and what to call it.
@@ -13,9 +16,7 @@ struct Named {
   const View& view;
 };
 
-bool is_empty(const Dims& shape);
-
-/// A real type, on the CPU, with a shape and strides that describe memory.
+/// A real type, with a shape and strides that describe memory.
 void check_view(const Named& argument);
 
 /// The same, or a complex type.
@@ -32,6 +33,11 @@ void check_distinct(const Named& output);
 
 /// A checked, non-empty output shares no byte with a checked input.
 void check_apart(const Named& output, const Named& input);
+
+void check_on_host(const Named& argument);
+
+/// A checked, non-empty view on a device is aligned, and within its buffer.
+gpu::Region check_region(const Named& argument);
 
 /// How many threads the options allow.
 int allowed_threads(const char* op, const Options& options);

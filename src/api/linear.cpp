@@ -1,14 +1,15 @@
 #include "api/checks.hpp"
 #include "api/packed_storage.hpp"
 #include "api/product.hpp"
-#include "api/run.hpp"
+#include "api/site.hpp"
 #include "core/text.hpp"
 
 namespace cliffless {
 namespace {
 
-void run_linear(const View& x, const View& w, bool packed, const MutableView& output,
-                const std::optional<View>& bias, const Options& options) {
+void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packed,
+                const MutableView& output, const std::optional<View>& bias,
+                const Options& options) {
   const View y = output;
   const Named named_x{"linear", "x", x};
   const Named named_w{"linear", "w", w};
@@ -21,11 +22,10 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
            ", but the output has shape ", y.shape);
   }
   const bool wide = x.dtype == DType::f64 || w.dtype == DType::f64 || y.dtype == DType::f64;
-  if ((packed || is_quantized(w.dtype)) && wide)
+  if ((packed != nullptr || is_quantized(w.dtype)) && wide)
     refuse(
         "linear: with packed or quantized weights, x and the output must be f32, f16 or bf16, not "
         "f64");
-  Arguments arguments{x.data, w.data, output.data};
   if (bias) {
     check_view({"linear", "bias", *bias});
     if (bias->shape != Dims{w.shape[0]}) {
@@ -34,18 +34,33 @@ void run_linear(const View& x, const View& w, bool packed, const MutableView& ou
     }
     if (bias->dtype == DType::f64 && !wide)
       refuse("linear: bias is f64, but the sums are f32; convert it to f32");
-    arguments.bias = bias->data;
-    arguments.bias_type = bias->dtype;
-    arguments.bias_stride = bias->strides[0];
   }
   const int threads = allowed_threads("linear", options);
-  if (is_empty(y.shape)) return;
+  const gpu::Home* home = packed != nullptr && packed->home ? &*packed->home : nullptr;
+  Site site("linear", options, {&x, &w, &y, bias ? &*bias : nullptr}, home);
+  if (packed != nullptr && home == nullptr && site.stream() != nullptr) {
+    refuse("linear: the weights are packed for the CPU, but the call runs on ",
+           to_string(site.stream()->device().id), "; pack them for that device");
+  }
+  if (is_empty(y.shape)) return site.finish();
   check_distinct(named_y);
   check_apart(named_y, named_x);
   check_apart(named_y, named_w);
   if (bias) check_apart(named_y, {"linear", "bias", *bias});
-  run_problem(describe_product(Op::linear, x, w.transposed(), y, options.accuracy, packed),
-              arguments, options, threads);
+  const View& input = site.input(named_x);
+  const View& weights = site.input(named_w);
+  const View& result = site.output(named_y, false);
+  Arguments arguments = arguments_of(input, weights, result);
+  if (bias) {
+    const View& added = site.input({"linear", "bias", *bias});
+    arguments.bias = added.data;
+    arguments.bias_type = added.dtype;
+    arguments.bias_stride = added.strides[0];
+    arguments.offsets.bias = added.offset;
+  }
+  site.run(describe_product(Op::linear, input, weights.transposed(), result, options.accuracy,
+                            packed != nullptr),
+           arguments, threads);
 }
 
 }  // namespace
@@ -61,12 +76,16 @@ Dims linear_shape(const Dims& x, const Dims& w) {
 
 void linear(const View& x, const View& w, const MutableView& y, const std::optional<View>& bias,
             const Options& options) {
-  run_linear(x, w, false, y, bias, options);
+  run_linear(x, w, nullptr, y, bias, options);
 }
 
 void linear(const View& x, const PackedMatrix& w, const MutableView& y,
             const std::optional<View>& bias, const Options& options) {
-  run_linear(x, View(w.storage().panels.data(), w.dtype(), w.shape()), true, y, bias, options);
+  const PackedMatrix::Storage& storage = w.storage();
+  run_linear(x,
+             View(storage.data(), storage.dtype, storage.shape, contiguous_strides(storage.shape),
+                  w.device()),
+             &storage, y, bias, options);
 }
 
 }  // namespace cliffless

@@ -2,7 +2,7 @@
 
 #include "api/checks.hpp"
 #include "api/product.hpp"
-#include "api/run.hpp"
+#include "api/site.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
 #include "cpu/targets.hpp"
@@ -17,7 +17,7 @@ template <class Void>
 bool is_plain(const BasicView<Void>& view, DType dtype) {
   return view.dtype == dtype && view.rank() == 2 && view.strides.size() == 2 &&
          view.strides[1] == 1 && view.strides[0] >= view.shape[1] && view.strides[0] < 1 << 30 &&
-         view.device.kind == Device::Kind::cpu && view.data != nullptr;
+         view.device.kind == Device::Kind::cpu && view.data != nullptr && view.offset == 0;
 }
 
 template <class T, class Void>
@@ -74,18 +74,24 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
            ", but the output has shape ", c.shape);
   }
   const int threads = allowed_threads("matmul", options);
-  if (is_empty(c.shape)) return;
+  Site site("matmul", options, {&a, &b, &c});
+  if (is_empty(c.shape)) return site.finish();
   check_distinct(named_c);
   check_apart(named_c, named_a);
   check_apart(named_c, named_b);
   const double sign = c.conjugate ? -1 : 1;
-  Arguments arguments{a.data, b.data, output.data, alpha.real(), beta.real()};
+  const View& left = site.input(named_a, alpha != 0.0);
+  const View& right = site.input(named_b, alpha != 0.0);
+  const View& result = site.output(named_c, beta != 0.0);
+  Arguments arguments = arguments_of(left, right, result);
+  arguments.alpha = alpha.real();
+  arguments.beta = beta.real();
   arguments.beta_imag = sign * beta.imag();
   if (alpha.imag() != 0) {
     arguments.alpha = 1;
     arguments.turn = {alpha.real(), sign * alpha.imag()};
   }
-  run_problem(describe_product(Op::matmul, a, b, c, options.accuracy), arguments, options, threads);
+  site.run(describe_product(Op::matmul, left, right, result, options.accuracy), arguments, threads);
 }
 
 }  // namespace
@@ -116,7 +122,7 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
 void matmul(const View& a, const View& b, const MutableView& c, double alpha, double beta,
             const Options& options) {
   if (options.plan.empty() && options.threads >= 0 && options.threads <= kMaxThreads &&
-      alpha != 0) {
+      alpha != 0 && !asks_for_device(options)) {
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
   }

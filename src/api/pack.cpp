@@ -1,9 +1,11 @@
 #include "api/checks.hpp"
 #include "api/packed_storage.hpp"
+#include "api/site.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/panels.hpp"
 #include "cpu/quant/panels.hpp"
 #include "cpu/targets.hpp"
+#include "gpu/weights.hpp"
 
 namespace cliffless {
 
@@ -16,7 +18,8 @@ const PackedMatrix::Storage& PackedMatrix::storage() const {
 
 DType PackedMatrix::dtype() const { return storage().dtype; }
 Dims PackedMatrix::shape() const { return storage().shape; }
-std::int64_t PackedMatrix::bytes() const { return storage().panels.size(); }
+Device PackedMatrix::device() const { return storage().home ? storage().home->device : Device{}; }
+std::int64_t PackedMatrix::bytes() const { return storage().bytes; }
 
 PackedMatrix pack(const View& w, const Options& options) {
   check_weights({"pack", "w", w});
@@ -24,18 +27,30 @@ PackedMatrix pack(const View& w, const Options& options) {
   if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
   if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
   const int threads = allowed_threads("pack", options);
+  Site site("pack", options, {&w});
+  if (gpu::Stream* stream = site.stream()) {
+    if (w.device.kind != Device::Kind::cpu) site.input({"pack", "w", w});
+    PackedMatrix::Storage storage{.dtype = w.dtype,
+                                  .shape = w.shape,
+                                  .bytes = gpu::packed_bytes(w.dtype, w.shape),
+                                  .memory = gpu::pack_weights(*stream, w),
+                                  .home = stream->home()};
+    site.finish();
+    return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
+  }
   const cpu::Target& target = cpu::best_target();
   Buffer panels(cpu::packed_bytes(target, w.dtype, w.shape[0], w.shape[1]));
   (is_quantized(w.dtype) ? cpu::pack_quantized : cpu::pack_panels)(target, w, panels.data(),
                                                                    {options.executor}, threads);
   return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(
-      PackedMatrix::Storage{w.dtype, w.shape, std::move(panels)}));
+      PackedMatrix::Storage{w.dtype, w.shape, panels.size(), std::move(panels)}));
 }
 
 void unpack(const PackedMatrix& packed, const MutableView& w, const Options& options) {
   const View output = w;
   const Named named{"unpack", "the output", output};
   check_weights(named);
+  check_on_host(named);
   if (w.dtype != packed.dtype() || w.shape != packed.shape()) {
     refuse("unpack: the weights are ", packed.dtype(), ' ', packed.shape(), ", but the output is ",
            w.dtype, ' ', w.shape);
@@ -43,6 +58,10 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
   const int threads = allowed_threads("unpack", options);
   if (is_empty(w.shape)) return;
   check_distinct(named);
+  if (const std::optional<gpu::Home>& home = packed.storage().home) {
+    return gpu::unpack_weights(*gpu::open_stream(home->device, {.handle = home->queue.get()}),
+                               packed.storage().data(), w);
+  }
   (is_quantized(w.dtype) ? cpu::unpack_quantized : cpu::unpack_panels)(
       cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);
 }

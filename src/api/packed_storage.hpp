@@ -2,15 +2,23 @@
 
 #include <cliffless/linear.hpp>
 
+#include "gpu/device.hpp"
 #include "platform/buffer.hpp"
 
 namespace cliffless {
 
-/// Laid out as cpu/dense/panels.hpp or cpu/quant/routines.hpp says, for the best target.
 struct PackedMatrix::Storage {
   DType dtype;
   Dims shape;
-  Buffer panels;
+  Index bytes;
+  /// On the CPU: laid out as cpu/dense/panels.hpp or cpu/quant/routines.hpp says, for the best
+  /// target.
+  Buffer panels{};
+  /// On a device: as gpu/weights.hpp says.
+  gpu::Handle memory{};
+  std::optional<gpu::Home> home{};
+
+  const void* data() const { return home ? memory.get() : panels.data(); }
 };
 
 }  // namespace cliffless

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "api/checks.hpp"
+#include "api/site.hpp"
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
@@ -29,6 +30,9 @@ void for_each_stretch(const char* op, const View& w, const View& blocks, bool wr
   check_view(real);
   if (!is_quantized(blocks.dtype)) refuse(op, ": ", blocks.dtype, " is not a quantized format");
   check_weights(quantized);
+  check_on_host(real);
+  check_on_host(quantized);
+  if (asks_for_device(options)) refuse(op, ": it runs on the CPU alone");
   if (w.shape != blocks.shape)
     refuse(op, ": w has shape ", w.shape, ", but the blocks have ", blocks.shape);
   if (!options.plan.empty()) refuse(op, ": it has one kernel, so it takes no plan");

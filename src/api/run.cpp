@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "cpu/dense/schedule.hpp"
 #include "cpu/targets.hpp"
+#include "gpu/families.hpp"
 #include "plan/planner.hpp"
 #include "platform/settings.hpp"
 
@@ -22,28 +23,29 @@ Plan plan_for(const Problem& problem, int threads, std::string_view forced) {
 }
 
 /// Returns the plan that it ran, with no kernel if there was nothing to multiply.
-Plan run_quietly(const Problem& problem, const Arguments& arguments, const Options& options,
-                 int threads) {
-  const Context context{options.executor};
+Plan run_quietly(const Problem& problem, const Arguments& arguments, std::string_view forced,
+                 const Context& context, int threads) {
   if (problem.k == 0 || arguments.alpha == 0) {
-    cpu::scale_output(cpu::best_target(), problem, arguments, context, threads);
+    problem.on_device()
+        ? gpu::scale_output(*context.stream, problem, arguments)
+        : cpu::scale_output(cpu::best_target(), problem, arguments, context, threads);
     return {};
   }
-  const Plan plan = plan_for(problem, threads, options.plan);
+  const Plan plan = plan_for(problem, threads, forced);
   plan.kernel->run(problem, plan, arguments, context);
   return plan;
 }
 
 }  // namespace
 
-void run_problem(const Problem& problem, const Arguments& arguments, const Options& options,
-                 int threads) {
+void run_problem(const Problem& problem, const Arguments& arguments, std::string_view forced,
+                 const Context& context, int threads) {
   if (!settings().verbose) {
-    run_quietly(problem, arguments, options, threads);
+    run_quietly(problem, arguments, forced, context, threads);
     return;
   }
   const auto start = std::chrono::steady_clock::now();
-  const Plan plan = run_quietly(problem, arguments, options, threads);
+  const Plan plan = run_quietly(problem, arguments, forced, context, threads);
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   const std::string line =
       concat("cliffless: ", to_string(problem), ' ',

@@ -1,9 +1,10 @@
 // The operations from one tensor to another of its shape.
 #include <cliffless/convert.hpp>
 #include <cliffless/softmax.hpp>
+#include <utility>
 
 #include "api/checks.hpp"
-#include "api/run.hpp"
+#include "api/site.hpp"
 #include "core/tensor_problem.hpp"
 #include "core/text.hpp"
 
@@ -31,20 +32,30 @@ void run(const Call& call, const View& x, const MutableView& output, const Optio
            rank - 1);
   }
   const int threads = allowed_threads(op, options);
-  if (is_empty(x.shape)) return;
+  Site site(op, options, {&x, &y});
+  if (is_empty(x.shape)) return site.finish();
   check_distinct(named_y);
 
-  TensorProblem tensors = describe_tensors(call.op, x, y, (call.axis + rank) % rank);
+  const int axis = (call.axis + rank) % rank;
+  TensorProblem tensors = describe_tensors(call.op, x, y, axis);
+  const bool in_place = x.data == y.data && x.offset == y.offset && fits_in_place(tensors);
+  if (!in_place) check_apart(named_y, named_x);
+  const View& from = site.input(named_x);
+  const View& to = site.output(named_y, false);
+  if (site.stream() != nullptr) tensors = describe_tensors(call.op, from, to, axis);
   Problem& problem = tensors.problem;
   problem.accuracy = options.accuracy;
   problem.saturate = call.saturate;
-  problem.in_place = x.data == y.data && fits_in_place(tensors);
-  if (!problem.in_place) check_apart(named_y, named_x);
-  run_problem(problem,
-              {.a = static_cast<const std::byte*>(x.data) + tensors.x_offset * size_of(x.dtype),
-               .c = static_cast<std::byte*>(output.data) + tensors.y_offset * size_of(y.dtype),
-               .zero_masked_rows = call.zero_masked_rows},
-              options, threads);
+  problem.in_place = in_place && from.data == to.data;
+  Arguments arguments = arguments_of(from, from, to);
+  arguments.zero_masked_rows = call.zero_masked_rows;
+  arguments.offsets.a += tensors.x_offset * size_of(x.dtype);
+  arguments.offsets.c += tensors.y_offset * size_of(y.dtype);
+  if (site.stream() == nullptr) {
+    arguments.a = static_cast<const std::byte*>(x.data) + std::exchange(arguments.offsets.a, 0);
+    arguments.c = static_cast<std::byte*>(output.data) + std::exchange(arguments.offsets.c, 0);
+  }
+  site.run(problem, arguments, threads);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "c/boundary.hpp"
 
+#include <cliffless/device.hpp>
 #include <cliffless/model.hpp>
 #include <cliffless/options.hpp>
 #include <cstdio>
@@ -30,6 +31,10 @@ cliffless_status guarded(FunctionRef<void()> body) noexcept {
     return failed(CLIFFLESS_NOT_FOUND, error.what());
   } catch (const std::bad_alloc&) {
     return failed(CLIFFLESS_OUT_OF_MEMORY, "out of memory");
+  } catch (const DeviceMemoryError& error) {
+    return failed(CLIFFLESS_OUT_OF_MEMORY, error.what());
+  } catch (const DeviceError& error) {
+    return failed(CLIFFLESS_DEVICE_ERROR, error.what());
   } catch (const FormatError& error) {
     return failed(CLIFFLESS_FORMAT_ERROR, error.what());
   } catch (const std::system_error& error) {
@@ -55,15 +60,21 @@ Dims dims_from(const char* op, const char* name, std::int32_t rank, const std::i
   return dims;
 }
 
+Device device_from(const char* op, const char* name, std::int32_t kind, std::int32_t index) {
+  if (kind < CLIFFLESS_CPU || kind > CLIFFLESS_OPENCL)
+    refuse(op, ": ", name, " has the unknown device ", kind);
+  return {static_cast<Device::Kind>(kind), index};
+}
+
 MutableView view_from(const char* op, const char* name, const cliffless_view* view) {
   const cliffless_view& given = required(op, name, view);
-  if (given.device < CLIFFLESS_CPU || given.device > CLIFFLESS_OPENCL)
-    refuse(op, ": ", name, " has the unknown device ", given.device);
-  const MutableView result(given.data, dtype_from(op, name, given.dtype),
-                           dims_from(op, name, given.rank, given.shape),
-                           dims_from(op, name, given.rank, given.strides),
-                           {static_cast<Device::Kind>(given.device), given.device_index});
-  return given.conjugate != 0 ? result.conjugated() : result;
+  MutableView result(given.data, dtype_from(op, name, given.dtype),
+                     dims_from(op, name, given.rank, given.shape),
+                     dims_from(op, name, given.rank, given.strides),
+                     device_from(op, name, given.device, given.device_index));
+  result.conjugate = given.conjugate != 0;
+  result.offset = given.offset;
+  return result;
 }
 
 cliffless_view view_for(const View& view) {
@@ -71,6 +82,8 @@ cliffless_view view_for(const View& view) {
   result.data = const_cast<void*>(view.data);
   result.dtype = static_cast<cliffless_dtype>(view.dtype);
   result.rank = view.rank();
+  result.device = static_cast<std::int32_t>(view.device.kind);
+  result.device_index = view.device.index;
   std::ranges::copy(view.shape, result.shape);
   std::ranges::copy(view.strides, result.strides);
   return result;

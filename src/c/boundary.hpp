@@ -22,6 +22,7 @@ T& required(const char* op, const char* name, T* pointer) {
 
 DType dtype_from(const char* op, const char* name, cliffless_dtype dtype);
 Dims dims_from(const char* op, const char* name, std::int32_t rank, const std::int64_t* values);
+Device device_from(const char* op, const char* name, std::int32_t kind, std::int32_t index);
 MutableView view_from(const char* op, const char* name, const cliffless_view* view);
 cliffless_view view_for(const View& view);
 

@@ -62,6 +62,7 @@ cliffless_status cliffless_tune(const char* const* problems, int64_t count,
     const cliffless_tune_options given = options != nullptr ? *options : cliffless_tune_options{};
     TuneOptions settings{
         .threads = given.threads, .cold = given.cold != 0, .exhaustive = given.exhaustive != 0};
+    settings.device = c::device_from("tune", "options", given.device, given.device_index);
     if (given.budget != 0) settings.budget = given.budget;
     if (given.progress != nullptr) {
       settings.progress = [&](const TuneProgress& at) {

@@ -24,7 +24,16 @@ class Settings final : Executor {
     if (host_ != nullptr) required(op, "the executor's parallel_for", host_->parallel_for);
     options_ = {static_cast<Accuracy>(given->accuracy), given->threads,
                 given->plan != nullptr ? given->plan : "",
-                host_ != nullptr ? static_cast<Executor*>(this) : nullptr};
+                host_ != nullptr ? static_cast<Executor*>(this) : nullptr,
+                c::device_from(op, "options", given->device, given->device_index)};
+    if (const cliffless_queue* queue = given->queue) {
+      if (queue->wait_count < 0) refuse(op, ": the queue's wait_count is ", queue->wait_count);
+      if (queue->wait_count > 0) required(op, "the queue's wait_for", queue->wait_for);
+      options_.queue = {c::device_from(op, "the queue", queue->device, 0).kind,
+                        queue->handle,
+                        {queue->wait_for, static_cast<std::size_t>(queue->wait_count)},
+                        queue->event};
+    }
   }
 
   operator const Options&() const { return options_; }
@@ -105,7 +114,8 @@ cliffless_status cliffless_packed_describe(const cliffless_packed* packed, cliff
   return guarded([&] {
     const PackedMatrix& matrix = required("packed_describe", "packed", packed).matrix;
     required("packed_describe", "like", like) =
-        c::view_for(View(nullptr, matrix.dtype(), matrix.shape()));
+        c::view_for(View(nullptr, matrix.dtype(), matrix.shape(),
+                         contiguous_strides(matrix.shape()), matrix.device()));
     required("packed_describe", "bytes", bytes) = matrix.bytes();
   });
 }

@@ -13,6 +13,9 @@
 namespace cliffless {
 
 class Kernel;
+namespace gpu {
+class Stream;
+}
 
 /// A kernel with values for its parameters.
 struct Plan {
@@ -32,6 +35,8 @@ std::string to_string(const Plan& plan);
 struct Context {
   /// Null for the library's pool.
   Executor* executor = nullptr;
+  /// For a device's kernels.
+  gpu::Stream* stream = nullptr;
 };
 
 struct Parameter {
@@ -49,13 +54,15 @@ class Kernel {
   Kernel(std::string_view target, std::string_view family) : target_(target), family_(family) {}
   virtual ~Kernel() = default;
 
-  /// The instruction set that it needs, as CLIFFLESS_MAX_ISA names it.
+  /// The instruction set that it needs, as CLIFFLESS_MAX_ISA names it, or the kind of device.
   std::string_view target() const { return target_; }
   std::string_view family() const { return family_; }
   /// "target.family". Names are stable.
   std::string name() const;
 
   virtual std::span<const Parameter> parameters() const = 0;
+  /// Whether its plans say how many of the host's threads to use.
+  virtual bool has_threads() const { return true; }
 
   virtual bool serves(Op op) const = 0;
   /// For an operation that it serves: why no plan of this kernel can solve the problem, or null.
@@ -69,7 +76,8 @@ class Kernel {
   /// Why the plan cannot solve the problem, or null if it can.
   virtual const char* refusal(const Problem& problem, const Plan& plan) const = 0;
 
-  /// Estimated cycles. It must not depend on the machine beyond its instruction set.
+  /// Estimated cycles. It must not depend on the machine beyond its instruction set, or what
+  /// a device says of itself.
   virtual double cost(const Problem& problem, const Plan& plan) const = 0;
 
   /// The like of a plan, for a problem of the same kind with other sizes. For the same problem, it
@@ -91,6 +99,9 @@ class Kernel {
   std::string_view target_;
   std::string_view family_;
 };
+
+/// The like of a plan for another problem, if its kernel can solve that so.
+std::optional<Plan> fitted_plan(const Plan& plan, const Problem& from, const Problem& to);
 
 /// Whether a plan may stand in for the usual one: when strict, only if it gives the same bits.
 inline bool may_replace(const Problem& problem, const Plan& plan, const Plan& usual) {

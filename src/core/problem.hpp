@@ -46,6 +46,7 @@ struct Problem {
   Operand b;  // K x N
   Operand c;  // M x N
 
+  bool on_device() const { return device.kind != Device::Kind::cpu; }
   Index batch_count() const;
   /// Of the output.
   Index elements() const { return batch_count() * m * n; }
@@ -89,6 +90,13 @@ struct Arguments {
   /// For a complex C. An alpha that is not real stands here, and `alpha` is then 1.
   Factor<double> turn{};
   double beta_imag = 0;
+  /// On a device the four pointers are its handles, and the operands are these many bytes in.
+  struct Offsets {
+    Index a = 0;
+    Index b = 0;
+    Index c = 0;
+    Index bias = 0;
+  } offsets{};
 };
 
 }  // namespace cliffless

@@ -223,14 +223,16 @@ std::string to_string(const Problem& p) {
                 p.accuracy == Accuracy::relaxed ? ":relaxed" : "");
 }
 
-Problem parse_problem(std::string_view word) {
+Problem parse_problem(std::string_view word, Device device) {
   const auto* name = std::ranges::find(kOpNames, word.substr(0, word.find(':')));
   if (name == kOpNames.end()) {
     refuse("problem '", word, "': write matmul, linear, convert, softmax or log_softmax first, ",
            "as in matmul:f32:512x512x512");
   }
   const auto op = static_cast<Op>(name - kOpNames.begin());
-  return is_product(op) ? Parser(word).parse(op) : parse_tensor_word(op, word);
+  Problem problem = is_product(op) ? Parser(word).parse(op) : parse_tensor_word(op, word);
+  problem.device = device;
+  return problem;
 }
 
 }  // namespace cliffless

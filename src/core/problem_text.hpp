@@ -8,10 +8,10 @@
 
 namespace cliffless {
 
-/// The shortest word that parses to this simplified problem.
+/// The shortest word that parses to this simplified problem. It leaves out the device.
 std::string to_string(const Problem& problem);
 
 /// Returns it simplified. Throws std::invalid_argument, naming the part that is wrong.
-Problem parse_problem(std::string_view word);
+Problem parse_problem(std::string_view word, Device device = {});
 
 }  // namespace cliffless

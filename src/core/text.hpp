@@ -12,6 +12,8 @@
 
 namespace cliffless {
 
+std::string_view name_of(Device::Kind kind);
+
 std::ostream& operator<<(std::ostream& out, DType dtype);
 /// As NumPy prints a shape: "(3, 4)", "(3,)".
 std::ostream& operator<<(std::ostream& out, const Dims& dims);

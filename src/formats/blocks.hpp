@@ -2,7 +2,8 @@
 //
 // A block is a run of 32-bit words and one or two short fields, its heads. Four neighbouring codes
 // always lie in the four bytes of one word, so a format is decoded with word operations alone, and
-// the same decoder serves one row or a vector of rows. It reads a block through `B`:
+// the same decoder serves one row or a vector of rows, and writes the devices' source. It reads a
+// block through `B`:
 //
 //   word(i), head(i)    as unsigned lanes        half(i)            head i as an f16
 //   to_float(lanes)     as signed integers       look_up(table, w)  each byte of w, 0 to 15
@@ -38,6 +39,16 @@ struct Defaults {
     return b.half(0);
   }
 };
+
+/// What is no operator, so that lanes of a class type can overload it.
+template <class Mask, class Lanes>
+CLIFFLESS_INLINE Lanes choose(Mask mask, Lanes yes, Lanes no) {
+  return mask ? yes : no;
+}
+template <class Floats, class Lanes>
+CLIFFLESS_INLINE Floats with_bits(Floats /*like*/, Lanes bits) {
+  return __builtin_bit_cast(Floats, bits);
+}
 
 /// `bits` bits of each byte of a word, moved from bit `from` to bit `to`.
 template <class B>
@@ -249,7 +260,7 @@ struct MXFP4 : Defaults {
   template <class B>
   CLIFFLESS_INLINE static auto scale(const B& b, int /*group*/) {
     const auto e = b.head(0);
-    return __builtin_bit_cast(decltype(b.half(0)), e < 2U ? (e + 1U) << 21 : (e - 1U) << 23);
+    return with_bits(b.half(0), choose(e < 2U, (e + 1U) << 21, (e - 1U) << 23));
   }
 };
 

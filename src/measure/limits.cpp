@@ -3,7 +3,9 @@
 #include <bit>
 #include <cstring>
 
+#include "core/dtype.hpp"
 #include "cpu/targets.hpp"
+#include "gpu/probes.hpp"
 #include "measure/timing.hpp"
 #include "platform/buffer.hpp"
 #include "platform/cpu_info.hpp"
@@ -46,6 +48,11 @@ double measure_bandwidth(Index bytes, int threads, bool copies) {
   return static_cast<double>(share * threads * passes) / timing.best;
 }
 
+/// Units of work a second.
+double measure(const gpu::Probe& probe) {
+  return probe.work() / time_calls(2 * kBudget, [&] { probe.run(); }).best;
+}
+
 Index operand_bytes(const Problem& problem, const Operand& operand, Index rows, Index cols) {
   Index elements = rows * cols;
   for (int axis = 0; axis < problem.batch.size(); ++axis) {
@@ -56,13 +63,23 @@ Index operand_bytes(const Problem& problem, const Operand& operand, Index rows, 
 
 }  // namespace
 
-Index beyond_cache_bytes() {
+Index beyond_cache_bytes(Device device) {
+  if (device.kind != Device::Kind::cpu) {
+    const gpu::DeviceInfo& info = gpu::info_of(device);
+    return lesser(greater(4 * info.cache_bytes, Index{256} << 20), info.largest_allocation / 4);
+  }
   // Some CPUs have one last-level cache for every eight cores.
   const Index caches = cache_bytes(3) * ceil_div(settings().cores, 8);
   return std::clamp<Index>(4 * caches, Index{256} << 20, Index{2} << 30);
 }
 
 double Limits::flops(DType compute, int threads) {
+  if (device_.kind != Device::Kind::cpu) {
+    const Index real_bytes = size_of(part_of(compute));
+    double& known = flops_[static_cast<int>(real_bytes)];
+    if (known == 0) known = measure(gpu::Probe::of_arithmetic(device_, real_bytes));
+    return known;
+  }
   threads = std::min(threads, settings().cores);
   double& known = flops_[threads];
   if (known == 0) known = measure_flops(threads);
@@ -72,10 +89,14 @@ double Limits::flops(DType compute, int threads) {
 
 double Limits::bandwidth(Index working_set, int threads, bool copies) {
   threads = std::min(threads, settings().cores);
-  const auto bytes = static_cast<Index>(std::bit_floor(
-      static_cast<std::uint64_t>(std::clamp<Index>(working_set, 16 << 10, beyond_cache_bytes()))));
+  const auto bytes = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(
+      std::clamp<Index>(working_set, 16 << 10, beyond_cache_bytes(device_)))));
   double& known = bandwidth_[{bytes, threads, copies}];
-  if (known == 0) known = measure_bandwidth(bytes, threads, copies);
+  if (known == 0) {
+    known = device_.kind == Device::Kind::cpu
+                ? measure_bandwidth(bytes, threads, copies)
+                : measure(gpu::Probe::of_memory(device_, bytes, copies));
+  }
   return known;
 }
 

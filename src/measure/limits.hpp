@@ -7,22 +7,26 @@
 namespace cliffless {
 
 /// Bytes that will not stay in any cache between uses.
-Index beyond_cache_bytes();
+Index beyond_cache_bytes(Device device = {});
 
-/// This machine's ceilings, each measured when first asked for, as the best of many short runs.
+/// A device's ceilings, each measured when first asked for, as the best of many short runs.
 class Limits {
  public:
+  explicit Limits(Device device = {}) : device_(device) {}
+
   /// Operations a second in vector FMAs, counting two for each lane.
   double flops(DType compute, int threads);
 
   /// Bytes a second when reading a working set of about this size over and over. If it `copies`,
-  /// bytes read and written by memcpy from one half to the other.
+  /// bytes read and written by a copy from one half to the other.
   double bandwidth(Index working_set, int threads, bool copies = false);
 
   /// The least time in which the limits allow the work.
   double seconds(const Problem& problem, Index working_set, int threads);
 
  private:
+  Device device_;
+  /// By threads, or on a device by the bytes of a real.
   std::map<int, double> flops_;
   std::map<std::tuple<Index, int, bool>, double> bandwidth_;
 };

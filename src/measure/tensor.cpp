@@ -70,16 +70,6 @@ void for_each_offset(const Dims& shape, const Dims& strides, FunctionRef<void(In
   visit_from(0, 0, shape, strides, visit);
 }
 
-Extent extent_of(const Dims& shape, const Dims& strides) {
-  Extent extent{0, 1};
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const Index reach = (shape[axis] - 1) * strides[axis];
-    extent.first += lesser(reach, 0);
-    extent.count += std::abs(reach);
-  }
-  return extent;
-}
-
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
   if (is_complex(dtype)) return fill_random(data, part_of(dtype), 2 * count, seed);
   if (is_quantized(dtype)) return fill_blocks(static_cast<std::byte*>(data), dtype, count, seed);

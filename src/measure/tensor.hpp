@@ -4,6 +4,7 @@
 #include <cliffless/view.hpp>
 #include <span>
 
+#include "core/extent.hpp"
 #include "core/function_ref.hpp"
 #include "platform/buffer.hpp"
 
@@ -15,13 +16,6 @@ void set_element(void* data, DType dtype, Index offset, double value);
 
 /// Calls `visit` with the offset of every element, in row-major order.
 void for_each_offset(const Dims& shape, const Dims& strides, FunctionRef<void(Index)> visit);
-
-/// The offsets that a non-empty view reaches: [first, first + count).
-struct Extent {
-  Index first;
-  Index count;
-};
-Extent extent_of(const Dims& shape, const Dims& strides);
 
 /// Fills memory with seeded values from -1 to 1 (in 8 bits, -2 to 2), on all threads.
 void fill_random(void* data, DType dtype, Index count, std::uint64_t seed);
@@ -36,8 +30,10 @@ class Tensor {
   const MutableView& view() const { return view_; }
   void* data(Index copy) const { return static_cast<std::byte*>(view_.data) + copy * copy_bytes_; }
 
-  std::span<const std::byte> bytes() const {
-    return {buffer_.data(), static_cast<std::size_t>(copy_bytes_)};
+  /// Of the first copy, and of all.
+  std::span<const std::byte> bytes() const { return memory().first(copy_bytes_); }
+  std::span<std::byte> memory() const {
+    return {buffer_.data(), static_cast<std::size_t>(buffer_.size())};
   }
 
   /// Gives the first copy its first values again.

@@ -31,8 +31,12 @@ View view_of(const Problem& problem, const Operand& operand, Index rows, Index c
 
 Index copies_for(const Problem& problem, bool cold) {
   if (!cold) return 1;
-  const Index wanted = ceil_div(beyond_cache_bytes(), least_traffic(problem) + 3 * kCacheLine);
-  return lesser(wanted, ceil_div(8 * beyond_cache_bytes(), footprint(problem)));
+  const Index bytes = beyond_cache_bytes(problem.device);
+  const Index wanted = ceil_div(bytes, least_traffic(problem) + 3 * kCacheLine);
+  // On a device, each packed copy is a buffer of its own.
+  return lesser(wanted, problem.on_device()
+                            ? lesser(ceil_div(bytes, footprint(problem) / 2 + 1), 4096)
+                            : ceil_div(8 * bytes, footprint(problem)));
 }
 
 }  // namespace
@@ -46,8 +50,10 @@ OperandViews views_of(const Problem& p) {
 
 View weights_in(const View& b) {
   const int last = b.rank() - 1;
-  return {
-      b.data, b.dtype, {b.shape[last], b.shape[last - 1]}, {b.strides[last], b.strides[last - 1]}};
+  View w = b;
+  w.shape = {b.shape[last], b.shape[last - 1]};
+  w.strides = {b.strides[last], b.strides[last - 1]};
+  return w;
 }
 
 std::optional<int> levels_of(const Problem& problem, int threads, std::string_view forced) {
@@ -73,12 +79,16 @@ Workload::Workload(const Problem& problem, const OperandViews& views, Index copi
       a_(views.a.dtype, views.a.shape, views.a.strides, 1, copies),
       b_(views.b.dtype, views.b.shape, views.b.strides, 2, problem.packed ? 1 : copies),
       c_(views.c.dtype, views.c.shape, views.c.strides, 3, copies),
+      mirrors_{{{problem.device, a_.memory()},
+                {problem.packed ? Device{} : problem.device, b_.memory()},
+                {problem.device, c_.memory()}}},
       a_view_(a_.view()),
       b_view_(problem.op == Op::linear ? weights_in(b_.view()) : View(b_.view())),
       c_view_(c_.view()) {
   a_view_.conjugate = problem.a.conjugate;
   b_view_.conjugate = problem.b.conjugate;
-  for (Index copy = 0; problem.packed && copy < copies_; ++copy) packed_.push_back(pack(b_view_));
+  for (Index copy = 0; problem.packed && copy < copies_; ++copy)
+    packed_.push_back(pack(b_view_, {.device = problem.device}));
 }
 
 void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
@@ -90,27 +100,48 @@ void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
 
 Arguments Workload::take_turn() {
   const Index copy = std::exchange(next_, next_ + 1 == copies_ ? 0 : next_ + 1);
-  return {a_.data(copy), problem_.packed ? packed_[copy].storage().panels.data() : b_.data(copy),
-          (problem_.in_place ? a_ : c_).data(copy)};
+  a_view_.data = a_.data(copy);
+  b_view_.data = problem_.packed ? packed_[copy].storage().data() : b_.data(copy);
+  c_view_.data = (problem_.in_place ? a_ : c_).data(copy);
+  mirrors_[0].redirect(a_view_);
+  mirrors_[1].redirect(b_view_);
+  mirrors_[problem_.in_place ? 0 : 2].redirect(c_view_);
+  return {.a = a_view_.data,
+          .b = b_view_.data,
+          .c = c_view_.data,
+          .offsets = {a_view_.offset, b_view_.offset, c_view_.offset}};
 }
 
-void Workload::run(const Options& options) {
-  const Index copy = next_;
-  const Arguments arguments = take_turn();
-  a_view_.data = arguments.a;
-  b_view_.data = arguments.b;
-  c_view_.data = arguments.c;
+void Workload::call(const Options& options, Index copy) const {
   if (!is_product(problem_.op)) return run_on_tensors(problem_, a_view_, c_view_, options);
   if (problem_.op == Op::matmul) return matmul(a_view_, b_view_, c_view_, options);
   problem_.packed ? linear(a_view_, packed_[copy], c_view_, {}, options)
                   : linear(a_view_, b_view_, c_view_, {}, options);
 }
 
-void Workload::run_plan(const Plan& plan) { plan.kernel->run(problem_, plan, take_turn(), {}); }
+void Workload::run(const Options& options) {
+  const Index copy = next_;
+  take_turn();
+  call(options, copy);
+  wait_for(problem_.device);
+}
+
+void Workload::run_plan(const Plan& plan) {
+  const auto stream = problem_.on_device() ? gpu::open_stream(problem_.device) : nullptr;
+  plan.kernel->run(problem_, plan, take_turn(), {.stream = stream.get()});
+  if (stream) stream->wait();
+}
 
 void Workload::reset() {
   next_ = 0;
   problem_.in_place ? a_.refill() : c_.poison();
+  mirrors_[problem_.in_place ? 0 : 2].push(std::ssize((problem_.in_place ? a_ : c_).bytes()));
+}
+
+std::span<const std::byte> Workload::output() const {
+  const std::span<const std::byte> bytes = (problem_.in_place ? a_ : c_).bytes();
+  mirrors_[problem_.in_place ? 0 : 2].pull(std::ssize(bytes));
+  return bytes;
 }
 
 std::optional<std::string> Workload::check(const Options& options) {
@@ -122,6 +153,7 @@ std::optional<std::string> Workload::check(FunctionRef<void()> run, std::optiona
                                            Index most_terms) {
   reset();
   run();
+  output();
   if (is_product(problem_.op)) {
     ProductClaim claim{.a = a_.view(),
                        .b = b_.view(),
@@ -143,12 +175,20 @@ void check_can_run(const Problem& problem) {
   const Index memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (const Index needed = footprint(problem); needed > memory)
     refuse(to_string(problem), " needs ", needed >> 20, " MB, and this machine has ", memory >> 20);
+  if (problem.on_device()) {
+    const gpu::DeviceInfo& device = gpu::info_of(problem.device);
+    if (const Index needed = least_traffic(problem); needed > device.memory_bytes) {
+      refuse(to_string(problem), " needs ", needed >> 20, " MB, and ", device.title(), " has ",
+             device.memory_bytes >> 20);
+    }
+    modelled_plan(problem, 1);
+  }
   if (may_overlap_itself(views_of(problem).c))
     refuse(to_string(problem), ": elements of the output share memory");
 }
 
 Index Workload::working_set() const {
-  return copies_ > 1 ? beyond_cache_bytes() : least_traffic(problem_);
+  return copies_ > 1 ? beyond_cache_bytes(problem_.device) : least_traffic(problem_);
 }
 
 }  // namespace cliffless

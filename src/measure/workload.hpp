@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/kernel.hpp"
+#include "measure/mirror.hpp"
 #include "measure/tensor.hpp"
 
 namespace cliffless {
@@ -29,7 +30,8 @@ void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
 /// Terms that a benchmark's check recomputes.
 inline constexpr Index kCheckedTerms = Index{1} << 22;
 
-/// Random operands for a problem, to be run through the public API as a user would.
+/// Random operands for a problem, to be run through the public API as a user would. They are
+/// on the problem's device, and a run returns when it has ended there.
 class Workload {
  public:
   /// When `cold`, successive runs take turns through more copies than the caches hold.
@@ -51,13 +53,14 @@ class Workload {
                                    Index most_terms = kCheckedTerms);
   std::optional<std::string> check(const Options& options);
   /// Of the first copy, with any gaps.
-  std::span<const std::byte> output() const { return c_.bytes(); }
+  std::span<const std::byte> output() const;
 
   /// The bytes that runs cycle through.
   Index working_set() const;
 
  private:
   Workload(const Problem& problem, const OperandViews& views, Index copies);
+  void call(const Options& options, Index copy) const;
 
   Problem problem_;
   Index copies_;
@@ -65,6 +68,7 @@ class Workload {
   Tensor a_;
   Tensor b_;
   Tensor c_;
+  std::array<Mirror, 3> mirrors_;
   std::vector<PackedMatrix> packed_;
   View a_view_;
   View b_view_;  // For `linear`, W.
@@ -77,7 +81,8 @@ std::optional<int> levels_of(const Problem& problem, int threads, std::string_vi
 /// The bytes of a warm workload.
 Index footprint(const Problem& problem);
 
-/// Refuses a problem that would not fit in memory, or whose output overlaps itself.
+/// Refuses a problem that would not fit in memory, that its device cannot solve, or whose output
+/// overlaps itself.
 void check_can_run(const Problem& problem);
 
 }  // namespace cliffless

@@ -6,6 +6,7 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
+#include "gpu/family.hpp"
 #include "plan/records.hpp"
 #include "plan/request.hpp"
 #include "plan/table.hpp"
@@ -68,8 +69,8 @@ Search search_within(const Problem& problem, const Request& request, int threads
 /// Throws std::invalid_argument if it does not apply.
 Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threads,
                    const Plan& usual) {
-  const Problem tuned = parse_problem(record.problem);
-  const Request request = parse_request(record.plan);
+  const Problem tuned = parse_problem(record.problem, problem.device);
+  const Request request = parse_request(record.plan, problem.device);
   const Kernel& kernel = *request.kernel;
   if (tuned.op != problem.op || !kernel.serves(problem.op)) refuse("it is for another operation");
   if (const char* reason = kernel.unsupported(problem)) refuse(reason);
@@ -89,7 +90,7 @@ bool is_tiny(const Problem& p) {
   const auto plain = [&](const Operand& x) {
     return x.dtype == p.compute_type() && x.col_stride == 1;
   };
-  return is_product(p.op) && p.batch.empty() && !is_complex(p.c.dtype) &&
+  return is_product(p.op) && !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) &&
          cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
 }
 
@@ -97,16 +98,17 @@ Plan modelled_plan(const Problem& problem, int threads) {
   const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
   const bool tiny = is_tiny(problem);
   Search search(problem);
-  for (const Record& record : kernel_table()) {
+  for (const Record& record : kernel_table(problem.device)) {
     if (record.preferred && (!tiny || record.kernel->family() == "direct")) {
       search.consider({record.kernel.get()}, 1);
     }
   }
-  if (tiny) return search.best;
+  if (search.best.kernel == nullptr) gpu::refuse_on(gpu::info_of(problem.device), problem);
+  if (tiny || problem.on_device()) return search.best;
   const std::string_view order = search.best.kernel->order();
   const double serial_cost = search.cost;
   search.usual = search.best;
-  for (const Record& record : kernel_table()) {
+  for (const Record& record : kernel_table(problem.device)) {
     if (record.preferred &&
         (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {
       search.consider_parallel({record.kernel.get()}, threads, serial_cost);
@@ -118,7 +120,7 @@ Plan modelled_plan(const Problem& problem, int threads) {
 Choice choose(const Problem& problem, int threads, std::string_view forced) {
   const StandardFloatMode mode;
   if (!forced.empty()) {
-    const Search search = search_within(problem, parse_request(forced), threads);
+    const Search search = search_within(problem, parse_request(forced, problem.device), threads);
     if (search.best.kernel == nullptr)
       refuse("plan '", forced, "' does not apply: ", search.refusal);
     return {search.best, "forced"};
@@ -152,7 +154,7 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
   const Plan& chosen = choice.plan;
   const double chosen_cost = chosen.kernel->cost(problem, chosen);
   std::vector<Verdict> verdicts;
-  for (const Record& record : kernel_table()) {
+  for (const Record& record : kernel_table(problem.device)) {
     const Kernel& kernel = *record.kernel;
     if (!kernel.serves(problem.op)) continue;
     if (&kernel == chosen.kernel) {

@@ -4,6 +4,7 @@
 #include "core/lazy.hpp"
 #include "core/text.hpp"
 #include "cpu/targets.hpp"
+#include "gpu/device.hpp"
 #include "plan/records.hpp"
 
 namespace cliffless {
@@ -29,9 +30,12 @@ TuningKey key_for(const Problem& p, int threads) {
   if (is_product(p.op)) kind += concat(':', p.b.dtype, '/', p.packed ? 'p' : layout_of(p.b));
   kind += concat(':', p.c.dtype, '/', layout_of(p.c), p.in_place ? ":inplace" : "",
                  p.accuracy == Accuracy::relaxed ? ":relaxed" : "");
+  const std::string bucket = concat(bucket_of(p.batch_count()), 'x', bucket_of(p.m), 'x',
+                                    bucket_of(p.n), 'x', bucket_of(p.k));
+  if (p.on_device())
+    return {gpu::info_of(p.device).name, std::string(name_of(p.device.kind)), 1, kind, bucket};
   return {this_cpu.get(cpu_identity), std::string(name_of(cpu::best_target().isa)), threads, kind,
-          concat(bucket_of(p.batch_count()), 'x', bucket_of(p.m), 'x', bucket_of(p.n), 'x',
-                 bucket_of(p.k))};
+          bucket};
 }
 
 std::vector<const TuningRecord*> records_for(const Problem& problem, int threads) {
@@ -41,7 +45,7 @@ std::vector<const TuningRecord*> records_for(const Problem& problem, int threads
   const TuningKey wanted = key_for(problem, threads);
   for (const TuningRecord& record : records) {
     const TuningKey& key = record.key;
-    if (key.bucket == wanted.bucket && key.kind == wanted.kind && key.threads == threads &&
+    if (key.bucket == wanted.bucket && key.kind == wanted.kind && key.threads == wanted.threads &&
         key.target == wanted.target && key.device.vendor == wanted.device.vendor)
       found.push_back(&record);
   }

@@ -13,8 +13,9 @@ namespace cliffless {
 
 struct TuningKey {
   DeviceName device;
-  /// The instruction set.
+  /// The instruction set, or the kind of device.
   std::string target;
+  /// 1 on a device.
   int threads = 0;
   /// Operation, types, layouts and accuracy.
   std::string kind;

@@ -6,9 +6,9 @@
 namespace cliffless {
 namespace {
 
-const Kernel* find_kernel(std::string_view name) {
+const Kernel* find_kernel(std::string_view name, Device device) {
   std::string known;
-  for (const Record& record : kernel_table()) {
+  for (const Record& record : kernel_table(device)) {
     const Kernel& kernel = *record.kernel;
     if (name == kernel.name() || (record.preferred && name == kernel.family())) {
       if (record.unavailable != nullptr)
@@ -33,7 +33,7 @@ void set(Request& request, std::string_view setting) {
   const std::size_t equals = setting.find('=');
   const std::string_view name = setting.substr(0, equals);
   const std::string_view text = equals == std::string_view::npos ? "" : setting.substr(equals + 1);
-  if (name == "threads") {
+  if (name == "threads" && request.kernel->has_threads()) {
     request.threads = static_cast<int>(value_of({name, 1, kMaxThreads}, text));
     return;
   }
@@ -44,9 +44,10 @@ void set(Request& request, std::string_view setting) {
       request.values[i] = value_of(parameters[i], text);
       return;
     }
-    known += concat(parameters[i].name, ", ");
+    known += concat(i == 0 ? "" : ", ", parameters[i].name);
   }
-  refuse(request.kernel->name(), " has no parameter '", name, "'; it has ", known, "threads");
+  refuse(request.kernel->name(), " has no parameter '", name, "'; it has ", known,
+         request.kernel->has_threads() ? ", threads" : "");
 }
 
 }  // namespace
@@ -57,9 +58,9 @@ Plan Request::applied_to(Plan plan) const {
   return plan;
 }
 
-Request parse_request(std::string_view text) {
+Request parse_request(std::string_view text, Device device) {
   const std::vector<std::string_view> parts = split(text, ',');
-  Request request{find_kernel(parts[0])};
+  Request request{find_kernel(parts[0], device)};
   for (std::size_t i = 1; i < parts.size(); ++i) set(request, parts[i]);
   return request;
 }

@@ -16,6 +16,6 @@ struct Request {
 };
 
 /// Reads "[target.]family[,name=value]...". Throws std::invalid_argument, listing the choices.
-Request parse_request(std::string_view text);
+Request parse_request(std::string_view text, Device device);
 
 }  // namespace cliffless

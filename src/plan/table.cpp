@@ -4,6 +4,7 @@
 #include "cpu/dense/dense_kernel.hpp"
 #include "cpu/elements/kernels.hpp"
 #include "cpu/targets.hpp"
+#include "gpu/families.hpp"
 
 namespace cliffless {
 namespace {
@@ -27,10 +28,37 @@ std::vector<Record> make_table() {
   return records;
 }
 
-constinit Lazy<std::vector<Record>> table;
+using Tables = std::vector<std::vector<Record>>;
+
+Tables make_tables(const gpu::Backend& backend) {
+  Tables tables;
+  for (const gpu::DeviceInfo& device : backend.devices()) {
+    std::vector<Record>& records = tables.emplace_back();
+    for (const gpu::Family* family : gpu::kFamilies)
+      records.push_back({std::make_unique<gpu::DeviceKernel>(device, *family), nullptr, true});
+  }
+  return tables;
+}
+
+constinit Lazy<std::vector<Record>> cpu_table;
+/// For each kind of device.
+constinit std::array<Lazy<Tables>, 3> device_tables;
 
 }  // namespace
 
-const std::vector<Record>& kernel_table() { return table.get(make_table); }
+const std::vector<Record>& kernel_table(Device device) {
+  if (device.kind == Device::Kind::cpu) return cpu_table.get(make_table);
+  const int index = gpu::info_of(device).id.index;
+  return device_tables[static_cast<std::size_t>(device.kind)].get(
+      [&] { return make_tables(gpu::backend(device.kind)); })[index];
+}
+
+std::vector<const Kernel*> preferred_kernels(Device device) {
+  std::vector<const Kernel*> kernels;
+  for (const Record& record : kernel_table(device)) {
+    if (record.preferred) kernels.push_back(record.kernel.get());
+  }
+  return kernels;
+}
 
 }  // namespace cliffless

@@ -16,7 +16,10 @@ struct Record {
   bool preferred;
 };
 
-/// Every kernel in this build, the fastest target's first.
-const std::vector<Record>& kernel_table();
+/// A device's kernels. The CPU's are all that this build has, the fastest target's first.
+const std::vector<Record>& kernel_table(Device device = {});
+
+/// Those from which the planner chooses.
+std::vector<const Kernel*> preferred_kernels(Device device);
 
 }  // namespace cliffless

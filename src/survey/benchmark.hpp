@@ -14,6 +14,8 @@ struct BenchSettings {
   bool cold = false;
   /// Seconds of samples for each problem.
   double budget = 0.25;
+  /// For models; a problem has its own.
+  Device device;
 };
 
 struct Measurement {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "api/product.hpp"
+#include "gpu/transfer.hpp"
 #include "measure/reference.hpp"
 #include "measure/workload.hpp"
 #include "plan/planner.hpp"
@@ -31,7 +32,9 @@ class ModelBench {
         options_{run.accuracy, run.threads, settings.plan},
         bytes_(bytes_of(weights.matrices)),
         x_(DType::f32, {run.batch * widest(weights, 1)}, 1),
-        y_(DType::f32, {run.batch * widest(weights, 0)}, 2) {}
+        y_(DType::f32, {run.batch * widest(weights, 0)}, 2),
+        x_mirror_(settings.device, x_.memory()),
+        y_mirror_(settings.device, y_.memory()) {}
 
   /// Times passes over some of the matrices, packed for the while.
   void time(Matrices matrices, FunctionRef<void(std::size_t)> progress) {
@@ -65,6 +68,8 @@ class ModelBench {
     std::optional<PackedMatrix> packed;
     MutableView y;
     std::size_t group = 0;
+    /// Unpacked weights on a device.
+    gpu::Handle memory{};
   };
 
   static Index widest(const ModelWeights& weights, int axis) {
@@ -77,14 +82,28 @@ class ModelBench {
   void multiply(const Layer& layer) const {
     layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options_)
                  : linear(layer.x, layer.w, layer.y, {}, options_);
+    wait_for(settings_.device);
+  }
+
+  /// Moves its operands to where it runs.
+  void place(Layer& layer) const {
+    x_mirror_.redirect(layer.x);
+    y_mirror_.redirect(layer.y);
+    if (layer.packed || settings_.device.kind == Device::Kind::cpu) return;
+    const gpu::Copy copy = gpu::upload(*gpu::open_stream(settings_.device), layer.w);
+    layer.w = copy.view;
+    layer.memory = copy.memory;
   }
 
   Layer prepare(const ModelWeights::Matrix& matrix) {
     const View& w = matrix.w;
     Layer layer{View(x_.data(0), DType::f32, {run_.batch, w.shape[1]}), w, std::nullopt,
                 MutableView(y_.data(0), DType::f32, {run_.batch, w.shape[0]})};
-    if (run_.packed && w.dtype != DType::f64) layer.packed = pack(w);
-    const Problem problem = describe_product(Op::linear, layer.x, w.transposed(), layer.y,
+    if (run_.packed && w.dtype != DType::f64) layer.packed = pack(w, {.device = settings_.device});
+    const View x = layer.x;
+    const View y = layer.y;
+    place(layer);
+    const Problem problem = describe_product(Op::linear, layer.x, layer.w.transposed(), layer.y,
                                              run_.accuracy, layer.packed.has_value());
     while (layer.group < groups_.size() && groups_[layer.group].measurement.problem != problem)
       ++layer.group;
@@ -99,10 +118,12 @@ class ModelBench {
     group.names.push_back(matrix.name);
     group.count += matrix.repeats;
     y_.poison();
+    y_mirror_.push(std::ssize(y_.bytes()));
     multiply(layer);
-    if (const auto error = find_error({.a = layer.x,
+    y_mirror_.pull(std::ssize(y_.bytes()));
+    if (const auto error = find_error({.a = x,
                                        .b = w.transposed(),
-                                       .c = layer.y,
+                                       .c = y,
                                        .accuracy = run_.accuracy,
                                        .levels = levels_of(problem, run_.threads, settings_.plan)},
                                       kCheckedTerms / 4)) {
@@ -118,6 +139,8 @@ class ModelBench {
   Index bytes_;
   Tensor x_;
   Tensor y_;
+  Mirror x_mirror_;
+  Mirror y_mirror_;
   std::vector<MatrixGroup> groups_;
 };
 
@@ -127,7 +150,7 @@ std::vector<MatrixGroup> bench_model(const ModelWeights& weights, const ModelRun
                                      const BenchSettings& settings, Limits& limits,
                                      FunctionRef<void(std::size_t)> progress) {
   // A large model is packed a stretch at a time, each far larger than the caches.
-  const Index stretch = 4 * beyond_cache_bytes();
+  const Index stretch = 4 * beyond_cache_bytes(settings.device);
   ModelBench bench(weights, run, settings, limits);
   for (Matrices left = weights.matrices; !left.empty();) {
     std::size_t count = 1;

@@ -68,7 +68,9 @@ void call_gemm(void* function, const Problem& p, const Arguments& arguments) {
 
 }  // namespace
 
-Machine this_machine() {
+Machine machine_of(Device device) {
+  if (device.kind != Device::Kind::cpu && !gpu::info_of(device).is_cpu)
+    return {16, {0, 0, gpu::info_of(device).cache_bytes}};
   return {Index{4} * std::max(cpu::best_target().f32_geometry.lanes, 4),
           {cache_bytes(1), cache_bytes(2), cache_bytes(3)}};
 }
@@ -77,11 +79,8 @@ Stopwatch own_stopwatch() {
   return stopwatch_of([](Workload& workload, const Point& point) {
     if (point.planned_as) {
       const Plan plan = cached_plan(*point.planned_as, point.threads, {});
-      if (plan.kernel->unsupported(point.problem) == nullptr) {
-        const Plan fitted = plan.kernel->refit(plan, *point.planned_as, point.problem);
-        if (plan.kernel->refusal(point.problem, fitted) == nullptr)
-          return workload.run_plan(fitted);
-      }
+      if (const auto fitted = fitted_plan(plan, *point.planned_as, point.problem))
+        return workload.run_plan(*fitted);
     }
     workload.run({point.problem.accuracy, point.threads});
   });

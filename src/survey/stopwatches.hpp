@@ -7,7 +7,7 @@
 
 namespace cliffless {
 
-Machine this_machine();
+Machine machine_of(Device device);
 
 Stopwatch own_stopwatch();
 

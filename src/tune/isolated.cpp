@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -16,8 +17,11 @@
 namespace cliffless {
 namespace {
 
-/// The child has the parent's table of kernels at the same addresses, so a plan goes as it is.
+/// The child's end of the socket is its standard input.
+constexpr int kSocket = STDIN_FILENO;
+
 struct Question {
+  std::size_t kernel;
   Plan plan;
   bool checks;
 };
@@ -29,15 +33,19 @@ struct Answer {
 
 class Isolated final : public Trials {
  public:
-  explicit Isolated(std::function<std::unique_ptr<Trials>()> make) : make_(std::move(make)) {}
+  /// `child` does not return.
+  Isolated(Kernels kernels, std::function<void()> child)
+      : kernels_(std::move(kernels)), child_main_(std::move(child)) {}
   ~Isolated() override { stop(); }
 
-  void check(const Plan& plan, double patience) override { ask({plan, true}, patience); }
-  double time(const Plan& plan, double patience) override { return ask({plan, false}, patience); }
+  void check(const Plan& plan, double patience) override { ask(plan, true, patience); }
+  double time(const Plan& plan, double patience) override { return ask(plan, false, patience); }
   double now() override { return clock_seconds(); }
 
  private:
-  double ask(const Question& question, double patience) {
+  double ask(const Plan& plan, bool checks, double patience) {
+    const std::size_t kernel = std::ranges::find(kernels_, plan.kernel) - kernels_.begin();
+    const Question question{kernel, plan, checks};
     if (child_ < 0) start();
     send(socket_.get(), &question, sizeof question, MSG_NOSIGNAL);
     return await(patience);
@@ -69,39 +77,23 @@ class Isolated final : public Trials {
       const Descriptor other(ends[1]);
       child_ = fork();
       if (child_ < 0) throw std::system_error(errno, std::generic_category(), "fork");
-      if (child_ == 0) serve(other.get());
+      if (child_ == 0) become_child(other.get());
     }
     await(INFINITY);
   } catch (const std::runtime_error& error) {
     throw NoTrials(concat("cannot make its operands: ", error.what()));
   }
 
-  [[noreturn]] void serve(int socket) noexcept {
+  void become_child(int socket) noexcept {
     socket_ = Descriptor();
+    dup2(socket, kSocket);
+    fcntl(kSocket, F_SETFD, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     // Ctrl-C is the parent's to act on, and a host's handlers for faults are not for this process.
     std::signal(SIGINT, SIG_IGN);
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) std::signal(fault, SIG_DFL);
-    const auto answer_with = [&](auto work) {
-      Answer answer;
-      try {
-        answer.seconds = work();
-      } catch (const std::exception& error) {
-        std::snprintf(answer.failure.data(), answer.failure.size(), "%s",
-                      *error.what() != 0 ? error.what() : "failed");
-      }
-      send(socket, &answer, sizeof answer, MSG_NOSIGNAL);
-    };
-    std::unique_ptr<Trials> trials;
-    answer_with([&] { return (trials = make_()), 0.0; });
-    for (Question asked{};
-         trials && TEMP_FAILURE_RETRY(recv(socket, &asked, sizeof asked, 0)) == sizeof asked;) {
-      answer_with([&] {
-        return asked.checks ? (trials->check(asked.plan, INFINITY), 0.0)
-                            : trials->time(asked.plan, INFINITY);
-      });
-    }
-    _exit(0);
+    child_main_();
+    _exit(1);
   }
 
   /// Returns the child's status.
@@ -114,15 +106,48 @@ class Isolated final : public Trials {
     return status;
   }
 
-  std::function<std::unique_ptr<Trials>()> make_;
+  Kernels kernels_;
+  std::function<void()> child_main_;
   pid_t child_ = -1;
   Descriptor socket_;
 };
 
 }  // namespace
 
-std::unique_ptr<Trials> isolated(std::function<std::unique_ptr<Trials>()> make) {
-  return std::make_unique<Isolated>(std::move(make));
+void serve_trials(const Kernels& kernels, const MakeTrials& make) noexcept {
+  const auto answer_with = [&](auto work) {
+    Answer answer;
+    try {
+      answer.seconds = work();
+    } catch (const std::exception& error) {
+      std::snprintf(answer.failure.data(), answer.failure.size(), "%s",
+                    *error.what() != 0 ? error.what() : "failed");
+    }
+    send(kSocket, &answer, sizeof answer, MSG_NOSIGNAL);
+  };
+  std::unique_ptr<Trials> trials;
+  answer_with([&] { return (trials = make()), 0.0; });
+  for (Question asked{};
+       trials && TEMP_FAILURE_RETRY(recv(kSocket, &asked, sizeof asked, 0)) == sizeof asked;) {
+    answer_with([&] {
+      asked.plan.kernel = kernels.at(asked.kernel);
+      return asked.checks ? (trials->check(asked.plan, INFINITY), 0.0)
+                          : trials->time(asked.plan, INFINITY);
+    });
+  }
+  _exit(0);
+}
+
+std::unique_ptr<Trials> isolated(const Kernels& kernels, const MakeTrials& make) {
+  return std::make_unique<Isolated>(kernels, [=] { serve_trials(kernels, make); });
+}
+
+std::unique_ptr<Trials> isolated(const Kernels& kernels, const std::vector<std::string>& command) {
+  return std::make_unique<Isolated>(kernels, [words = command]() mutable {
+    std::array<char*, 8> arguments{};
+    for (std::size_t i = 0; i < words.size(); ++i) arguments.at(i) = words[i].data();
+    execv(arguments[0], arguments.data());
+  });
 }
 
 }  // namespace cliffless

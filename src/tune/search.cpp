@@ -85,7 +85,7 @@ class Search {
             seconds_.push_back(trials_.time(plan, patience_));
           }))
         continue;
-      patience_ = std::max(10 * (trials_.now() - before), 1.0);
+      patience_ = std::max(10 * (trials_.now() - before), limits_.least_patience);
       entries_[reference_].score = 1;
       return true;
     }

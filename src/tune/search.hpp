@@ -12,6 +12,8 @@ struct SearchLimits {
   bool exhaustive = false;
   /// The seconds that the first plan's check might take.
   double first_patience = 1;
+  /// Later plans get ten times what the first took, and at least this.
+  double least_patience = 1;
 };
 
 /// Fills in all of a Tuning but its problem and threads. `go_on(candidates, speedup)` may end it

@@ -1,4 +1,4 @@
-// How the search tries plans. It knows no device: each gives it an implementation of `Trials`.
+// How the search tries plans. It knows a device only through `Trials`.
 #pragma once
 
 #include <functional>
@@ -28,9 +28,18 @@ struct NoTrials : std::runtime_error {
 };
 
 /// Checks on the problem itself, and on small ones of its kind with odd sizes.
-std::unique_ptr<Trials> cpu_trials(const Problem& problem, bool cold);
+std::unique_ptr<Trials> workload_trials(const Problem& problem, bool cold);
 
-/// Runs what `make` returns in a child process, and starts another after a crash or a hang.
-std::unique_ptr<Trials> isolated(std::function<std::unique_ptr<Trials>()> make);
+using MakeTrials = std::function<std::unique_ptr<Trials>()>;
+using Kernels = std::vector<const Kernel*>;
+
+/// Runs what `make` returns in a forked child, and starts another after a crash or a hang. Plans
+/// are of these kernels.
+std::unique_ptr<Trials> isolated(const Kernels& kernels, const MakeTrials& make);
+
+/// The same in a new program, since a device's driver does not survive `fork`. That program calls
+/// `serve_trials` with the same list of kernels.
+std::unique_ptr<Trials> isolated(const Kernels& kernels, const std::vector<std::string>& command);
+[[noreturn]] void serve_trials(const Kernels& kernels, const MakeTrials& make) noexcept;
 
 }  // namespace cliffless

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <cliffless/tune.hpp>
 
 #include "api/checks.hpp"
@@ -14,12 +16,34 @@
 namespace cliffless {
 namespace {
 
+namespace fs = std::filesystem;
+
 Space space_for(const Problem& problem, int threads) {
-  std::vector<const Kernel*> kernels;
-  for (const Record& record : kernel_table()) {
-    if (record.preferred && !is_tiny(problem)) kernels.push_back(record.kernel.get());
+  return space_of(problem, threads, modelled_plan(problem, threads),
+                  is_tiny(problem) ? Kernels{} : preferred_kernels(problem.device));
+}
+
+/// Beside the file that holds this code, or where an installation puts it.
+fs::path helper_program() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&helper_program), &library);
+  for (const fs::path own : {library.dli_fname, "/proc/self/exe"}) {
+    for (const char* folder : {".", CLIFFLESS_HELPER_FOLDERS}) {
+      std::error_code absent;
+      const fs::path path = fs::canonical(own, absent).parent_path() / folder / "cliffless-trials";
+      if (!absent && fs::exists(path, absent)) return path;
+    }
   }
-  return space_of(problem, threads, modelled_plan(problem, threads), kernels);
+  throw std::runtime_error(concat("tune: a device is tuned by the program cliffless-trials, which ",
+                                  "was not installed with ", library.dli_fname));
+}
+
+std::unique_ptr<Trials> trials_for(const Problem& problem, bool cold) {
+  const Kernels kernels = preferred_kernels(problem.device);
+  if (!problem.on_device())
+    return isolated(kernels, [=] { return workload_trials(problem, cold); });
+  return isolated(kernels, {helper_program(), std::string(version()), to_string(problem.device),
+                            to_string(problem), cold ? "cold" : "warm"});
 }
 
 /// A tuning that ended before it had tried a second plan says nothing, and must not replace one
@@ -38,9 +62,12 @@ void keep(const Problem& problem, const Tuning& tuning, bool stopped) {
 std::vector<Tuning> tune(const std::vector<std::string>& problems, const TuneOptions& options) {
   if (!(options.budget > 0))
     refuse("tune: the budget is ", options.budget, " seconds; give it some time");
-  const int threads = allowed_threads("tune", {.threads = options.threads});
+  const bool on_device = options.device.kind != Device::Kind::cpu;
+  const int threads =
+      std::min(allowed_threads("tune", {.threads = options.threads}), on_device ? 1 : kMaxThreads);
   std::vector<Problem> parsed;
-  for (const std::string& word : problems) check_can_run(parsed.emplace_back(parse_problem(word)));
+  for (const std::string& word : problems)
+    check_can_run(parsed.emplace_back(parse_problem(word, options.device)));
   store_records({});
 
   std::vector<Tuning> tunings;
@@ -55,10 +82,13 @@ std::vector<Tuning> tune(const std::vector<std::string>& problems, const TuneOpt
         (options.budget - (clock_seconds() - start)) / static_cast<double>(parsed.size() - i);
     // The first check also makes the operands, and the machine may be far slower than the model's.
     const double patience = 5 + 1e-7 * space.plans[0].kernel->cost(problem, space.plans[0]);
+    // On a device, a check compiles its plan.
+    const double compiling = on_device ? 10 : 0;
     try {
       Tuning& tuning = tunings.emplace_back(search(
-          space, *isolated([&] { return cpu_trials(problem, cold); }),
-          {share, options.exhaustive, patience}, [&](std::size_t candidates, double speedup) {
+          space, *trials_for(problem, cold),
+          {share, options.exhaustive, patience + 3 * compiling, 1 + compiling},
+          [&](std::size_t candidates, double speedup) {
             const double spent = std::min((clock_seconds() - start) / options.budget, 1.0);
             stopped = options.progress && !options.progress({word, spent, candidates, speedup});
             return !stopped;

@@ -15,7 +15,8 @@ class ComplexKernel : public testing::TestWithParam<std::string> {
     return concat("matmul:", rest, GetParam() == "3m" ? ":relaxed" : "");
   }
   void check(const std::string& rest, Call call = {}, const std::string& parameters = "") {
-    const std::string plan = GetParam() + parameters;
+    const std::string plan =
+        GetParam() + (GetParam() == "tiles" ? ",rm=4,nv=1,gx=4,gy=4" : for_cpu(parameters));
     if (!applies(word(rest), plan)) return;
     call.options.plan = plan;
     expect_right(word(rest), call);
@@ -23,7 +24,7 @@ class ComplexKernel : public testing::TestWithParam<std::string> {
   }
   Options options() {
     ++ran_;
-    return {GetParam() == "3m" ? Accuracy::relaxed : Accuracy::strict, 0, GetParam()};
+    return tested({GetParam() == "3m" ? Accuracy::relaxed : Accuracy::strict, 0, GetParam()});
   }
 
   void TearDown() override { EXPECT_GT(ran_, 0); }
@@ -109,9 +110,9 @@ TEST(Complex, AnInfinityFollowsTheSchoolbookFormulaWhenStrict) {
   const Guarded c(DType::c64, {2, 2}, {0});
   for (const std::string& kernel : kernels_for("matmul:c64:64")) {
     for (const char* swap : {",swap=0", ",swap=1"}) {
-      const std::string plan = kernel + swap;
+      const std::string plan = kernel + for_cpu(swap);
       if (!applies("matmul:c64:2x2x1", plan)) continue;
-      matmul(a.view(), b.view(), c.view(), {.plan = plan});
+      matmul(a.view(), b.view(), c.view(), tested({.plan = plan}));
       EXPECT_EQ(c.values(), (Values{-INFINITY, INFINITY, INFINITY, INFINITY, 0, 2, 3, 1})) << plan;
     }
   }
@@ -121,11 +122,11 @@ TEST(Complex, WithNothingToMultiplyCIsStillScaled) {
   const Guarded a(DType::c128, {2, 1}, {NAN});
   const Guarded b(DType::c128, {1, 1100}, {NAN});
   const Guarded c(DType::c128, {2, 1100}, {1, 2});
-  matmul(a.view(), b.view(), c.view(), 0, 1.0 + 1i);
+  matmul(a.view(), b.view(), c.view(), 0, 1.0 + 1i, tested());
   EXPECT_EQ(c.values(), Guarded(DType::c128, {2, 1100}, {-1, 3}).values());
   c.fill({NAN});
-  matmul(View(nullptr, DType::c128, {2, 0}), View(nullptr, DType::c128, {0, 1100}), c.view(), 1i,
-         0);
+  matmul(View(nullptr, DType::c128, {2, 0}), View(nullptr, DType::c128, {0, 1100}), c.view(), 1i, 0,
+         tested());
   EXPECT_EQ(c.values(), Values(4400, 0));
 }
 

@@ -15,7 +15,7 @@ void expect_rounded(const View& x, DType type, bool saturate) {
   const std::string word =
       concat("convert:", x.dtype, ':', type, ':', x.shape[0], saturate ? ":saturate" : "");
   const Tensor y(type, x.shape, 1);
-  run_on_tensors(parse_problem(word), x, y.view(), {});
+  run_on_tensors(parse_problem(word), x, y.view(), tested());
   EXPECT_EQ(find_error(parse_problem(word), x, y.view(), INT64_MAX).value_or(""), "") << word;
 }
 
@@ -56,7 +56,7 @@ TEST(Convert, RoundsOnceAtAndBesideEveryKindOfTie) {
 template <class To, class From>
 To converted(From x, Overflow overflow = Overflow::usual) {
   To y{};
-  convert(View(&x, {}), MutableView(&y, {}), overflow);
+  convert(View(&x, {}), MutableView(&y, {}), overflow, tested());
   return y;
 }
 
@@ -71,7 +71,7 @@ TEST(Convert, KeepsSubnormalsAndNansAtEveryIndex) {
       std::vector<float> x(67, 1);
       std::vector<BFloat16> y(67);
       x[index] = float_of(bits);
-      convert(View(x.data(), {67}), MutableView(y.data(), {67}));
+      convert(View(x.data(), {67}), MutableView(y.data(), {67}), tested());
       for (std::size_t i = 0; i < 67; ++i)
         ASSERT_EQ(std::isnan(widen(y[i])) ? -1 : y[i].bits, i == index ? expected : 0x3F80);
     }
@@ -92,6 +92,7 @@ TEST(Convert, OverflowsOrSaturatesIn8Bits) {
 }
 
 TEST(Convert, TouchesNothingBeyondItsOperands) {
+  const std::string streamed = "runs" + for_cpu(",stream=1");
   for (const DType from : kFloats) {
     for (const DType to : kFloats) {
       for (Index n = 1; n <= 67; ++n) {
@@ -100,7 +101,7 @@ TEST(Convert, TouchesNothingBeyondItsOperands) {
       }
       for (const Placement placement : {Placement::ends_at_guard, Placement::misaligned}) {
         expect_right_tensor(concat("convert:", from, ':', to, ":2777"),
-                            {.options = {.plan = "runs,stream=1"}, .placement = placement});
+                            {.options = {.plan = streamed}, .placement = placement});
       }
     }
   }
@@ -117,7 +118,7 @@ TEST(Convert, TakesAnyStridesInAnyPlan) {
     if (dice.one_in(2)) word += ":sy=" + random_strides(dice, shape);
     for (const std::string& kernel : kernels_for(word)) {
       std::string plan = kernel;
-      if (dice.one_in(2)) {
+      if (dice.one_in(2) && !on_device()) {
         for (const char* tile : {",tm=", ",tn="}) plan += concat(tile, dice.between(1, 90));
         plan += concat(",stream=", round % 2, ",threads=", 1 + round % 3);
       }
@@ -147,7 +148,7 @@ TEST(Convert, NarrowsInPlace) {
     for (const Index size : {2000, 6144, 24577, 200003}) {
       for (const char* plan : {"runs,threads=3", "runs,threads=2,stream=1"})
         expect_right_tensor(concat("convert:", types, ':', size, ":inplace"),
-                            {.options = {.plan = plan}});
+                            {.options = {.plan = on_device() ? "" : plan}});
     }
   }
   expect_right_tensor("convert:f16:bf16:30x70:sx=-200x2:inplace");

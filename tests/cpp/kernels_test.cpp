@@ -12,7 +12,9 @@ class EveryKernel : public testing::TestWithParam<std::string> {
  protected:
   /// Returns whether the kernel took the problem.
   bool check(const std::string& word, Call call = {}, const std::string& parameters = "") {
-    const std::string plan = GetParam() + parameters;
+    // Each shape of a device's tiles is a program to compile, so these tests keep to a small one.
+    const std::string plan =
+        GetParam() + (GetParam() == "tiles" ? ",rm=4,nv=1,gx=4,gy=4" : for_cpu(parameters));
     if (!applies(word, plan)) return false;
     call.options.plan = plan;
     expect_right(word, call);

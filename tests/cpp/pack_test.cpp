@@ -20,7 +20,7 @@ TEST(Pack, LosesNoBit) {
                       size_of(type));
         });
         w.make_read_only();
-        const PackedMatrix packed = pack(w.view());
+        const PackedMatrix packed = pack(w.view(), tested());
         EXPECT_EQ(packed.shape(), (Dims{n, k}));
         EXPECT_LE(packed.bytes(), (n + 31) * k * size_of(type));
         const Guarded back(type, {n, k}, {0});
@@ -32,7 +32,7 @@ TEST(Pack, LosesNoBit) {
 }
 
 TEST(Pack, OutlivesItsSourceAndServesFourThreads) {
-  const PackedMatrix w = pack(Guarded(DType::bf16, {90, 300}, {0.5}).view());
+  const PackedMatrix w = pack(Guarded(DType::bf16, {90, 300}, {0.5}).view(), tested());
   std::vector<std::jthread> threads;
   for (const double value : {1, 2, 3, 4}) {
     threads.emplace_back([&w, value] {
@@ -52,8 +52,8 @@ TEST(Linear, WithNoTermsIsTheBias) {
   const Guarded bias(DType::f16, {3}, {1, 2, 3});
   for (const bool packed : {false, true}) {
     const Guarded y(DType::f32, {2, 3}, {9});
-    packed ? linear(x.view(), pack(w.view()), y.view(), bias.view())
-           : linear(x.view(), w.view(), y.view(), bias.view());
+    packed ? linear(x.view(), pack(w.view(), tested()), y.view(), bias.view())
+           : linear(x.view(), w.view(), y.view(), bias.view(), tested());
     EXPECT_EQ(y.values(), (std::vector<double>{1, 2, 3, 1, 2, 3}));
   }
 }

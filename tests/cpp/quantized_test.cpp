@@ -25,13 +25,16 @@ TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
   for (const char* accuracy : {":strict", ":relaxed"}) {
     for (const std::string& kernel : kernels_for(concat("linear:q4_0:32", accuracy))) {
       for (const Index m : {1, 2, 3, 4, 5, 6, 7, 13}) {
+        // A device has the same kernels for both accuracies, and each choice below is a program.
+        if (on_device() && (m != (accuracy[1] == 's' ? 1 : 13))) continue;
         std::string word =
             concat("linear:", format, ':', m, 'x', dice.among<Index>({1, 7, 16, 33, 64, 81}), 'x');
         word += concat(dice.among<Index>({block, 256, 512 + block}), accuracy);
-        word += dice.among({":packed", ":packed", ":unpacked", ":unpacked:ldw=1024"});
+        const char* layout = dice.among({":packed", ":packed", ":unpacked", ":unpacked:ldw=1024"});
+        word += !on_device() ? layout : m == 1 ? ":packed" : ":unpacked:ldw=1024";
         word += dice.among({"", "", ":x=bf16:y=f16", ":tnt"});
         const std::string plan =
-            kernel + dice.among({"", "", ",tn=32,taper=2,threads=2", ",tm=2,split=1"});
+            kernel + for_cpu(dice.among({"", "", ",tn=32,taper=2,threads=2", ",tm=2,split=1"}));
         const auto placement = static_cast<Placement>(dice.between(0, 2));
         expect_right(word, {.options = {.plan = plan},
                             .bias = f32,
@@ -72,8 +75,9 @@ TEST_P(QuantizedFormat, PackLosesNoBitAndAddsOnlyPadding) {
     std::vector<std::uint8_t> bytes(quantized_bytes(format, shape));
     Dice dice(n);
     for (std::uint8_t& byte : bytes) byte = dice.between(0, 255);
-    const PackedMatrix packed = pack(QuantizedMatrix(bytes.data(), format, shape));
-    EXPECT_LE(packed.bytes(), quantized_bytes(format, {round_up(n, 16), shape[1]}));
+    const PackedMatrix packed = pack(QuantizedMatrix(bytes.data(), format, shape), tested());
+    EXPECT_LE(packed.bytes(),
+              quantized_bytes(format, {round_up(n, on_device() ? 32 : 16), shape[1]}));
     std::vector<std::uint8_t> back(bytes.size());
     unpack(packed, MutableView(back.data(), format, shape));
     EXPECT_TRUE(back == bytes);
@@ -91,7 +95,7 @@ TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
   for (const char* word : {"linear:q4_0:32:relaxed", "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
     for (const std::string& name : kernels_for(word)) tested.push_back(name);
   }
-  for (const Record& record : kernel_table())
+  for (const Record& record : kernel_table(tested_device()))
     EXPECT_NE(std::ranges::count(tested, record.kernel->family()), 0);
 }
 

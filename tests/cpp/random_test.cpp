@@ -67,8 +67,13 @@ TEST(RandomProducts, AreWithinTheBound) {
     const double beta = dice.among({0.0, 0.0, 1.0, 1.7});
     const std::string around = c.surroundings();
 
-    matmul(a.view(), b.view(), c.view(), alpha, beta,
-           {dice.among({Accuracy::strict, Accuracy::relaxed}), dice.among({1, 2, 5})});
+    const auto place = [&](const Guarded& x) {
+      return Placed(x, k == 0 ? Placement::misaligned : placement);
+    };
+    const Placed result = place(c);
+    matmul(place(a).view, place(b).view, result.view, alpha, beta,
+           tested({dice.among({Accuracy::strict, Accuracy::relaxed}), dice.among({1, 2, 5})}));
+    result.fetch();
     EXPECT_EQ(find_error({broadcast(a.view(), c_shape), broadcast(b.view(), c_shape), c.view(),
                           alpha, beta, old_c.view()})
                   .value_or(""),

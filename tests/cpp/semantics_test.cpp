@@ -23,10 +23,10 @@ class Semantics : public testing::TestWithParam<std::string> {
   static void multiply(const View& a, const View& b, const MutableView& c, double alpha = 1,
                        double beta = 0) {
     try {
-      matmul(a, b, c, alpha, beta, {.plan = GetParam()});
+      matmul(a, b, c, alpha, beta, tested({.plan = GetParam()}));
     } catch (const std::invalid_argument& error) {
       ASSERT_NE(std::string(error.what()).find("does not apply"), std::string::npos);
-      matmul(a, b, c, alpha, beta);
+      matmul(a, b, c, alpha, beta, tested());
     }
   }
 
@@ -203,7 +203,7 @@ TEST(SixteenBitTypes, WidenExactlyAndRoundToNearestEven) {
     for (Index i = 0; i < finite + 2; ++i) bits[i] = static_cast<std::uint16_t>(i);
     std::vector<float> wide(bits.size());
     matmul(one.view(), View(bits.data(), type, {1, finite + 2}),
-           MutableView(wide.data(), {1, finite + 2}));
+           MutableView(wide.data(), {1, finite + 2}), tested());
     const int fraction_bits = type == f16 ? 10 : 7;
     const int least_exponent = type == f16 ? -24 : -133;
     std::vector<float> probes;
@@ -222,7 +222,7 @@ TEST(SixteenBitTypes, WidenExactlyAndRoundToNearestEven) {
     probes.push_back(float_of(0x7FFFFFFF));
     std::vector<std::uint16_t> narrow(probes.size());
     matmul(one.view(), View(probes.data(), {1, std::ssize(probes)}),
-           MutableView(narrow.data(), type, {1, std::ssize(probes)}));
+           MutableView(narrow.data(), type, {1, std::ssize(probes)}), tested());
     EXPECT_GT(narrow.back() & 0x7FFF, finite);
     narrow.pop_back();
     EXPECT_TRUE(narrow == expected);

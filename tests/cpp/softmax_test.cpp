@@ -24,7 +24,7 @@ class SoftmaxKernel : public testing::TestWithParam<std::string> {
                  bool log = false) {
     const Guarded in(type, {std::ssize(x) / n, n}, x);
     const Guarded out(type, {std::ssize(x) / n, n}, {7});
-    const Options options{.plan = GetParam()};
+    const Options options = tested({.plan = GetParam()});
     log ? log_softmax(in.view(), out.view(), -1, masked, options)
         : softmax(in.view(), out.view(), -1, masked, options);
     return out.values();
@@ -74,8 +74,9 @@ TEST_P(SoftmaxKernel, TakesAnyAxisStridesAndTypesInAnyPlan) {
       word += concat(":y=", kRealDTypes[dice.between(0, 3)]);
       word += ":sy=" + random_strides(dice, shape);
     }
-    const std::string plan = concat(GetParam(), ",tm=", dice.between(1, 40),
-                                    ",split=", round % 5 / 4, ",threads=", 1 + round % 3);
+    const std::string plan =
+        GetParam() + for_cpu(concat(",tm=", dice.between(1, 40), ",split=", round % 5 / 4,
+                                    ",threads=", 1 + round % 3));
     expect_right_tensor(word, {.options = {.plan = plan}});
   }
 }
@@ -160,8 +161,8 @@ TEST(Softmax, SumsToOneOverAMillionTermsOnAnyNumberOfThreads) {
   const Tensor x(f32, {1 << 20}, 1);
   std::vector<float> serial(1 << 20);
   std::vector<float> parallel(1 << 20);
-  softmax(x.view(), MutableView(serial.data(), {1 << 20}), 0, {.threads = 1});
-  softmax(x.view(), MutableView(parallel.data(), {1 << 20}), 0, {.threads = 8});
+  softmax(x.view(), MutableView(serial.data(), {1 << 20}), 0, tested({.threads = 1}));
+  softmax(x.view(), MutableView(parallel.data(), {1 << 20}), 0, tested({.threads = 8}));
   EXPECT_NEAR(std::accumulate(serial.begin(), serial.end(), 0.0), 1, 1e-6);
   EXPECT_TRUE(serial == parallel);
 }

@@ -9,12 +9,40 @@
 
 #include "core/dtype.hpp"
 #include "core/problem_text.hpp"
+#include "gpu/opencl/objects.hpp"
 #include "measure/reference.hpp"
 #include "measure/workload.hpp"
 #include "plan/planner.hpp"
 #include "plan/table.hpp"
 
 namespace cliffless::test {
+
+Device tested_device() {
+  const char* name = std::getenv("CLIFFLESS_TEST_DEVICE");
+  return parse_device(name != nullptr ? name : "cpu");
+}
+
+Placed::Placed(const Guarded& host, Placement placement) : view(host.view()) {
+  if (!on_device() || placement == Placement::misaligned) return;
+  using namespace gpu::opencl;
+  constexpr Flags kUseHostMemory = 8;
+  const auto stream = gpu::open_stream(tested_device());
+  const Extent extent = byte_extent_of(view);
+  host_ = {static_cast<std::byte*>(view.data) + extent.first,
+           static_cast<std::size_t>(extent.count)};
+  memory_ = stream->device().is_cpu
+                ? own(cl().CreateBuffer(const_cast<void*>(stream->context()), kUseHostMemory,
+                                        host_.size(), host_.data(), nullptr),
+                      cl().ReleaseMemObject)
+                : stream->allocate(extent.count, host_.data());
+  view.data = memory_.get();
+  view.offset = -extent.first;
+  view.device = tested_device();
+}
+
+void Placed::fetch() const {
+  if (memory_) gpu::open_stream(tested_device())->read(memory_.get(), 0, host_);
+}
 
 Guarded::Guarded(DType dtype, const Dims& shape, const Dims& strides, Placement placement,
                  std::uint64_t seed) {
@@ -86,7 +114,7 @@ std::string Guarded::surroundings() const {
 std::string expect_right(const std::string& word, const Call& call) {
   SCOPED_TRACE(concat(word, " plan=", call.options.plan, " threads=", call.options.threads,
                       " alpha=", call.alpha, " beta=", call.beta));
-  const Problem problem = parse_problem(word);
+  const Problem problem = parse_problem(word, tested_device());
   const OperandViews layout = views_of(problem);
   const auto make = [&](const View& like, std::uint64_t seed) {
     return Guarded(like.dtype, like.shape, like.strides, call.placement, seed);
@@ -102,23 +130,31 @@ std::string expect_right(const std::string& word, const Call& call) {
 
   ProductClaim claim{a.view(),  b.view(),     c.view(),        call.alpha,
                      call.beta, old_c.view(), problem.accuracy};
-  Options options = call.options;
+  Options options = tested(call.options);
   options.accuracy = problem.accuracy;
   claim.a.conjugate = layout.a.conjugate;
   claim.b.conjugate = layout.b.conjugate;
   claim.levels =
       levels_of(problem, options.threads > 0 ? options.threads : default_threads(), options.plan);
+  Placed left(a, call.placement);
+  Placed right(b, call.placement);
+  const Placed result(c, call.placement);
+  const Placed offsets(bias, call.placement);
+  left.view.conjugate = layout.a.conjugate;
+  right.view.conjugate = layout.b.conjugate;
   if (problem.op == Op::matmul) {
-    matmul(claim.a, claim.b, c.view(), call.alpha, call.beta, options);
+    matmul(left.view, right.view, result.view, call.alpha, call.beta, options);
   } else {
-    const View w = weights_in(b.view());
-    const auto added = call.bias ? std::optional<View>(bias.view()) : std::nullopt;
-    problem.packed ? linear(a.view(), pack(w), c.view(), added, options)
-                   : linear(a.view(), w, c.view(), added, options);
+    const View w = weights_in(right.view);
+    const auto added = call.bias ? std::optional<View>(offsets.view) : std::nullopt;
+    problem.packed
+        ? linear(left.view, pack(weights_in(b.view()), tested()), result.view, added, options)
+        : linear(left.view, w, result.view, added, options);
     claim.beta = call.bias ? 1 : 0;
     claim.addend = View(bias.view().data, bias.view().dtype, layout.c.shape);
     for (int axis = 0; axis + 1 < layout.c.rank(); ++axis) claim.addend.strides[axis] = 0;
   }
+  result.fetch();
   EXPECT_EQ(find_error(claim, call.most_terms).value_or(""), "");
   EXPECT_TRUE(c.surroundings() == around) << "bytes outside the output changed";
   return c.bytes();
@@ -126,7 +162,7 @@ std::string expect_right(const std::string& word, const Call& call) {
 
 bool applies(const std::string& word, const std::string& plan) {
   try {
-    choose_plan(parse_problem(word), 1, plan);
+    choose_plan(parse_problem(word, tested_device()), 1, plan);
     return true;
   } catch (const std::invalid_argument& error) {
     if (std::strstr(error.what(), "does not apply") == nullptr) throw;
@@ -136,7 +172,7 @@ bool applies(const std::string& word, const std::string& plan) {
 
 std::vector<std::string> kernels_for(const std::string& word) {
   std::vector<std::string> names;
-  for (const Record& record : kernel_table()) {
+  for (const Record& record : kernel_table(tested_device())) {
     if (record.preferred && applies(word, record.kernel->name()))
       names.emplace_back(record.kernel->family());
   }

@@ -15,6 +15,16 @@ namespace cliffless::test {
 
 inline constexpr std::array kRealDTypes = {DType::f32, DType::f64, DType::f16, DType::bf16};
 
+/// Where the suite runs: CLIFFLESS_TEST_DEVICE, or the CPU.
+Device tested_device();
+inline bool on_device() { return tested_device() != Device{}; }
+inline Options tested(Options options = {}) {
+  options.device = tested_device();
+  return options;
+}
+/// Parameters of a plan that only the CPU's kernels have.
+inline std::string for_cpu(const std::string& parameters) { return on_device() ? "" : parameters; }
+
 /// Where an operand lies among inaccessible pages.
 enum class Placement { ends_at_guard, starts_at_guard, misaligned };
 
@@ -44,6 +54,23 @@ class Guarded {
   MutableView view_;
 };
 
+/// A tensor as the tested device's own memory, with the same strides and no byte to spare. A CPU
+/// device works on the guarded pages themselves. A misaligned tensor stays in host memory, for the
+/// library to copy.
+class Placed {
+ public:
+  Placed(const Guarded& host, Placement placement);
+
+  /// Brings back what the device has written.
+  void fetch() const;
+
+  MutableView view;
+
+ private:
+  std::span<std::byte> host_;
+  std::shared_ptr<void> memory_;
+};
+
 struct Call {
   Options options{};
   std::complex<double> alpha = 1;
@@ -61,7 +88,7 @@ std::string expect_right(const std::string& word, const Call& call = {});
 /// Whether a forced plan can solve it.
 bool applies(const std::string& word, const std::string& plan);
 
-/// The families of the target under test that can solve it.
+/// The families of the target or device under test that can solve it.
 std::vector<std::string> kernels_for(const std::string& word);
 
 /// Expects std::invalid_argument with all of `words` in its message.

@@ -27,7 +27,7 @@ inline std::string expect_right_tensor(const std::string& word, const Call& call
   const std::string around = y.surroundings();
   MutableView output = y.view();
   output.dtype = problem.c.dtype;
-  Options options = call.options;
+  Options options = tested(call.options);
   options.accuracy = problem.accuracy;
   if (!problem.in_place) {
     for_each_offset(output.shape, output.strides, [&](Index offset) {
@@ -35,7 +35,12 @@ inline std::string expect_right_tensor(const std::string& word, const Call& call
                   size_of(output.dtype));
     });
   }
-  run_on_tensors(problem, (problem.in_place ? y : x).view(), output, options);
+  const Placed from(x, call.placement);
+  const Placed to(y, call.placement);
+  MutableView result = to.view;
+  result.dtype = output.dtype;
+  run_on_tensors(problem, (problem.in_place ? to : from).view, result, options);
+  to.fetch();
   EXPECT_EQ(find_error(problem, x.view(), output, call.most_terms).value_or(""), "");
   EXPECT_TRUE(y.surroundings() == around) << "bytes outside the output changed";
   return y.bytes();

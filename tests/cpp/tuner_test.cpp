@@ -15,17 +15,9 @@
 namespace cliffless::test {
 namespace {
 
-std::vector<const Kernel*> preferred_kernels() {
-  std::vector<const Kernel*> kernels;
-  for (const Record& record : kernel_table()) {
-    if (record.preferred) kernels.push_back(record.kernel.get());
-  }
-  return kernels;
-}
-
 Space space_for(const std::string& word, int threads = 2) {
   const Problem problem = parse_problem(word);
-  return space_of(problem, threads, modelled_plan(problem, threads), preferred_kernels());
+  return space_of(problem, threads, modelled_plan(problem, threads), preferred_kernels({}));
 }
 
 /// A machine whose speed drifts by half, with 6% of noise and a few outliers on top.
@@ -183,7 +175,8 @@ TEST(Fork, TheTunerSurvivesCandidatesThatAreWrongFailHangOrCrash) {
   const std::array<const Kernel*, 5> kernels = {&faulty[0], &faulty[1], &faulty[2], &faulty[3],
                                                 &faulty[4]};
   const Problem problem = parse_problem("matmul:f32:64");
-  const auto trials = isolated([&] { return cpu_trials(problem, false); });
+  const auto trials =
+      isolated({kernels.begin(), kernels.end()}, [&] { return workload_trials(problem, false); });
   const Tuning tuning =
       run_search(space_of(problem, 1, {kernels[0]}, kernels), *trials, {.budget = 8});
   EXPECT_EQ(tuning.best.plan, "test.correct,threads=1");
@@ -196,7 +189,7 @@ TEST(Fork, TheTunerSurvivesCandidatesThatAreWrongFailHangOrCrash) {
 }
 
 TEST(Fork, TheTunerSaysWhenItCannotMakeOperands) {
-  const auto trials = isolated([]() -> std::unique_ptr<Trials> { throw std::bad_alloc(); });
+  const auto trials = isolated({}, []() -> std::unique_ptr<Trials> { throw std::bad_alloc(); });
   EXPECT_THROW(run_search(space_for("softmax:f32:9"), *trials), NoTrials);
 }
 

@@ -32,9 +32,9 @@ Problem awkward(Problem p, Index most) {
   return p;
 }
 
-class CpuTrials final : public Trials {
+class WorkloadTrials final : public Trials {
  public:
-  CpuTrials(const Problem& problem, bool cold) {
+  WorkloadTrials(const Problem& problem, bool cold) {
     workloads_.emplace_back(problem, cold);
     for (const Index most : {13, 67}) workloads_.emplace_back(awkward(problem, most), false);
   }
@@ -42,13 +42,13 @@ class CpuTrials final : public Trials {
   void check(const Plan& plan, double /*patience*/) override {
     for (Workload& workload : workloads_) {
       const Problem& problem = workload.problem();
-      if (plan.kernel->unsupported(problem) != nullptr) continue;
-      const Plan fitted = &workload == &workloads_.front()
-                              ? plan
-                              : plan.kernel->refit(plan, workloads_.front().problem(), problem);
-      if (plan.kernel->refusal(problem, fitted) != nullptr) continue;
-      if (const auto error = workload.check([&] { workload.run_plan(fitted); },
-                                            plan.kernel->levels(fitted), 1 << 15))
+      const std::optional<Plan> fitted =
+          &workload == &workloads_.front()
+              ? plan
+              : fitted_plan(plan, workloads_.front().problem(), problem);
+      if (!fitted) continue;
+      if (const auto error = workload.check([&] { workload.run_plan(*fitted); },
+                                            plan.kernel->levels(*fitted), 1 << 15))
         throw std::runtime_error(concat("wrong for ", to_string(problem), ": ", *error));
     }
   }
@@ -65,8 +65,8 @@ class CpuTrials final : public Trials {
 
 }  // namespace
 
-std::unique_ptr<Trials> cpu_trials(const Problem& problem, bool cold) {
-  return std::make_unique<CpuTrials>(problem, cold);
+std::unique_ptr<Trials> workload_trials(const Problem& problem, bool cold) {
+  return std::make_unique<WorkloadTrials>(problem, cold);
 }
 
 }  // namespace cliffless

@@ -1,0 +1,77 @@
+#include "api/site.hpp"
+
+#include <list>
+
+#include "api/run.hpp"
+#include "core/text.hpp"
+#include "gpu/transfer.hpp"
+
+namespace cliffless {
+
+struct Site::Away {
+  std::unique_ptr<gpu::Stream> stream;
+  std::list<gpu::Copy> copies{};
+  /// If the output is in host memory.
+  const View* host_output = nullptr;
+  const gpu::Copy* output = nullptr;
+};
+
+void Site::Delete::operator()(Away* away) const { delete away; }
+
+void Site::open(const char* op, const View* on_device, const gpu::Home* home) {
+  Queue queue = options_.queue;
+  if (queue.handle == nullptr && home != nullptr) {
+    if (options_.device.kind != Device::Kind::cpu && options_.device != home->device) {
+      refuse(op, ": the weights are packed on ", to_string(home->device), ", not on ",
+             to_string(options_.device));
+    }
+    queue.kind = home->device.kind;
+    queue.handle = home->queue.get();
+  }
+  const Device device = queue.handle != nullptr                     ? Device{queue.kind}
+                        : options_.device.kind != Device::Kind::cpu ? options_.device
+                                                                    : on_device->device;
+  away_.reset(new Away{gpu::open_stream(device, queue)});
+}
+
+gpu::Stream& Site::open_stream() const { return *away_->stream; }
+
+const View& Site::bring(const Named& operand, bool used) {
+  const auto& [op, name, view] = operand;
+  gpu::Stream& stream = open_stream();
+  if (view.device.kind == Device::Kind::cpu || is_empty(view.shape)) {
+    const bool copied = used && !is_empty(view.shape);
+    return away_->copies.emplace_back(copied ? gpu::upload(stream, view) : gpu::placeholder(view))
+        .view;
+  }
+  if (view.device.kind != stream.device().id.kind) {
+    refuse(op, ": ", name, " is in ", name_of(view.device.kind), " memory, but the call runs on ",
+           to_string(stream.device().id));
+  }
+  if (check_region(operand).context != stream.context()) {
+    refuse(op, ": ", name, " is in another context than the call's queue; give the call a queue ",
+           "of its operands' context, and pack weights with such a queue");
+  }
+  return view;
+}
+
+const View& Site::bring_output(const Named& operand, bool is_read) {
+  if (operand.view.device.kind != Device::Kind::cpu) return bring(operand, true);
+  away_->host_output = &operand.view;
+  away_->output = &away_->copies.emplace_back(is_read ? gpu::upload(open_stream(), operand.view)
+                                                      : gpu::room_for(open_stream(), operand.view));
+  return away_->output->view;
+}
+
+void Site::run(Problem problem, const Arguments& arguments, int threads) {
+  problem.device = away_ ? open_stream().device().id : Device{};
+  run_problem(problem, arguments, options_.plan, {options_.executor, stream()}, threads);
+  finish();
+}
+
+void Site::close() {
+  if (away_->output != nullptr) gpu::download(open_stream(), *away_->output, *away_->host_output);
+  open_stream().finish();
+}
+
+}  // namespace cliffless

@@ -1,0 +1,153 @@
+// The families of conversion and softmax.
+#include <cmath>
+
+#include "gpu/families.hpp"
+
+namespace cliffless::gpu {
+namespace {
+
+bool converts(Op op) { return op == Op::convert; }
+bool is_softmax(Op op) { return op == Op::softmax || op == Op::log_softmax; }
+
+/// Of a read and a write, with vectors along N or along M, of which `length` lanes are there.
+double accesses(const Job& job, Index w, Index x_stride, Index y_stride, Index length) {
+  const auto one = [&](DType dtype, Index stride) {
+    const double part =
+        job.device.is_cpu && length % w != 0 ? 1 / steps_of(ceil_div(length, w)) : 0;
+    return std::lerp(job.access(dtype, stride, w), job.access(dtype, 0, lesser(w, length)), part);
+  };
+  return one(job.p.a.dtype, x_stride) + one(job.p.c.dtype, y_stride);
+}
+
+/// `usual` of something for each task, or less where that would leave cores idle.
+Index shared_out(const Job& job, Index total, Index usual) {
+  return std::clamp<Index>(job.p.batch_count() * total / (2 * job.device.units), 1, usual);
+}
+
+struct Runs {
+  Index w, gx, each;
+};
+constexpr Knob kRunsKnobs[] = {{"w", {1, 2, 4, 8, 16}},
+                               {"gx", {1, 16, 32, 64, 128, 256}},
+                               {"each", {1, 2, 4, 8, 64, 1024, 4096}, "-"}};
+
+Shape runs_shape(const Job& job, const Values& values) {
+  const auto r = fields_of<Runs>(values);
+  const Problem& p = job.p;
+  const Index room = r.gx * r.each * r.w;
+  Shape shape{.threads = r.gx, .tile_n = even_piece(p.n, room, r.w)};
+  shape.tile_m = even_piece(p.m, greater(room / shape.tile_n, 1), 1);
+  shape.steps = steps_of(ceil_div(shape.tile_m * shape.tile_n, r.gx * r.w)) *
+                accesses(job, r.w, p.a.col_stride, p.c.col_stride, p.n);
+  return shape;
+}
+
+Values usual_runs(const Job& job) {
+  if (job.device.is_cpu) return values_of(Runs{job.lanes(), 1, 4096});
+  const Index narrower = lesser(size_of(job.p.a.dtype), size_of(job.p.c.dtype));
+  return values_of(Runs{lesser(16 / narrower, 8), halved_to(256, job.device.group_threads), 2});
+}
+
+struct Transpose {
+  Index w, gx, gy, each;
+};
+constexpr Knob kTransposeKnobs[] = {{"w", {2, 4, 8, 16}},
+                                    {"gx", {1, 4, 8, 16}},
+                                    {"gy", {1, 4, 8, 16}},
+                                    {"each", {1, 2, 4, 8, 16, 32}, "-"}};
+
+Shape transpose_shape(const Job& job, const Values& values) {
+  const auto t = fields_of<Transpose>(values);
+  const Problem& p = job.p;
+  Shape shape{.threads = t.gx * t.gy, .tile_m = even_piece(p.m, t.gy * t.each * t.w, t.w)};
+  // A short side leaves room for a long one.
+  const Index longer = t.gy * t.each * t.w / shape.tile_m;
+  shape.tile_n = even_piece(p.n, t.gx * t.each * t.w * (shape.threads == 1 ? longer : 1), t.w);
+  shape.steps =
+      steps_of(ceil_div(shape.tile_m, t.gy * t.w) * ceil_div(shape.tile_n, t.gx * t.w) * t.w) *
+      (accesses(job, t.w, p.a.row_stride, p.c.col_stride, lesser(p.m, p.n)) + 2);
+  return shape;
+}
+
+Values usual_transpose(const Job& job) {
+  if (job.device.is_cpu) return values_of(Transpose{greater(job.lanes(), 2), 1, 1, 8});
+  const Index side = job.device.group_threads >= 256 ? 16 : job.device.group_threads >= 64 ? 8 : 4;
+  return values_of(Transpose{4, lesser(side, 8), side, 1});
+}
+
+struct Softmax {
+  Index w, team, gy, keep;
+};
+constexpr Knob kSoftmaxKnobs[] = {{"w", {1, 2, 4, 8, 16}},
+                                  {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256}},
+                                  {"gy", {1, 2, 4, 8, 16, 32, 64, 128}},
+                                  {"keep", {1, 4, 8, 16, 512, 4096}}};
+
+template <bool kAcross>
+Shape softmax_shape(const Job& job, const Values& values) {
+  const auto s = fields_of<Softmax>(values);
+  const Problem& p = job.p;
+  const Index rows = s.gy * (kAcross ? s.w : 1);
+  const Index pieces = ceil_div(kAcross ? p.n : ceil_div(p.n, s.w), s.team);
+  Shape shape{.threads = s.team * s.gy, .tile_n = p.n};
+  if (shape.threads * s.keep * s.w * job.real_bytes > (job.device.is_cpu ? 512 : 128) << 10 ||
+      (s.keep > 16 && !job.device.is_cpu))
+    shape.refusal = "what it keeps needs too much private memory";
+  shape.local_bytes = (s.team > 1 ? 3 * shape.threads : 1) * s.w * job.real_bytes;
+  // On a CPU, a lone thread takes enough rows to be worth starting.
+  const Index turns = s.team == 1 && job.device.is_cpu
+                          ? shared_out(job, ceil_div(p.m, rows), ceil_div(2048, pieces))
+                          : 1;
+  shape.tile_m = even_piece(p.m, rows * turns, rows);
+  const double moves = kAcross ? accesses(job, s.w, p.a.row_stride, p.c.row_stride, p.m)
+                               : accesses(job, s.w, p.a.col_stride, p.c.col_stride, p.n);
+  shape.steps = steps_of(shape.tile_m / rows) *
+                (steps_of(pieces) * (10 + moves) + (kAcross ? 30 : 80) + 20 * std::log2(s.team));
+  return shape;
+}
+
+template <bool kAcross>
+Values usual_softmax(const Job& job) {
+  const Problem& p = job.p;
+  const Index w = job.lanes();
+  if (job.device.is_cpu) return values_of(Softmax{w, 1, 1, 4096});
+  const Index most = halved_to(256, job.device.group_threads);
+  const Index team =
+      covering(ceil_div(p.n, kAcross ? 8 : 8 * w), kAcross ? halved_to(32, most / 8) : most);
+  return values_of(
+      Softmax{w, team, halved_to(128, greater(most / 2, kAcross ? 8 * team : 1) / team), 8});
+}
+
+template <bool kAcross>
+void softmax_settings(const Job& job, Program& program) {
+  const bool precise =
+      job.real_bytes == 8 || (job.p.accuracy == Accuracy::strict && job.p.c.dtype == DType::f32);
+  program.settings.insert(
+      program.settings.end(),
+      {{"ACROSS", kAcross}, {"LOGARITHM", job.p.op == Op::log_softmax}, {"PRECISE", precise}});
+}
+
+}  // namespace
+
+const Family kRuns = {
+    "runs", R"(#include "runs.cl")", kRunsKnobs, converts, nullptr, usual_runs, runs_shape,
+    nullptr};
+const Family kTranspose = {"transpose",
+                           R"(#include "transpose.cl")",
+                           kTransposeKnobs,
+                           converts,
+                           [](const Job& job) {
+                             return job.p.m == 1 || job.p.in_place ? "there is nothing to transpose"
+                                                                   : nullptr;
+                           },
+                           usual_transpose,
+                           transpose_shape,
+                           nullptr};
+const Family kAlong = {
+    "along", R"(#include "softmax.cl")", kSoftmaxKnobs,        is_softmax,
+    nullptr, usual_softmax<false>,       softmax_shape<false>, softmax_settings<false>};
+const Family kAcross = {
+    "across", R"(#include "softmax.cl")", kSoftmaxKnobs,       is_softmax,
+    nullptr,  usual_softmax<true>,        softmax_shape<true>, softmax_settings<true>};
+
+}  // namespace cliffless::gpu

@@ -1,0 +1,27 @@
+// The devices' kernels. Each one's source, in kernels/, says what its parameters mean.
+#pragma once
+
+#include "gpu/family.hpp"
+
+namespace cliffless::gpu {
+
+/// large_products.cpp
+extern const Family kTiles;
+extern const Family kRegisters;
+/// thin_products.cpp
+extern const Family kDirect;
+extern const Family kDot;
+extern const Family kQuantized;
+/// elements.cpp
+extern const Family kRuns;
+extern const Family kTranspose;
+extern const Family kAlong;
+extern const Family kAcross;
+
+inline constexpr std::array kFamilies = {&kTiles, &kRegisters, &kDirect, &kDot,   &kQuantized,
+                                         &kRuns,  &kTranspose, &kAlong,  &kAcross};
+
+/// C = beta·C, or the bias: a product with nothing to multiply.
+void scale_output(Stream& stream, const Problem& problem, const Arguments& arguments);
+
+}  // namespace cliffless::gpu

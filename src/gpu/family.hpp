@@ -1,0 +1,136 @@
+// A device's kernels as records of the table. A Family is one source with its parameters; it says
+// what a plan needs of a device, and DeviceKernel does the rest.
+#pragma once
+
+#include <cstring>
+
+#include "core/dtype.hpp"
+#include "core/kernel.hpp"
+#include "gpu/device.hpp"
+#include "gpu/program.hpp"
+
+namespace cliffless::gpu {
+
+struct Knob {
+  std::string_view name;
+  /// Ascending, and then zeros.
+  std::array<Index, 9> choices;
+  /// Its macro in the source, if that is not its name. One that is "-" takes effect on the host.
+  std::string_view macro = {};
+};
+
+/// A family reads a plan's values as a struct with a field for each knob.
+using Values = decltype(Plan::values);
+template <class Fields>
+Fields fields_of(const Values& values) {
+  static_assert(sizeof(Fields) <= sizeof(Values));
+  Fields fields;
+  std::memcpy(&fields, values.data(), sizeof fields);
+  return fields;
+}
+template <class Fields>
+Values values_of(const Fields& fields) {
+  Values values{};
+  std::memcpy(values.data(), &fields, sizeof fields);
+  return values;
+}
+
+/// A problem on a device, as its kernel sees it.
+struct Job {
+  /// If `swapped`, the product of the transposes. Packed real weights have their strides.
+  Job(const DeviceInfo& on, const Problem& problem, bool swapped);
+
+  /// The native lanes on a CPU, and on a GPU those of a 16-byte access.
+  Index lanes() const;
+  bool quantized() const { return is_quantized(p.b.dtype); }
+  /// The steps that it takes to move a vector of `w` lanes whose numbers are `stride` apart.
+  double access(DType dtype, Index stride, Index w) const;
+
+  const DeviceInfo& device;
+  Problem p;
+  bool swapped;
+  /// The reals in a number, and the bytes in a real, of the sums.
+  Index parts;
+  Index real_bytes;
+};
+
+/// What a plan takes.
+struct Shape {
+  /// Why it cannot be, or null.
+  const char* refusal = nullptr;
+  /// In a group.
+  Index threads = 1;
+  Index local_bytes = 0;
+  /// A group's share of C.
+  Index tile_m = 1;
+  Index tile_n = 1;
+  /// One thread's work, in the cycles of a CPU whose vectors have the plan's width.
+  double steps = 0;
+};
+
+struct Family {
+  std::string_view name;
+  /// As Program::text.
+  std::string_view text;
+  /// The first is w, the lanes in a vector.
+  std::span<const Knob> knobs;
+  bool (*serves)(Op op);
+  /// May be null.
+  const char* (*unsupported)(const Job& job);
+  /// From the device's type and limits.
+  Values (*usual)(const Job& job);
+  Shape (*shape)(const Job& job, const Values& values);
+  /// The source's other macros; may be null.
+  void (*add_settings)(const Job& job, Program& program);
+};
+
+constexpr double steps_of(Index count) { return static_cast<double>(count); }
+
+/// Halves `value` until it is at most `most`, or 1.
+constexpr Index halved_to(Index value, Index most) {
+  while (value > 1 && value > most) value /= 2;
+  return value;
+}
+
+/// The least power of two that is at least `wanted`, up to `most`.
+constexpr Index covering(Index wanted, Index most) { return halved_to(most, 2 * wanted - 1); }
+
+class DeviceKernel final : public Kernel {
+ public:
+  DeviceKernel(const DeviceInfo& device, const Family& family);
+
+  std::span<const Parameter> parameters() const override { return parameters_; }
+  bool has_threads() const override { return false; }
+  bool serves(Op op) const override { return family_.serves(op); }
+  const char* unsupported(const Problem& problem) const override;
+  /// The usual plan, and those that differ from it in one parameter.
+  void candidates(const Problem& problem, int threads,
+                  FunctionRef<void(const Plan&)> offer) const override;
+  const char* refusal(const Problem& problem, const Plan& plan) const override;
+  /// That of the usual plan, and a little more for each step away from it: the model is good enough
+  /// to choose a family, and the tuner does the rest.
+  double cost(const Problem& problem, const Plan& plan) const override;
+  Plan refit(const Plan& plan, const Problem& /*from*/, const Problem& /*to*/) const override {
+    return plan;
+  }
+  /// Devices promise no particular bits.
+  std::string_view order() const override { return "any"; }
+  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+           const Context& context) const override;
+
+ private:
+  /// Turned round if that is cheaper.
+  Job job_of(const Problem& problem) const;
+  double usual_cycles(const Job& job) const;
+
+  const DeviceInfo& device_;
+  const Family& family_;
+  std::vector<Parameter> parameters_;
+  /// "w must be one of 1, 2, 4".
+  std::vector<std::string> rules_;
+};
+
+/// For a problem that no kernel takes.
+[[noreturn]] void refuse_on(const DeviceInfo& device, const Problem& problem);
+
+}  // namespace cliffless::gpu

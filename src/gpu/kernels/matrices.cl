@@ -1,0 +1,213 @@
+// Operands of any type and strides, a run of numbers at a time. TYPE_A, TYPE_B and TYPE_C are
+// their types, or -1 for whatever the call says.
+#include "rounding.cl"
+
+#define HAS_8_BITS (TYPE_A > C128 || TYPE_C > C128)
+
+typedef struct {
+  __global uchar* data;
+  // Of an element's parts, and how many it has.
+  int type;
+  int parts;
+  // In elements.
+  long row;
+  long col;
+} Matrix;
+
+INLINE int part_bytes(Matrix x) {
+  return WIDE && x.type == F64 ? 8 : x.type == F32 ? 4 : HAS_8_BITS && x.type > C128 ? 1 : 2;
+}
+
+INLINE __global uchar* address_of(Matrix x, long i, long j) {
+  return x.data + (i * x.row + j * x.col) * x.parts * part_bytes(x);
+}
+
+// From element (i, j) on.
+INLINE Matrix moved(Matrix x, long i, long j) {
+  x.data = address_of(x, i, j);
+  return x;
+}
+
+INLINE Matrix transposed(Matrix x) {
+  const long row = x.row;
+  x.row = x.col;
+  x.col = row;
+  return x;
+}
+
+// One matrix of a batch, whose last axis counts fastest.
+INLINE Matrix matrix_of(const Call* call, const Tensor* tensor, __global uchar* memory, int type,
+                        long index) {
+  if (type < 0) type = (int)tensor->type;
+  Matrix x;
+  x.data = memory + tensor->offset;
+  x.parts = PARTS == 2 && (type == C64 || type == C128) ? 2 : 1;
+  x.type = x.parts == 1 ? type : type == C64 ? F32 : F64;
+  x.row = tensor->row;
+  x.col = tensor->col;
+  long first = 0;
+  UNROLL
+  for (int axis = 5; axis > 0; --axis) {
+    if (axis < call->batch_rank) {
+      first += index % call->batch[axis] * tensor->batch[axis];
+      index /= call->batch[axis];
+    }
+  }
+  x.data += (first + index * tensor->batch[0]) * x.parts * part_bytes(x);
+  return x;
+}
+
+// This group's matrices, and the corner and size of its tile of C.
+typedef struct {
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  Matrix addend;
+  long i;
+  long j;
+  long rows;
+  long cols;
+} Place;
+
+INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __global uchar* c,
+                      __global uchar* addend) {
+  const long group = call->first_group + GROUP;
+  const long band = group / call->tiles_n;
+  const long index = band / call->tiles_m;
+  Place at;
+  at.a = matrix_of(call, &call->a, a, TYPE_A, index);
+  at.b = matrix_of(call, &call->b, b, TYPE_B, index);
+  at.c = matrix_of(call, &call->c, c, TYPE_C, index);
+  at.addend = matrix_of(call, &call->addend, addend, -1, index);
+  at.i = (band - index * call->tiles_m) * call->tile_m;
+  at.j = (group - band * call->tiles_n) * call->tile_n;
+  at.rows = min(call->tile_m, call->m - at.i);
+  at.cols = min(call->tile_n, call->n - at.j);
+  return at;
+}
+#define PLACE place_of(&call, a_memory, b_memory, c_memory, addend_memory)
+
+// A GPU moves a vector in one piece only if it is aligned.
+#if IS_CPU
+#define LOAD_WHOLE(T, pointer) LOAD_UNALIGNED((const __global T*)(pointer))
+#define STORE_WHOLE(T, value, pointer) STORE_UNALIGNED(value, (__global T*)(pointer))
+#else
+#define LOAD_WHOLE(T, pointer) (*(const __global VECTOR(T)*)(pointer))
+#define STORE_WHOLE(T, value, pointer) (*(__global VECTOR(T)*)(pointer) = (value))
+#endif
+
+INLINE bool starts_whole_run(Matrix x, long i, long j) {
+  return (x.col == 1 || RUN == 1) && x.parts == PARTS &&
+         (IS_CPU || (size_t)address_of(x, i, j) % (W * part_bytes(x)) == 0);
+}
+
+// Whether, in every row, each run from a multiple of RUN can be moved in one piece.
+INLINE bool has_whole_runs(Matrix x) {
+  return starts_whole_run(x, 0, 0) && (IS_CPU || x.row % RUN == 0);
+}
+
+// A count for a run that is known to be whole.
+#define WHOLE (1L << 62)
+
+#define DEFINE_ACCESS(T)                                                                          \
+  typedef union {                                                                                 \
+    VECTOR(T) all;                                                                                \
+    T at[W];                                                                                      \
+  } Lanes_##T;                                                                                    \
+                                                                                                  \
+  INLINE VECTOR(T) fetch_##T(const __global uchar* first, Matrix x, long count, bool whole) {     \
+    if (whole) return LOAD_WHOLE(T, first);                                                       \
+    Lanes_##T lanes;                                                                              \
+    lanes.all = (VECTOR(T))0;                                                                     \
+    FOR_EACH_LANE                                                                                 \
+    lanes.at[lane] = ((const __global T*)first)[LANE_OFFSET];                                     \
+    return lanes.all;                                                                             \
+  }                                                                                               \
+                                                                                                  \
+  INLINE void put_##T(VECTOR(T) value, __global uchar* first, Matrix x, long count, bool whole) { \
+    Lanes_##T lanes;                                                                              \
+    lanes.all = value;                                                                            \
+    if (whole) {                                                                                  \
+      STORE_WHOLE(T, value, first);                                                               \
+    } else {                                                                                      \
+      FOR_EACH_LANE((__global T*)first)                                                           \
+      [LANE_OFFSET] = lanes.at[lane];                                                             \
+    }                                                                                             \
+  }
+#define LANE_OFFSET (lane / PARTS * x.col * x.parts + lane % PARTS)
+#if IS_CPU
+// Unrolled, these would be most of a kernel's code and of its time to compile.
+#define FOR_EACH_LANE \
+  NO_UNROLL           \
+  for (long lane = 0; lane < min(count, (long)RUN) * PARTS; lane += PARTS + 1 - x.parts)
+#else
+#define FOR_EACH_LANE                  \
+  UNROLL                               \
+  for (int lane = 0; lane < W; ++lane) \
+    if (lane / PARTS < count && lane % PARTS < x.parts)
+#endif
+
+DEFINE_ACCESS(uchar)
+DEFINE_ACCESS(ushort)
+DEFINE_ACCESS(float)
+#if WIDE
+DEFINE_ACCESS(double)
+#endif
+
+// The run from (i, j) along its row. Beyond `count` numbers, nothing is read and it has zeros.
+INLINE vec load_run(Matrix x, long i, long j, long count) {
+  if (count == WHOLE && RUN > 1) x.col = 1;
+  if (count == WHOLE) x.parts = PARTS;
+  const __global uchar* first = address_of(x, i, j);
+  const bool whole = count == WHOLE || (count >= RUN && starts_whole_run(x, i, j));
+#if WIDE
+  if (part_bytes(x) == 8) return fetch_double(first, x, count, whole);
+#endif
+  if (part_bytes(x) == 4) return CONVERT(REAL, fetch_float(first, x, count, whole));
+  if (part_bytes(x) == 1)
+    return CONVERT(REAL, widen_8(fetch_uchar(first, x, count, whole), x.type));
+  return CONVERT(REAL, widen_16(fetch_ushort(first, x, count, whole), x.type));
+}
+
+INLINE void store_run(vec value, Matrix x, long i, long j, long count) {
+  if (count == WHOLE && RUN > 1) x.col = 1;
+  __global uchar* first = address_of(x, i, j);
+  const bool whole = count == WHOLE || (count >= RUN && starts_whole_run(x, i, j));
+  if (part_bytes(x) == 4) {
+    put_float(CONVERT(float, value), first, x, count, whole);
+  } else if (part_bytes(x) == 2) {
+    put_ushort(round_to_16(before_rounding(value), x.type), first, x, count, whole);
+  } else if (part_bytes(x) == 1) {
+    put_uchar(round_to_8(before_rounding(value), x.type), first, x, count, whole);
+  } else {
+#if WIDE
+    put_double(value, first, x, count, whole);
+#endif
+  }
+}
+
+// One part of an element of 16 bits or more.
+INLINE real load_part(Matrix x, long i, long j, int part) {
+  const __global uchar* first = address_of(x, i, j);
+  if (part >= x.parts) return 0;
+  if (WIDE && x.type == F64) return ((const __global real*)first)[part];
+  if (x.type == F32) return ((const __global float*)first)[part];
+  const ushort bits = *(const __global ushort*)first;
+  return x.type == F16 ? widen_half(bits) : as_float((uint)bits << 16);
+}
+
+// The runs from (i, j) in RUN rows, read along the columns. Zeros stand beyond `rows` and `cols`.
+INLINE void load_square(vec* square, Matrix x, long i, long j, long rows, long cols) {
+  const Matrix turned = transposed(x);
+  if (rows >= RUN && cols >= RUN && has_whole_runs(moved(turned, j, i))) {
+    UNROLL
+    for (int r = 0; r < RUN; ++r) square[r] = load_run(turned, j + r, i, WHOLE);
+  } else {
+    vec edge[RUN];
+    UNROLL_ON_GPU
+    for (int r = 0; r < RUN; ++r) edge[r] = load_run(turned, j + r, i, r < cols ? rows : 0);
+    UNROLL
+    for (int r = 0; r < RUN; ++r) square[r] = edge[r];
+  }
+  transpose(square);
+}

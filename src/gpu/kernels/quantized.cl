@@ -1,0 +1,130 @@
+// Decodes quantized weights, a row to each lane. format.h has the format's own part, and
+// gpu/weights.hpp the layout when they are PACKED.
+#include "format.h"
+#include "matrices.cl"
+
+#ifdef BLOCK_SIZE
+#define QUANTIZED 1
+
+// One block of W neighbouring rows.
+typedef struct {
+  const __global uchar* data;
+  // Packed: the first row's place in its panel. Otherwise the last lane that has a row, and the
+  // bytes between rows.
+  int lane;
+  long pitch;
+} Block;
+
+// Block `index` of the rows of W from j on, where j is a multiple of W and under N.
+INLINE Block block_at(const Call* call, Matrix b, long j, long index) {
+  Block block;
+#if PACKED
+  block.pitch = 0;
+  block.lane = (int)((ulong)j % PANEL_ROWS);
+  block.data =
+      b.data + ((j - block.lane) * (call->k / BLOCK_SIZE) + index * PANEL_ROWS) * BLOCK_BYTES;
+#else
+  block.pitch = b.col / BLOCK_SIZE * BLOCK_BYTES;
+  block.lane = (int)min(call->n - j, (long)W) - 1;
+  block.data = b.data + j * block.pitch + index * BLOCK_BYTES;
+#endif
+  return block;
+}
+
+#if PACKED
+INLINE uvec word_of(Block block, int i) {
+  return LOAD_WHOLE(uint, block.data + 4 * (i * PANEL_ROWS + block.lane));
+}
+
+INLINE VECTOR(ushort) short_of(Block block, int i) {
+  const __global uchar* head =
+      block.data + 4 * WORDS * PANEL_ROWS + HEAD_BYTES * (i * PANEL_ROWS + block.lane);
+  return HEAD_BYTES == 1 ? CONVERT(ushort, LOAD_WHOLE(uchar, head)) : LOAD_WHOLE(ushort, head);
+}
+#else
+// Blocks are aligned only as far as their size is.
+INLINE uint read_word(const __global uchar* at) {
+  if (IS_CPU || BLOCK_BYTES % 2 != 0)
+    return at[0] | (uint)at[1] << 8 | (uint)at[2] << 16 | (uint)at[3] << 24;
+  if (BLOCK_BYTES % 4 == 0) return *(const __global uint*)at;
+  return ((const __global ushort*)at)[0] | (uint)((const __global ushort*)at)[1] << 16;
+}
+
+INLINE uvec word_of(Block block, int i) {
+  union {
+    uvec all;
+    uint at[W];
+  } lanes;
+  UNROLL
+  for (int lane = 0; lane < W; ++lane)
+    lanes.at[lane] = read_word(block.data + min(lane, block.lane) * block.pitch + WORDS_AT + 4 * i);
+  return lanes.all;
+}
+
+INLINE VECTOR(ushort) short_of(Block block, int i) {
+  Lanes_ushort lanes;
+  UNROLL
+  for (int lane = 0; lane < W; ++lane) {
+    const __global uchar* head =
+        block.data + min(lane, block.lane) * block.pitch + HEADS_AT + 2 * i;
+    lanes.at[lane] = HEAD_BYTES == 1 ? *head : *(const __global ushort*)head;
+  }
+  return lanes.all;
+}
+#endif
+
+INLINE uvec head_of(Block block, int i) { return CONVERT(uint, short_of(block, i)); }
+INLINE vec scale_of(Block block, int i) { return widen_halves(short_of(block, i)); }
+INLINE vec to_float(uvec lanes) { return CONVERT(float, AS(int, lanes)); }
+INLINE vec with_bits(uvec lanes) { return AS(float, lanes); }
+
+#ifdef TABLE
+// Each byte, 0 to 15, becomes that entry: every bit of it in turn halves the entries in question.
+INLINE uvec look_up(uvec indices) {
+  const int table[16] = {TABLE};
+  uvec entries[16];
+  UNROLL
+  for (int i = 0; i < 16; ++i) entries[i] = (uvec)((uint)(table[i] & 255) * 0x01010101u);
+  UNROLL
+  for (int bit = 0; bit < 4; ++bit) {
+    const uvec ones = indices >> bit & 0x01010101u;
+    const uvec mask = (ones << 8) - ones;
+    UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i < 8 >> bit)
+        entries[i] = entries[2 * i] ^ ((entries[2 * i] ^ entries[2 * i + 1]) & mask);
+    }
+  }
+  return entries[0];
+}
+#endif
+
+// 32 weights of each row: a code is a byte, and a weight scale * code - min.
+typedef struct {
+  uvec codes[8];
+  vec scales[32 / SCALE_SPAN];
+  vec mins[32 / SCALE_SPAN];
+} Decoded;
+
+// Weights k to k + 31 of the rows from j on. k is a multiple of 32.
+INLINE Decoded decode(const Call* call, Matrix b, long j, long k) {
+  const Block block = block_at(call, b, j, (ulong)k / BLOCK_SIZE);
+  Decoded out;
+  switch ((int)((ulong)k % BLOCK_SIZE) / 32) { DECODE_CASES }
+  return out;
+}
+
+// The exact value, as dequantizing gives it.
+INLINE vec weight_of(const Decoded* decoded, int i) {
+  const uvec word = decoded->codes[i / 4];
+  const int bit = i % 4 * 8;
+  const vec scale = decoded->scales[i / SCALE_SPAN];
+  if (SIGNED_CODES) return CONVERT(float, AS(int, word << (24 - bit)) >> 24) * scale;
+  const vec less = -decoded->mins[i / SCALE_SPAN];
+  if (bit == 24) return fma(to_float(word >> 24), scale, less);
+  // The code stays where it is, and the scale makes up for that.
+  return fma(to_float(word & 255u << bit), scale * (1.0f / (1 << bit)), less);
+}
+#else
+#define QUANTIZED 0
+#endif

@@ -1,0 +1,158 @@
+// Softmax, or its LOGARITHM. Lanes lie along a row, or ACROSS W rows. TEAM threads share the rows'
+// pieces, and a group has GY teams. A thread keeps its first KEEP pieces between the three passes,
+// and reads any others again.
+#include "exponential.cl"
+#include "matrices.cl"
+
+#define TEAM_ROWS (ACROSS ? W : 1)
+
+#if KEEP > 16
+#define FOR_EACH_KEPT for (int s = 0; s < min(pieces, (long)KEEP); ++s)
+#else
+#define FOR_EACH_KEPT            \
+  UNROLL                         \
+  for (int s = 0; s < KEEP; ++s) \
+    if (s < pieces)
+#endif
+#define FOR_EACH_OTHER \
+  NO_UNROLL            \
+  for (long s = KEEP; s < pieces; ++s)
+
+// A thread's share of a row, or of W rows.
+typedef struct {
+  Matrix x;
+  Matrix y;
+  int member;
+  // The numbers in a row, or the rows that are left.
+  long count;
+} Share;
+
+INLINE long count_of(const Share* share, long piece) {
+  return ACROSS ? share->count : share->count - piece * W;
+}
+
+// Lanes beyond a row's end hold -inf.
+INLINE vec load_piece(const Share* share, long s) {
+  const long piece = s * TEAM + share->member;
+  const long count = count_of(share, piece);
+  const vec x = load_run(share->x, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count);
+  if (ACROSS || count >= W) return x;
+  Lanes index;
+  UNROLL
+  for (int lane = 0; lane < W; ++lane) index.at[lane] = lane;
+  return PICK(index.all < (real)count, x, (vec)(-INFINITY));
+}
+
+INLINE void store_piece(const Share* share, long s, vec y) {
+  const long piece = s * TEAM + share->member;
+  store_run(y, share->y, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count_of(share, piece));
+}
+
+// It passes over a NaN in x, which the sum then meets.
+INLINE vec greater_of(vec x, vec peak) { return PICK(x > peak, x, peak); }
+
+// For a logarithm, terms at the peak are only counted, so that the others keep their precision.
+// Returns what the last pass needs of x.
+INLINE vec add_piece(Sum* sum, vec* peaks, vec x, vec peak, long s) {
+  const vec term = lifted_exp(x, peak);
+  if (LOGARITHM) *peaks += PICK(x - peak == 0, (vec)1, (vec)0);
+  add_term(sum, LOGARITHM ? PICK(x - peak == 0, (vec)0, term) : term, s);
+  return LOGARITHM ? x : term;
+}
+
+// These two give every member the team's result. `room` has three vectors a thread.
+#define PARTNER (THREAD + left * (ACROSS ? GY : 1))
+#define LEADER (THREAD - member * (ACROSS ? GY : 1))
+
+INLINE vec team_peak(vec peak, __local vec* room, int member) {
+#if TEAM > 1
+  room[THREAD] = peak;
+  BARRIER();
+  for (int left = TEAM / 2; left > 0; left /= 2) {
+    if (member < left) room[THREAD] = peak = greater_of(room[PARTNER], peak);
+    BARRIER();
+  }
+  peak = room[LEADER];
+  BARRIER();
+#endif
+  UNROLL
+  for (int bit = ACROSS ? 0 : W / 2; bit > 0; bit /= 2)
+    peak = greater_of(exchanged(peak, bit), peak);
+  return peak;
+}
+
+INLINE void team_sum(Sum* sum, vec* peaks, __local vec* room, int member) {
+  settle(sum);
+#if TEAM > 1
+  for (int left = TEAM; left > 0; left /= 2) {
+    if (member < left) {
+      if (left < TEAM) {
+        add_exactly(sum, room[PARTNER], room[THREADS + PARTNER]);
+        if (LOGARITHM) *peaks += room[2 * THREADS + PARTNER];
+      }
+      room[THREAD] = sum->high;
+      room[THREADS + THREAD] = sum->low;
+      if (LOGARITHM) room[2 * THREADS + THREAD] = *peaks;
+    }
+    BARRIER();
+  }
+  sum->high = room[LEADER];
+  if (LOGARITHM) *peaks = room[2 * THREADS + LEADER];
+  BARRIER();
+#endif
+  if (ACROSS) return;
+  sum->high = summed(sum->high);
+  *peaks = summed(*peaks);
+}
+
+KERNEL {
+  SHARED vec room[TEAM > 1 ? 3 * THREADS : 1];
+  const Place at = PLACE;
+  Share share;
+  share.member = ACROSS ? THREAD / GY : THREAD % TEAM;
+  const int team = ACROSS ? THREAD % GY : THREAD / TEAM;
+  for (int first = 0; first < (TEAM > 1 ? 1 : at.rows); first += GY * TEAM_ROWS) {
+    const int i = first + team * TEAM_ROWS;
+    share.x = ACROSS ? transposed(moved(at.a, at.i + i, 0)) : moved(at.a, at.i + i, 0);
+    share.y = ACROSS ? transposed(moved(at.c, at.i + i, 0)) : moved(at.c, at.i + i, 0);
+    share.count = ACROSS ? at.rows - i : call.n;
+    const long all = i >= at.rows ? 0 : ACROSS ? call.n : CEIL_DIV(call.n, W);
+    const long pieces = CEIL_DIV(all - share.member, TEAM);
+
+    vec kept[KEEP];
+    vec peak = (vec)(-INFINITY);
+    FOR_EACH_KEPT
+    {
+      kept[s] = load_piece(&share, s);
+      peak = greater_of(kept[s], peak);
+    }
+    FOR_EACH_OTHER
+    peak = greater_of(load_piece(&share, s), peak);
+    peak = team_peak(peak, room, share.member);
+    if (call.zero_masked_rows) peak = PICK(peak == -INFINITY, (vec)0, peak);
+
+    Sum sum = {(vec)0, (vec)0, (vec)0};
+    vec peaks = (vec)0;
+    FOR_EACH_KEPT
+    kept[s] = add_piece(&sum, &peaks, kept[s], peak, s);
+    FOR_EACH_OTHER
+    add_piece(&sum, &peaks, load_piece(&share, s), peak, s);
+    team_sum(&sum, &peaks, room, share.member);
+
+    // Only a masked row has no term at its peak.
+#if LOGARITHM
+    const vec logarithm = log1p(peaks - 1 + sum.high * (1 / LIFTED_ONE));
+#define RESULT(x) PICK(peaks + sum.high == 0, (vec)0, (x)-peak - logarithm)
+    FOR_EACH_KEPT
+    store_piece(&share, s, RESULT(kept[s]));
+    FOR_EACH_OTHER
+    store_piece(&share, s, RESULT(load_piece(&share, s)));
+#else
+    const vec factor = PICK(sum.high == 0, (vec)0, reciprocal(sum.high));
+    FOR_EACH_KEPT
+    store_piece(&share, s, kept[s] * factor);
+    FOR_EACH_OTHER
+    store_piece(&share, s, lifted_exp(load_piece(&share, s), peak) * factor);
+#endif
+  }
+}

@@ -1,0 +1,105 @@
+// Products on a GPU. A group of GX by GY threads stages TK of K at a time in local memory: A if
+// bit 0 of LOCAL is set, and B if bit 1 is. Each thread has RM rows of NV vectors in registers.
+#include "products.cl"
+#include "quantized.cl"
+
+#define THREAD_ROWS (RM / PARTS)
+// The tile's sides, and the staged rows' lengths, in vectors.
+#define A_VECTORS (GY * RM / W)
+#define B_VECTORS (GX * NV)
+#define A_PITCH (A_VECTORS + PAD)
+#define B_PITCH (B_VECTORS + PAD)
+
+// Copies `depth` rows of `cols` numbers, and fills up with zeros to TK rows of `vectors`.
+// Neighbouring threads read neighbouring memory, whichever way the matrix lies.
+INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long depth, long cols) {
+  const bool by_columns = RUN > 1 && from.col != 1 && from.row == 1;
+  if (by_columns) from = transposed(from);
+  const bool whole = depth >= TK && cols >= vectors * RUN && has_whole_runs(from);
+  UNROLL
+  for (int first = 0; first < TK * vectors; first += THREADS) {
+    const int piece = first + THREAD;
+    if (TK * vectors % THREADS != 0 && piece >= TK * vectors) break;
+    const int line = by_columns ? piece / (TK / RUN) : piece / vectors;
+    const int start = (by_columns ? piece % (TK / RUN) : piece % vectors) * RUN;
+    Lanes run;
+    if (whole) {
+      run.all = load_run(from, line, start, WHOLE);
+    } else {
+      const long count = by_columns ? (line < cols ? depth : 0) : (line < depth ? cols : 0);
+      run.all = load_run(from, line, start, count - start);
+    }
+    if (by_columns) {
+      UNROLL
+      for (int lane = 0; lane < W; ++lane)
+        ((__local real*)(to + (start + lane / PARTS) * pitch))[line * PARTS + lane % PARTS] =
+            run.at[lane];
+    } else {
+      to[line * pitch + start / RUN] = run.all;
+    }
+  }
+}
+
+INLINE void stage_b(__local vec* to, const Call* call, const Place* at, long k) {
+#if QUANTIZED
+  for (int v = THREAD; v < B_VECTORS; v += THREADS) {
+    const Decoded decoded = decode(call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
+    UNROLL
+    for (int i = 0; i < 32; ++i) to[i * B_PITCH + v] = weight_of(&decoded, i);
+  }
+#else
+  stage(to, B_PITCH, B_VECTORS, moved(at->b, k, at->j), call->k - k, at->cols);
+#endif
+}
+
+KERNEL {
+  SHARED vec a_tile[LOCAL & 1 ? TK * A_PITCH : 1];
+  SHARED vec b_tile[LOCAL & 2 ? TK * B_PITCH : 1];
+  const Place at = PLACE;
+  const int x = THREAD % GX;
+  const int y = THREAD / GX;
+  vec sums[RM * NV];
+  UNROLL
+  for (int i = 0; i < RM * NV; ++i) sums[i] = (vec)0;
+
+  for (long k = 0; k < call.k; k += TK) {
+    if (LOCAL & 1)
+      stage(a_tile, A_PITCH, A_VECTORS, transposed(moved(at.a, at.i, k)), call.k - k, at.rows);
+    if (LOCAL & 2) stage_b(b_tile, &call, &at, k);
+    BARRIER();
+    NO_UNROLL
+    for (int first = 0; first < TK; first += STEPS) {
+      UNROLL
+      for (int term = first; term < first + STEPS; ++term) {
+        const bool exists = k + term < call.k;
+        vec b[NV];
+        UNROLL
+        for (int v = 0; v < NV; ++v) {
+          const int j = (v * GX + x) * RUN;
+          b[v] = LOCAL & 2 ? b_tile[term * B_PITCH + v * GX + x]
+                           : load_run(at.b, k + term, at.j + j, exists ? at.cols - j : 0);
+        }
+        UNROLL
+        for (int r = 0; r < RM; ++r) {
+          const int i = y * THREAD_ROWS + r / PARTS;
+          real a = 0;
+          if (LOCAL & 1) {
+            a = ((__local real*)(a_tile + term * A_PITCH))[y * RM + r];
+          } else if (exists && i < at.rows) {
+            a = load_part(at.a, at.i + i, k + term, r % PARTS);
+          }
+          UNROLL
+          for (int v = 0; v < NV; ++v)
+            sums[r * NV + v] = multiply_add((vec)a, b[v], sums[r * NV + v]);
+        }
+      }
+    }
+    BARRIER();
+  }
+
+  vec runs[THREAD_ROWS * NV];
+  UNROLL
+  for (int i = 0; i < THREAD_ROWS * NV; ++i)
+    runs[i] = merged(&call, sums + i / NV * PARTS * NV + i % NV, NV);
+  finish_tile(&call, &at, y * THREAD_ROWS, x * RUN, runs, THREAD_ROWS, NV, GX * RUN);
+}

@@ -1,0 +1,117 @@
+#include "gpu/launch.hpp"
+
+#include <bit>
+
+namespace cliffless::gpu {
+namespace {
+
+static_assert(sizeof(long) == 8 && std::size(Call{}.batch) == kMaxBatchRank);
+
+/// Each mix of types that is built in makes a program, which takes a second to compile. The rarer
+/// mixes share one that looks at the types as it runs.
+bool has_common_types(const Problem& p) {
+  const DType sums = p.compute_type();
+  if (!is_product(p.op)) return p.op == Op::convert || p.c.dtype == p.a.dtype;
+  if (p.c.dtype != DType::f32) return p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;
+  if (is_quantized(p.b.dtype)) return p.a.dtype == sums;
+  return sums == DType::f32 && (p.a.dtype == p.b.dtype || p.a.dtype == sums || p.b.dtype == sums);
+}
+
+Tensor tensor_of(const Operand& x, Index offset) {
+  Tensor tensor{offset, x.row_stride, x.col_stride, {}, static_cast<long>(x.dtype), x.conjugate};
+  std::ranges::copy(x.batch_strides, tensor.batch);
+  return tensor;
+}
+
+Launch launch_of(const Job& job, const Shape& shape, const Arguments& arguments) {
+  const Problem& p = job.p;
+  Launch launch{{arguments.a, arguments.b, arguments.c, arguments.c}, {}, groups_of(p, shape)};
+  Call& call = launch.call;
+  call.a = tensor_of(p.a, job.swapped ? arguments.offsets.b : arguments.offsets.a);
+  call.b = tensor_of(p.b, job.swapped ? arguments.offsets.a : arguments.offsets.b);
+  if (job.swapped) std::swap(launch.memory[0], launch.memory[1]);
+  call.c = call.addend = tensor_of(p.c, arguments.offsets.c);
+  call.m = p.m;
+  call.n = p.n;
+  call.k = p.k;
+  std::ranges::copy(p.batch, call.batch);
+  call.batch_rank = p.batch.size();
+  call.tile_m = shape.tile_m;
+  call.tile_n = shape.tile_n;
+  call.tiles_m = ceil_div(p.m, shape.tile_m);
+  call.tiles_n = ceil_div(p.n, shape.tile_n);
+
+  // Adding 0 turns -0 into 0, which the kernels know by its bits.
+  const auto bits = [&](double value) { return bits_of(value + 0.0, job.real_bytes); };
+  call.alpha[0] = bits(arguments.alpha * arguments.turn.re);
+  call.alpha[1] = bits(arguments.turn.im);
+  call.beta[0] = bits(arguments.bias != nullptr ? 1 : arguments.beta);
+  call.beta[1] = bits(arguments.beta_imag);
+  if (arguments.bias != nullptr) {
+    Operand bias{arguments.bias_type};
+    (job.swapped ? bias.row_stride : bias.col_stride) = arguments.bias_stride;
+    call.addend = tensor_of(bias, arguments.offsets.bias);
+    launch.memory[3] = arguments.bias;
+  }
+  call.limit = p.saturate ? bits(largest_of(p.c.dtype)) : 0;
+  call.zero_masked_rows = arguments.zero_masked_rows ? 1 : 0;
+  return launch;
+}
+
+/// Narrowing in place goes in waves, each writing only where the ones before have read. The first
+/// is one vector, which is read before it is written.
+void launch_in_waves(Stream& stream, const Family& family, const Program& program, Job job,
+                     const Values& values, const Arguments& arguments) {
+  const Index count = job.p.n;
+  const Index from = size_of(job.p.a.dtype);
+  const Index to = size_of(job.p.c.dtype);
+  for (Index first = 0, end = values[0]; first < count; first = end, end *= from / to) {
+    job.p.n = lesser(end, count) - first;
+    Arguments wave = arguments;
+    wave.offsets.a += first * from;
+    wave.offsets.c += first * to;
+    stream.launch(program, launch_of(job, family.shape(job, values), wave));
+  }
+}
+
+}  // namespace
+
+Index bits_of(double value, Index real_bytes) {
+  return real_bytes == 8 ? std::bit_cast<Index>(value)
+                         : std::bit_cast<std::uint32_t>(static_cast<float>(value));
+}
+
+Program program_of(const Family& family, const Job& job, const Values& values) {
+  const Problem& p = job.p;
+  const bool common = has_common_types(p);
+  const auto type = [](const Operand& x, bool fixed) {
+    return fixed ? static_cast<Index>(x.dtype) : -1;
+  };
+  Program program{family.name,
+                  family.text,
+                  {{"IS_CPU", job.device.is_cpu},
+                   {"WIDE", job.real_bytes == 8},
+                   {"PARTS", job.parts},
+                   {"TYPE_A", type(p.a, common)},
+                   {"TYPE_B", type(p.b, common || job.quantized())},
+                   {"TYPE_C", type(p.c, common)},
+                   {"PACKED", p.packed && job.quantized()}},
+                  family.shape(job, values).threads};
+  for (std::size_t i = 0; i < family.knobs.size(); ++i) {
+    const Knob& knob = family.knobs[i];
+    if (knob.macro != "-")
+      program.settings.push_back({knob.macro.empty() ? knob.name : knob.macro, values[i]});
+  }
+  if (family.add_settings != nullptr) family.add_settings(job, program);
+  return program;
+}
+
+void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
+            const Arguments& arguments) {
+  const Program program = program_of(family, job, values);
+  if (job.p.in_place && size_of(job.p.c.dtype) < size_of(job.p.a.dtype))
+    return launch_in_waves(stream, family, program, job, values, arguments);
+  stream.launch(program, launch_of(job, family.shape(job, values), arguments));
+}
+
+}  // namespace cliffless::gpu

@@ -1,0 +1,47 @@
+// A kernel's source, specialised at run time, and what a launch gives it.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/arithmetic.hpp"
+
+namespace cliffless::gpu {
+
+#include "gpu/kernels/call.h"
+
+struct Program {
+  struct Setting {
+    /// A macro's, in any case: the source has it in capitals.
+    std::string_view name;
+    Index value;
+  };
+
+  std::string_view name;
+  /// It may include the files of kernels/, and these that are
+  /// written for it: "types.h", "exponential.h", and "format.h" for the quantized TYPE_B.
+  std::string_view text;
+  /// Programs of one name have the same text and the same settings, in the same order.
+  std::vector<Setting> settings;
+  /// In a group.
+  Index threads = 1;
+
+  std::string function() const { return "cliffless_" + std::string(name); }
+};
+
+/// All of it, with the settings as macros.
+std::string source_of(const Program& program);
+
+/// A file of kernels/, from the copy that is built into the library.
+std::string_view kernel_file(std::string_view name);
+
+struct Launch {
+  /// A, B, C and the addend; any may be null.
+  std::array<const void*, 4> memory{};
+  Call call{};
+  Index groups = 0;
+};
+
+}  // namespace cliffless::gpu

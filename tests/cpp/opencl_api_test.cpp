@@ -1,0 +1,37 @@
+// Our declarations of OpenCL, against Khronos's.
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include "gpu/opencl/api.hpp"
+#include "support.hpp"
+
+namespace cliffless::test {
+namespace {
+
+template <class T>
+std::string kind_of() {
+  return std::is_pointer_v<T> ? "pointer "
+                              : concat(std::is_signed_v<T> ? 'i' : 'u', sizeof(T), ' ');
+}
+
+template <class Result, class... Arguments>
+std::string signature_of(std::type_identity<Result (*)(Arguments...)> /*function*/) {
+  return (kind_of<Result>() + ... + kind_of<Arguments>());
+}
+
+TEST(OpenClApi, IsAsItsHeaderHasIt) {
+  using namespace gpu::opencl;
+#define CLIFFLESS_SAME(name, value) EXPECT_EQ(std::int64_t{name}, std::int64_t{CL_##name}) << #name;
+  CLIFFLESS_OPENCL_CONSTANTS(CLIFFLESS_SAME)
+  CLIFFLESS_OPENCL_ERRORS(CLIFFLESS_SAME)
+#define CLIFFLESS_ALIKE(name, ...)                                   \
+  EXPECT_EQ(signature_of(std::type_identity<decltype(Api::name)>()), \
+            signature_of(std::type_identity<decltype(&cl##name)>())) \
+      << #name;
+  CLIFFLESS_OPENCL_FUNCTIONS(CLIFFLESS_ALIKE)
+  static_assert(std::is_same_v<decltype(&opencl::queue),
+                               Queue (*)(cl_command_queue, cl_event*, std::span<const cl_event>)>);
+}
+
+}  // namespace
+}  // namespace cliffless::test
