@@ -53,23 +53,28 @@ class Case:
     transposed: bool = False
     batch: int = 1
     relaxed: bool = False
+    opencl: bool = False
 
     @staticmethod
     def parse(word: str) -> "Case":
         types = "|".join(["f32", "f64", "f16", "bf16", *COMPLEX, *SCALES_AT])
         pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
-        match = re.fullmatch(pattern + "(:relaxed)?", word)
+        match = re.fullmatch(pattern + "(:relaxed)?(:opencl)?", word)
         if not match:
             raise ValueError(
-                f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed] or linear:FORMAT:MxNxK"
+                f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl] or "
+                "linear:FORMAT:MxNxK"
             )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
-        return Case(match[1], m, n, k, bool(match[5]), int(match[6] or 1), bool(match[7]))
+        return Case(
+            match[1], m, n, k, bool(match[5]), int(match[6] or 1), bool(match[7]), bool(match[8])
+        )
 
     def __str__(self) -> str:
         options = ":nt" * self.transposed + f":batch={self.batch}" * (self.batch > 1)
+        options += ":relaxed" * self.relaxed + ":opencl" * self.opencl
         op = "linear" if self.quantized else "matmul"
-        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}" + ":relaxed" * self.relaxed
+        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
 
     @property
     def kind(self) -> "Case":

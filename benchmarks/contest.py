@@ -29,6 +29,7 @@ class Contestant:
         for library in ("OMP", "OPENBLAS", "BLIS", "MKL", "CLIFFLESS"):
             env[f"{library}_NUM_THREADS"] = str(THREADS)
         env["CLIFFLESS_CACHE_DIR"] = "/dev/null/none"  # Untuned.
+        env["POCL_AFFINITY"] = "1"  # Its threads otherwise often share one core.
         command = [sys.executable, str(Path(__file__).with_name("worker.py")), name]
         self.process = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from cases import DTYPES, Array
+from native import Way, native
 from passes import Pass
-from runners import THREADS, Way, interpreted, native, with_threads
+from runners import THREADS, interpreted, with_threads
 
 Numbers = ctypes.c_int64 * 8
 

@@ -4,8 +4,8 @@ Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
 
-A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed], linear:FORMAT:MxNxK (packed and relaxed),
-convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
+A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl], linear:FORMAT:MxNxK (packed and
+relaxed), convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
@@ -20,6 +20,7 @@ from typing import Any
 
 from cases import COMPLEX, Case
 from contest import Contest
+from opencl_targets import OPENCL_SUITES
 from pass_runners import PASS_PEERS
 from pass_targets import PASS_SUITES
 from passes import Pass
@@ -27,7 +28,7 @@ from runners import BLAS_PEERS, DENSE_PEERS
 from targets import PRODUCT_SUITES
 from verdicts import PEER_NAMES, Result, Suite
 
-SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES
+SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES | OPENCL_SUITES
 
 
 def describe(result: Result[Any]) -> str:
@@ -49,6 +50,8 @@ def suite_for(subject: str) -> Suite[Any]:
     if subject.startswith(("convert", "softmax")):
         return Suite([Pass.parse(subject)], [*PASS_PEERS, "copy"], lambda _: iter(()))
     case = Case.parse(subject)
+    if case.opencl:
+        return Suite([case], ["clblast", "on_cpu"], lambda _: iter(()))
     peers = BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)
     others = ["ggml", "strict"] if case.quantized else [*peers, "fma"]
     return Suite([case], [*others, "read"], lambda _: iter(()))

@@ -6,64 +6,18 @@ import functools
 import itertools
 import os
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from cases import Array, Case
+from native import PEERS_FOLDER, Product, Way, native
+from opencl_runners import clblast, on_device
 
-PEERS_FOLDER = Path(os.environ.get("PEERS", Path(__file__).parents[1] / "build" / "peers"))
 THREADS = len(os.sched_getaffinity(0))
 # Only up to this much work may one thread beat several.
 SERIAL_FLOPS = 1e8
 GEMMS = {"f32": "sgemm", "f64": "dgemm", "c64": "cgemm", "c128": "zgemm"}
-
-
-@dataclasses.dataclass
-class Way:
-    # Makes this many calls, and returns the seconds.
-    time: Callable[[int], float]
-    # The result of the last call, if it is a product.
-    result: Callable[[], Any] | None = None
-
-
-class Product(ctypes.Structure):
-    _fields_ = (
-        ("type", ctypes.c_char_p),
-        *((name, ctypes.c_int64) for name in ("m", "n", "k", "batch", "b_transposed")),
-        *((name, ctypes.c_void_p) for name in "abc"),
-    )
-
-
-@functools.cache
-def jobs_library(name: str) -> ctypes.CDLL:
-    library = ctypes.CDLL(str(PEERS_FOLDER / f"{name}_jobs.so"))
-    library.time_jobs.restype = ctypes.c_double
-    library.time_jobs.argtypes = (ctypes.c_void_p, *[ctypes.c_int64] * 3)
-    library.free_job.argtypes = (ctypes.c_void_p,)
-    return library
-
-
-def native(name: str, function: str, arguments: list[tuple[Any, ...]], keep: Any) -> Iterator[Way]:
-    """The way that takes turns through one job for each set of arguments, if there are jobs."""
-    library = jobs_library(name)
-    make = getattr(library, function)
-    make.restype = ctypes.c_void_p
-    made = [make(*each) for each in arguments]
-    if not all(made):
-        return
-    jobs = (ctypes.c_void_p * len(made))(*made)
-    done = 0
-
-    def run(calls: int, _operands: Any = keep) -> float:
-        nonlocal done
-        done += calls
-        return float(library.time_jobs(jobs, len(made), done - calls, calls))
-
-    for job in made:
-        weakref.finalize(run, library.free_job, job)
-    yield Way(run)
 
 
 def native_matmul(name: str, case: Case, *more: Any, c_type: str = "") -> Iterator[Way]:
@@ -135,7 +89,10 @@ def ggml(case: Case) -> Iterator[Way]:
 
 
 def ours(case: Case, relaxed: bool = True) -> Iterator[Way]:
-    yield from native_matmul("cliffless", case, relaxed if case.quantized else case.relaxed)
+    if case.opencl:
+        yield from on_device("matmul_job", case)
+    else:
+        yield from native_matmul("cliffless", case, relaxed if case.quantized else case.relaxed)
 
 
 def pack(case: Case) -> Iterator[Way]:
@@ -225,13 +182,14 @@ DENSE_PEERS: dict[str, Runner] = {
     "jax": jax,
 }
 BLAS_PEERS = ["openblas", "blis", "mkl", "torch"]
-PEERS = DENSE_PEERS | {"ggml": ggml}
+PEERS = DENSE_PEERS | {"ggml": ggml, "clblast": clblast}
 RUNNERS: dict[str, Runner] = PEERS | {
     "cliffless": ours,
     # The same again, in another process: how far the two differ is the noise.
     "control": ours,
     "as_f32": as_f32,
     "as_real": as_real,
+    "on_cpu": lambda case: ours(dataclasses.replace(case, opencl=False)),
     "drop_in": drop_in,
     "strict": functools.partial(ours, relaxed=False),
     "next": lambda case: ours(dataclasses.replace(case, m=case.m + 1)),

@@ -8,9 +8,10 @@ import statistics
 import sys
 
 from cases import Case
+from native import Way
 from pass_runners import PASS_RUNNERS
 from passes import Pass
-from runners import RUNNERS, Way
+from runners import RUNNERS
 
 SLICE_SECONDS = 0.04
 

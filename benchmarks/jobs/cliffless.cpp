@@ -1,16 +1,7 @@
 #include <cliffless/cliffless.hpp>
 
 #include "job.hpp"
-
-namespace {
-
-cliffless::DType dtype_named(std::string_view name) {
-  int index = 0;
-  while (name_of(static_cast<cliffless::DType>(index)) != name) ++index;
-  return static_cast<cliffless::DType>(index);
-}
-
-}  // namespace
+#include "types.hpp"
 
 extern "C" Job* matmul_job(const Product* p, bool relaxed) {
   const auto view = [&](void* data, std::int64_t rows, std::int64_t cols) {

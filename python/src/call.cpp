@@ -12,6 +12,7 @@ Call::Call(const char* op, std::string_view accuracy, Threads threads, PlanText 
   if (device.is_none()) return;
   if (nb::isinstance<nb::str>(device)) {
     options_.device = parse_device(nb::cast<std::string_view>(device));
+    wants_cpu_ = options_.device == Device{};
   } else if (is_opencl_queue(device)) {
     queue_ = nb::borrow(device);
   } else {
@@ -20,7 +21,13 @@ Call::Call(const char* op, std::string_view accuracy, Threads threads, PlanText 
   }
 }
 
+void Call::check_not_on_cpu() const {
+  if (wants_cpu_)
+    refuse(op_, ": device is 'cpu', but an operand is on a device; fetch it, or leave device out");
+}
+
 void Call::wait_for(const Array& array) {
+  check_not_on_cpu();
   has_device_arrays_ = true;
   if (const nb::object own = array.object.attr("queue"); !queue_ && !own.is_none()) queue_ = own;
   for (const nb::handle event : array.object.attr("events")) {

@@ -17,6 +17,9 @@ class Call {
     return array;
   }
 
+  /// For an operand that is on a device.
+  void check_not_on_cpu() const;
+
   /// As `as_output`. A new array is on the device if an operand is.
   Array output(nb::handle out, nb::handle out_dtype, DType usual, const Dims& shape,
                Types types = Types::real);
@@ -37,6 +40,7 @@ class Call {
   const char* op_;
   Options options_;
   nb::object queue_;
+  bool wants_cpu_ = false;
   bool has_device_arrays_ = false;
   std::vector<nb::object> events_;
   std::vector<void*> handles_;

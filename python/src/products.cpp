@@ -33,6 +33,7 @@ nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
                   nb::handle device) {
   Call call("linear", accuracy, threads, plan, device);
   const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
+  if (packed != nullptr && packed->device() != Device{}) call.check_not_on_cpu();
   const Array weights = packed != nullptr ? Array{} : call.uses(as_weights("linear", w));
   const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
   // A list has no type of its own to keep, and a bias is small.

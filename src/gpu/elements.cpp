@@ -132,17 +132,15 @@ void softmax_settings(const Job& job, Program& program) {
 const Family kRuns = {
     "runs", R"(#include "runs.cl")", kRunsKnobs, converts, nullptr, usual_runs, runs_shape,
     nullptr};
-const Family kTranspose = {"transpose",
-                           R"(#include "transpose.cl")",
-                           kTransposeKnobs,
-                           converts,
-                           [](const Job& job) {
-                             return job.p.m == 1 || job.p.in_place ? "there is nothing to transpose"
-                                                                   : nullptr;
-                           },
-                           usual_transpose,
-                           transpose_shape,
-                           nullptr};
+const Family kTranspose = {
+    "transpose",
+    R"(#include "transpose.cl")",
+    kTransposeKnobs,
+    converts,
+    [](const Job& job) { return job.p.in_place ? "it cannot work in place" : nullptr; },
+    usual_transpose,
+    transpose_shape,
+    nullptr};
 const Family kAlong = {
     "along", R"(#include "softmax.cl")", kSoftmaxKnobs,        is_softmax,
     nullptr, usual_softmax<false>,       softmax_shape<false>, softmax_settings<false>};

@@ -43,7 +43,7 @@ Index Job::lanes() const {
 
 double Job::access(DType dtype, Index stride, Index w) const {
   const double whole = (device.is_cpu ? 1 : 2) + (size_of(part_of(dtype)) < real_bytes ? 0.5 : 0);
-  return stride == 1 ? whole : whole + (device.is_cpu ? 10 + 1.5 * static_cast<double>(w) : 4);
+  return stride == 1 ? whole : whole + (device.is_cpu ? 10 + 1.5 * static_cast<double>(w) : 24);
 }
 
 DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)

@@ -106,7 +106,7 @@ std::string constants_of(DType dtype, const Format& format) {
   return text;
 }
 
-/// The body of `decode`, as a macro: a case for each 32 weights of a block.
+/// The body of `decode`, as a macro: a case for each 32 weights of a block, by the first of them.
 std::string cases_of(DType dtype, const Format& format) {
   std::string text = "#define DECODE_CASES\n";
   const int parts = 32 / format.group;
@@ -122,7 +122,7 @@ std::string cases_of(DType dtype, const Format& format) {
                                            : concat("out.scales[", i, "] * ZERO"),
                      ";\n");
     }
-    text += g == 0 ? "  default: {\n" : concat("  case ", g, ": {\n");
+    text += g == 0 ? "  default: {\n" : concat("  case ", 32 * g, ": {\n");
     for (const std::string& line : block.declarations) text += line;
     text += body + "  } break;\n";
   }

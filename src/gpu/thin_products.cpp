@@ -61,8 +61,9 @@ Shape direct_shape(const Job& job, const Values& values) {
   // The edge of a tile goes a lane at a time.
   const double edge =
       job.device.is_cpu && p.n % run != 0 ? 20 / steps_of(ceil_div(p.n, shape.tile_n)) : 0;
-  const double loads = vectors * b_access(job, p.b.col_stride, d.w) +
-                       steps_of(sums) * job.access(p.a.dtype, 1, 1) / (job.device.is_cpu ? 1 : 4);
+  const double loads =
+      vectors * b_access(job, p.b.col_stride, d.w) +
+      steps_of(sums) * job.access(p.a.dtype, 1, 1) * (job.device.is_cpu ? 1 : 2 / steps_of(d.gx));
   const double products = vectors * steps_of(sums) * (strip ? 0.5 + 1 / steps_of(d.unroll) : 0.5);
   shape.steps = (std::max({products, loads / 2, 4.0}) + edge) * steps_of(ceil_div(p.k, d.team)) +
                 vectors * steps_of(d.rm) * (8 + job.access(p.c.dtype, p.c.col_stride, d.w));

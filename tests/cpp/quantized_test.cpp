@@ -25,8 +25,12 @@ TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
   for (const char* accuracy : {":strict", ":relaxed"}) {
     for (const std::string& kernel : kernels_for(concat("linear:q4_0:32", accuracy))) {
       for (const Index m : {1, 2, 3, 4, 5, 6, 7, 13}) {
-        // A device has the same kernels for both accuracies, and each choice below is a program.
-        if (on_device() && (m != (accuracy[1] == 's' ? 1 : 13))) continue;
+        // On a device each of these is a program to compile, and all kernels have one decoder. So a
+        // format meets the matvec, and one kernel more.
+        const std::string turn = std::array{"tiles", "registers", "qdot"}[GetParam() % 3];
+        const bool strict = accuracy == std::string(":strict");
+        if (on_device() && (strict ? m != 1 || kernel != "qdot" : m != 13 || kernel != turn))
+          continue;
         std::string word =
             concat("linear:", format, ':', m, 'x', dice.among<Index>({1, 7, 16, 33, 64, 81}), 'x');
         word += concat(dice.among<Index>({block, 256, 512 + block}), accuracy);

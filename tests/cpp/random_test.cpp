@@ -54,8 +54,10 @@ TEST(RandomProducts, AreWithinTheBound) {
     b_shape.push_back(random_size(dice));
     const Dims c_shape = matmul_shape(a_shape, b_shape);
 
-    const DType usual = kRealDTypes[dice.between(0, 3)];
-    const auto type = [&] { return dice.one_in(4) ? kRealDTypes[dice.between(0, 3)] : usual; };
+    // A device compiles a program for each common mix of types.
+    const auto any_type = [&] { return kRealDTypes[dice.between(0, on_device() ? 1 : 3)]; };
+    const DType usual = any_type();
+    const auto type = [&] { return dice.one_in(4) ? any_type() : usual; };
     const auto placement = static_cast<Placement>(dice.between(0, 2));
     const Guarded a(type(), a_shape, random_strides(dice, a_shape, true), placement, 1);
     const Guarded b(type(), b_shape, random_strides(dice, b_shape, true), placement, 2);

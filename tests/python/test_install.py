@@ -73,6 +73,23 @@ def test_the_c_example_and_the_drop_in_link_from_an_installation(build, tmp_path
     assert "cliffless: matmul:f64:1x1x1" in done.stderr
 
 
+def test_the_opencl_examples_run_and_an_installation_tunes_a_device(build, python, tmp_path):
+    run("cmake", "--install", build, "--prefix", tmp_path)
+    (lib,) = tmp_path.glob("lib*/**/libcliffless_blas.so")
+    flags = [f"-I{tmp_path}/include", f"-L{lib.parent}", f"-Wl,-rpath,{lib.parent}"]
+    for compiler, language in (("c++ -std=c++20", "cpp"), ("cc -std=c99", "c")):
+        source = tmp_path / f"user.{language}"
+        source.write_text(example(language, "docs/opencl.md"))
+        run(*compiler.split(), source, "-o", tmp_path / "user", *flags, "-lcliffless", "-lOpenCL")
+        assert run(tmp_path / "user") == "7 10 15 22\n"
+    done = python(example("python", "docs/opencl.md"))
+    assert done.stdout == "(8, 512) (8, 512)\n", done.stderr
+    tune = [tmp_path / "bin" / "cliffless", "tune", "convert:f32:bf16:999", "--budget", "1ms"]
+    assert "opencl.runs" in run(
+        "env", f"CLIFFLESS_CACHE_DIR={tmp_path}", *tune, "--device", "opencl"
+    )
+
+
 def test_the_readme_python_example_runs(python):
     done = python(example("python"))
     assert done.stdout == "(8, 4096) bfloat16\n", done.stderr

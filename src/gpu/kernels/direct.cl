@@ -29,7 +29,7 @@ INLINE void add_terms(vec* sums, Matrix a, Matrix b, long k, int terms, int rows
     for (int r = 0; r < SUM_ROWS; ++r) column[r] = sums[r * NV + v];
     UNROLL
     for (int term = 0; term < terms; ++term) {
-      const vec run = whole ? load_run(b, k + term, j, WHOLE) : load_run(b, k + term, j, cols - j);
+      const vec run = load(b, k + term, j, cols - j, whole);
       UNROLL
       for (int r = 0; r < SUM_ROWS; ++r)
         column[r] = multiply_add((vec)factors[term * SUM_ROWS + r], run, column[r]);

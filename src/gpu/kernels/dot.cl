@@ -3,16 +3,17 @@
 #include "products.cl"
 
 // The last row of A, and of B's transpose, stands in for any beyond it.
-INLINE void add_run(vec* sums, Matrix a, Matrix b, long k, long count, int rows, int cols) {
+INLINE void add_run(vec* sums, Matrix a, Matrix b, long k, long count, bool whole, int rows,
+                    int cols) {
   vec factors[RM * PARTS];
   UNROLL
   for (int r = 0; r < RM; ++r) {
-    factors[r * PARTS] = load_run(a, min(r, rows - 1), k, count);
+    factors[r * PARTS] = load(a, min(r, rows - 1), k, count, whole);
     if (PARTS == 2) factors[r * PARTS + PARTS - 1] = exchanged(factors[r * PARTS], 1);
   }
   UNROLL
   for (int c = 0; c < RN; ++c) {
-    const vec run = load_run(b, min(c, cols - 1), k, count);
+    const vec run = load(b, min(c, cols - 1), k, count, whole);
     UNROLL
     for (int r = 0; r < RM * PARTS; ++r)
       sums[c * RM * PARTS + r] = multiply_add(factors[r], run, sums[c * RM * PARTS + r]);
@@ -51,10 +52,11 @@ KERNEL {
     NO_UNROLL
     for (; whole && k + ((STEPS - 1) * TEAM + 1) * RUN <= call.k; k += STEPS * TEAM * RUN) {
       UNROLL
-      for (int s = 0; s < STEPS; ++s) add_run(sums, a, b, k + s * TEAM * RUN, WHOLE, rows, cols);
+      for (int s = 0; s < STEPS; ++s)
+        add_run(sums, a, b, k + s * TEAM * RUN, RUN, true, rows, cols);
     }
     NO_UNROLL
-    for (; k < call.k; k += TEAM * RUN) add_run(sums, a, b, k, call.k - k, rows, cols);
+    for (; k < call.k; k += TEAM * RUN) add_run(sums, a, b, k, call.k - k, false, rows, cols);
   }
 
 #if TEAM > 1

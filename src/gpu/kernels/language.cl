@@ -25,14 +25,10 @@
 
 #if W == 1
 #define VECTOR(T) T
-#define LOAD_UNALIGNED(pointer) (*(pointer))
-#define STORE_UNALIGNED(value, pointer) (*(pointer) = (value))
 #define LOAD_HALVES vload_half
 #define STORE_HALVES vstore_half_rte
 #else
 #define VECTOR(T) JOIN(T, W)
-#define LOAD_UNALIGNED(pointer) JOIN(vload, W)(0, pointer)
-#define STORE_UNALIGNED(value, pointer) JOIN(vstore, W)(value, 0, pointer)
 #define LOAD_HALVES JOIN(vload_half, W)
 #define STORE_HALVES JOIN(JOIN(vstore_half, W), _rte)
 #endif

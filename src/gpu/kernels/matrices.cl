@@ -35,25 +35,14 @@ INLINE Matrix transposed(Matrix x) {
   return x;
 }
 
-// One matrix of a batch, whose last axis counts fastest.
-INLINE Matrix matrix_of(const Call* call, const Tensor* tensor, __global uchar* memory, int type,
-                        long index) {
+INLINE Matrix matrix_of(const Tensor* tensor, __global uchar* memory, int type, long first) {
   if (type < 0) type = (int)tensor->type;
   Matrix x;
-  x.data = memory + tensor->offset;
   x.parts = PARTS == 2 && (type == C64 || type == C128) ? 2 : 1;
   x.type = x.parts == 1 ? type : type == C64 ? F32 : F64;
+  x.data = memory + tensor->offset + first * x.parts * part_bytes(x);
   x.row = tensor->row;
   x.col = tensor->col;
-  long first = 0;
-  UNROLL
-  for (int axis = 5; axis > 0; --axis) {
-    if (axis < call->batch_rank) {
-      first += index % call->batch[axis] * tensor->batch[axis];
-      index /= call->batch[axis];
-    }
-  }
-  x.data += (first + index * tensor->batch[0]) * x.parts * part_bytes(x);
   return x;
 }
 
@@ -74,11 +63,25 @@ INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __
   const long group = call->first_group + GROUP;
   const long band = group / call->tiles_n;
   const long index = band / call->tiles_m;
+  // The batch's last axis counts fastest.
+  long firsts[4] = {0, 0, 0, 0};
+  long rest = index;
+  UNROLL_ON_GPU
+  for (int axis = IS_CPU ? (int)call->batch_rank - 1 : 5; axis >= 0; --axis) {
+    if (axis >= call->batch_rank) continue;
+    const long outer = axis == 0 ? 0 : rest / call->batch[axis];
+    const long position = rest - outer * call->batch[axis];
+    firsts[0] += position * call->a.batch[axis];
+    firsts[1] += position * call->b.batch[axis];
+    firsts[2] += position * call->c.batch[axis];
+    firsts[3] += position * call->addend.batch[axis];
+    rest = outer;
+  }
   Place at;
-  at.a = matrix_of(call, &call->a, a, TYPE_A, index);
-  at.b = matrix_of(call, &call->b, b, TYPE_B, index);
-  at.c = matrix_of(call, &call->c, c, TYPE_C, index);
-  at.addend = matrix_of(call, &call->addend, addend, -1, index);
+  at.a = matrix_of(&call->a, a, TYPE_A, firsts[0]);
+  at.b = matrix_of(&call->b, b, TYPE_B, firsts[1]);
+  at.c = matrix_of(&call->c, c, TYPE_C, firsts[2]);
+  at.addend = matrix_of(&call->addend, addend, -1, firsts[3]);
   at.i = (band - index * call->tiles_m) * call->tile_m;
   at.j = (group - band * call->tiles_n) * call->tile_n;
   at.rows = min(call->tile_m, call->m - at.i);
@@ -87,13 +90,12 @@ INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __
 }
 #define PLACE place_of(&call, a_memory, b_memory, c_memory, addend_memory)
 
-// A GPU moves a vector in one piece only if it is aligned.
+// A GPU moves a vector in one piece only if it is aligned, and a CPU any. PoCL would split a vstore
+// of 16-bit lanes.
 #if IS_CPU
-#define LOAD_WHOLE(T, pointer) LOAD_UNALIGNED((const __global T*)(pointer))
-#define STORE_WHOLE(T, value, pointer) STORE_UNALIGNED(value, (__global T*)(pointer))
+#define WHOLE(T, pointer) (((__global struct Unaligned_##T*)(pointer))->all)
 #else
-#define LOAD_WHOLE(T, pointer) (*(const __global VECTOR(T)*)(pointer))
-#define STORE_WHOLE(T, value, pointer) (*(__global VECTOR(T)*)(pointer) = (value))
+#define WHOLE(T, pointer) (*(__global VECTOR(T)*)(pointer))
 #endif
 
 INLINE bool starts_whole_run(Matrix x, long i, long j) {
@@ -106,17 +108,18 @@ INLINE bool has_whole_runs(Matrix x) {
   return starts_whole_run(x, 0, 0) && (IS_CPU || x.row % RUN == 0);
 }
 
-// A count for a run that is known to be whole.
-#define WHOLE (1L << 62)
-
 #define DEFINE_ACCESS(T)                                                                          \
+  struct __attribute__((packed)) Unaligned_##T {                                                  \
+    VECTOR(T) all;                                                                                \
+  };                                                                                              \
+                                                                                                  \
   typedef union {                                                                                 \
     VECTOR(T) all;                                                                                \
     T at[W];                                                                                      \
   } Lanes_##T;                                                                                    \
                                                                                                   \
   INLINE VECTOR(T) fetch_##T(const __global uchar* first, Matrix x, long count, bool whole) {     \
-    if (whole) return LOAD_WHOLE(T, first);                                                       \
+    if (whole) return WHOLE(T, first);                                                            \
     Lanes_##T lanes;                                                                              \
     lanes.all = (VECTOR(T))0;                                                                     \
     FOR_EACH_LANE                                                                                 \
@@ -128,7 +131,7 @@ INLINE bool has_whole_runs(Matrix x) {
     Lanes_##T lanes;                                                                              \
     lanes.all = value;                                                                            \
     if (whole) {                                                                                  \
-      STORE_WHOLE(T, value, first);                                                               \
+      WHOLE(T, first) = value;                                                                    \
     } else {                                                                                      \
       FOR_EACH_LANE((__global T*)first)                                                           \
       [LANE_OFFSET] = lanes.at[lane];                                                             \
@@ -149,17 +152,19 @@ INLINE bool has_whole_runs(Matrix x) {
 
 DEFINE_ACCESS(uchar)
 DEFINE_ACCESS(ushort)
+DEFINE_ACCESS(uint)
 DEFINE_ACCESS(float)
 #if WIDE
 DEFINE_ACCESS(double)
 #endif
 
-// The run from (i, j) along its row. Beyond `count` numbers, nothing is read and it has zeros.
-INLINE vec load_run(Matrix x, long i, long j, long count) {
-  if (count == WHOLE && RUN > 1) x.col = 1;
-  if (count == WHOLE) x.parts = PARTS;
+// The run from (i, j) along its row. Beyond `count` numbers, nothing is read and it has zeros. If
+// the caller `knows` that it is whole, nothing is tested.
+INLINE vec load(Matrix x, long i, long j, long count, bool knows) {
+  if (knows && RUN > 1) x.col = 1;
+  if (knows) x.parts = PARTS;
   const __global uchar* first = address_of(x, i, j);
-  const bool whole = count == WHOLE || (count >= RUN && starts_whole_run(x, i, j));
+  const bool whole = knows || (count >= RUN && starts_whole_run(x, i, j));
 #if WIDE
   if (part_bytes(x) == 8) return fetch_double(first, x, count, whole);
 #endif
@@ -169,10 +174,10 @@ INLINE vec load_run(Matrix x, long i, long j, long count) {
   return CONVERT(REAL, widen_16(fetch_ushort(first, x, count, whole), x.type));
 }
 
-INLINE void store_run(vec value, Matrix x, long i, long j, long count) {
-  if (count == WHOLE && RUN > 1) x.col = 1;
+INLINE void store(vec value, Matrix x, long i, long j, long count, bool knows) {
+  if (knows && RUN > 1) x.col = 1;
   __global uchar* first = address_of(x, i, j);
-  const bool whole = count == WHOLE || (count >= RUN && starts_whole_run(x, i, j));
+  const bool whole = knows || (count >= RUN && starts_whole_run(x, i, j));
   if (part_bytes(x) == 4) {
     put_float(CONVERT(float, value), first, x, count, whole);
   } else if (part_bytes(x) == 2) {
@@ -185,6 +190,11 @@ INLINE void store_run(vec value, Matrix x, long i, long j, long count) {
 #endif
   }
 }
+
+#define load_run(x, i, j, count) load(x, i, j, count, false)
+#define load_whole(x, i, j) load(x, i, j, RUN, true)
+#define store_run(value, x, i, j, count) store(value, x, i, j, count, false)
+#define store_whole(value, x, i, j) store(value, x, i, j, RUN, true)
 
 // One part of an element of 16 bits or more.
 INLINE real load_part(Matrix x, long i, long j, int part) {
@@ -201,7 +211,7 @@ INLINE void load_square(vec* square, Matrix x, long i, long j, long rows, long c
   const Matrix turned = transposed(x);
   if (rows >= RUN && cols >= RUN && has_whole_runs(moved(turned, j, i))) {
     UNROLL
-    for (int r = 0; r < RUN; ++r) square[r] = load_run(turned, j + r, i, WHOLE);
+    for (int r = 0; r < RUN; ++r) square[r] = load_whole(turned, j + r, i);
   } else {
     vec edge[RUN];
     UNROLL_ON_GPU

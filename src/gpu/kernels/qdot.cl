@@ -7,16 +7,17 @@
 // Sums that run side by side, to hide their latency.
 #define CHAINS (RM == 1 ? 4 : RM == 2 ? 2 : 1)
 
-INLINE void add_weights(vec* sums, const Decoded* decoded, const Lanes* x) {
+INLINE void add_weights(vec* sums, const Decoded* decoded, const real* x) {
   vec chains[RM * CHAINS];
   UNROLL
-  for (int i = 0; i < 32; ++i) {
-    const vec weight = weight_of(decoded, i);
+  for (int i = 0; i < RM * CHAINS; ++i) chains[i] = (vec)0;
+  FOR_EACH_WEIGHT
+  {
+    const vec weight = WEIGHT(decoded);
     UNROLL
     for (int r = 0; r < RM; ++r) {
-      const vec factor = (vec)x[(r * 32 + i) / W].at[i % W];
-      vec* chain = chains + r * CHAINS + i % CHAINS;
-      *chain = i < CHAINS ? factor * weight : multiply_add(factor, weight, *chain);
+      vec* chain = chains + r * CHAINS + byte % CHAINS;
+      *chain = multiply_add((vec)x[r * 32 + i], weight, *chain);
     }
   }
   UNROLL
@@ -42,21 +43,21 @@ KERNEL {
     NO_UNROLL
     for (long k = first; k < first + BLOCK_SIZE; k += 32) {
       // The last row of A stands in for any beyond it.
-      Lanes x[RM * 32 / W];
+      vec x[RM * 32 / W];
       if (whole) {
         UNROLL
         for (int i = 0; i < RM * 32; i += W)
-          x[i / W].all = load_run(a, min(i / 32, (int)at.rows - 1), k + i % 32, WHOLE);
+          x[i / W] = load_whole(a, min(i / 32, (int)at.rows - 1), k + i % 32);
       } else {
         UNROLL_ON_GPU
         for (int i = 0; i < RM * 32; ++i)
-          x[i / W].at[i % W] = load_part(a, min(i / 32, (int)at.rows - 1), k + i % 32, 0);
+          ((real*)x)[i] = load_part(a, min(i / 32, (int)at.rows - 1), k + i % 32, 0);
       }
       UNROLL_ON_GPU
       for (int v = 0; v < NV; ++v) {
         if (j + v * GX * W >= at.cols) continue;
         const Decoded decoded = decode(&call, at.b, at.j + j + v * GX * W, k);
-        add_weights(sums + v, &decoded, x);
+        add_weights(sums + v, &decoded, (const real*)x);
       }
     }
   }

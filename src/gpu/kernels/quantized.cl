@@ -33,13 +33,13 @@ INLINE Block block_at(const Call* call, Matrix b, long j, long index) {
 
 #if PACKED
 INLINE uvec word_of(Block block, int i) {
-  return LOAD_WHOLE(uint, block.data + 4 * (i * PANEL_ROWS + block.lane));
+  return WHOLE(uint, block.data + 4 * (i * PANEL_ROWS + block.lane));
 }
 
 INLINE VECTOR(ushort) short_of(Block block, int i) {
   const __global uchar* head =
       block.data + 4 * WORDS * PANEL_ROWS + HEAD_BYTES * (i * PANEL_ROWS + block.lane);
-  return HEAD_BYTES == 1 ? CONVERT(ushort, LOAD_WHOLE(uchar, head)) : LOAD_WHOLE(ushort, head);
+  return HEAD_BYTES == 1 ? CONVERT(ushort, WHOLE(uchar, head)) : WHOLE(ushort, head);
 }
 #else
 // Blocks are aligned only as far as their size is.
@@ -51,10 +51,7 @@ INLINE uint read_word(const __global uchar* at) {
 }
 
 INLINE uvec word_of(Block block, int i) {
-  union {
-    uvec all;
-    uint at[W];
-  } lanes;
+  Lanes_uint lanes;
   UNROLL
   for (int lane = 0; lane < W; ++lane)
     lanes.at[lane] = read_word(block.data + min(lane, block.lane) * block.pitch + WORDS_AT + 4 * i);
@@ -110,17 +107,25 @@ typedef struct {
 INLINE Decoded decode(const Call* call, Matrix b, long j, long k) {
   const Block block = block_at(call, b, j, (ulong)k / BLOCK_SIZE);
   Decoded out;
-  switch ((int)((ulong)k % BLOCK_SIZE) / 32) { DECODE_CASES }
+  switch ((int)((ulong)k % BLOCK_SIZE)) { DECODE_CASES }
   return out;
 }
 
+// Over the 32 weights: `i` is each one's place, and `part` its scale's. On a CPU the words stay a
+// loop, or the compiler would make all the weights before it used any, and spill them.
+#define FOR_EACH_WEIGHT                                                                      \
+  UNROLL                                                                                     \
+  for (int part = 0; part < 32 / SCALE_SPAN; ++part) UNROLL_ON_GPU                           \
+  for (long word = part * SCALE_SPAN / 4; word < (part + 1) * SCALE_SPAN / 4; ++word) UNROLL \
+  for (long byte = 0, i = 4 * word; byte < 4; ++byte, ++i)
+#define WEIGHT(decoded) weight_of(decoded, part, word, (int)byte * 8)
+
 // The exact value, as dequantizing gives it.
-INLINE vec weight_of(const Decoded* decoded, int i) {
-  const uvec word = decoded->codes[i / 4];
-  const int bit = i % 4 * 8;
-  const vec scale = decoded->scales[i / SCALE_SPAN];
+INLINE vec weight_of(const Decoded* decoded, int part, long index, int bit) {
+  const uvec word = decoded->codes[index];
+  const vec scale = decoded->scales[part];
   if (SIGNED_CODES) return CONVERT(float, AS(int, word << (24 - bit)) >> 24) * scale;
-  const vec less = -decoded->mins[i / SCALE_SPAN];
+  const vec less = -decoded->mins[part];
   if (bit == 24) return fma(to_float(word >> 24), scale, less);
   // The code stays where it is, and the scale makes up for that.
   return fma(to_float(word & 255u << bit), scale * (1.0f / (1 << bit)), less);

@@ -33,8 +33,7 @@ INLINE void pack(vec* to, int pitch, int span, int span_pitch, Matrix from, int 
     int v = 0;
     for (; row < rows && v < whole; v += span) {
       UNROLL
-      for (int s = 0; s < span; ++s)
-        (&TARGET(row, v))[s] = load_run(from, row, (v + s) * RUN, WHOLE);
+      for (int s = 0; s < span; ++s) (&TARGET(row, v))[s] = load_whole(from, row, (v + s) * RUN);
     }
     NO_UNROLL
     for (; v < vectors; ++v)
@@ -49,8 +48,8 @@ INLINE void pack_b(vec* to, const Call* call, const Place* at, long k, int depth
     for (int first = 0; first < depth; first += 32) {
       const Decoded decoded = decode(call, at->b, j, k + first);
       vec* column = to + (v / NV * KC + first) * NV + v % NV;
-      UNROLL
-      for (int i = 0; i < 32; ++i) column[i * NV] = weight_of(&decoded, i);
+      FOR_EACH_WEIGHT
+      column[i * NV] = WEIGHT(&decoded);
     }
   }
 #else
@@ -113,16 +112,16 @@ KERNEL {
                    b_block + panel * KC * NV, depth);
           const int i = first + row;
           const int j = panel * TILE_COLS;
-          if (k + KC < call.k) {
-          } else if (plain && j + TILE_COLS <= at.cols) {
+          const bool ends = k + KC >= call.k;
+          if (ends && plain && j + TILE_COLS <= at.cols) {
             NO_UNROLL
             for (int r = 0; r < min(rows - row, TILE_ROWS); ++r) {
               UNROLL
               for (int v = 0; v < NV; ++v)
-                store_run(times(call.alpha, totals[r * NV + v]), at.c, at.i + i + r,
-                          at.j + j + v * RUN, WHOLE);
+                store_whole(times(call.alpha, totals[r * NV + v]), at.c, at.i + i + r,
+                            at.j + j + v * RUN);
             }
-          } else {
+          } else if (ends) {
             finish_tile(&call, &at, i, j, totals, TILE_ROWS, NV, RUN);
           }
           // With one chunk, every tile can use the same place.

@@ -10,8 +10,7 @@ KERNEL {
 #if THREADS == 1
   const int whole = has_whole_runs(x) && has_whole_runs(y) ? cols / W * W : 0;
   for (int i = 0; i < at.rows; ++i) {
-    for (long j = 0; j < whole; j += W)
-      store_run(saturated(&call, load_run(x, i, j, WHOLE)), y, i, j, WHOLE);
+    for (long j = 0; j < whole; j += W) store_whole(saturated(&call, load_whole(x, i, j)), y, i, j);
     for (int j = whole; j < cols; j += W)
       store_run(saturated(&call, load_run(x, i, j, cols - j)), y, i, j, cols - j);
   }

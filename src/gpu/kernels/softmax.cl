@@ -6,17 +6,37 @@
 
 #define TEAM_ROWS (ACROSS ? W : 1)
 
+// A statement for each piece `s` that is kept, or is not. Those that are `whole` get a loop of
+// their own where there are many.
 #if KEEP > 16
-#define FOR_EACH_KEPT for (int s = 0; s < min(pieces, (long)KEEP); ++s)
+#define FOR_EACH_KEPT for (long s = 0; s < min(pieces, (long)KEEP); ++s)
+#define MOVE_KEPT(statement)                                \
+  for (long s = 0; s < min(wholes, (long)KEEP); ++s) {      \
+    const bool whole = true;                                \
+    statement;                                              \
+  }                                                         \
+  for (long s = wholes; s < min(pieces, (long)KEEP); ++s) { \
+    const bool whole = false;                               \
+    statement;                                              \
+  }
 #else
 #define FOR_EACH_KEPT            \
   UNROLL                         \
   for (int s = 0; s < KEEP; ++s) \
     if (s < pieces)
+#define MOVE_KEPT(statement)  \
+  FOR_EACH_KEPT               \
+  {                           \
+    const bool whole = false; \
+    statement;                \
+  }
 #endif
-#define FOR_EACH_OTHER \
-  NO_UNROLL            \
-  for (long s = KEEP; s < pieces; ++s)
+#define MOVE_OTHERS(statement)           \
+  NO_UNROLL                              \
+  for (long s = KEEP; s < pieces; ++s) { \
+    const bool whole = s < wholes;       \
+    statement;                           \
+  }
 
 // A thread's share of a row, or of W rows.
 typedef struct {
@@ -32,20 +52,20 @@ INLINE long count_of(const Share* share, long piece) {
 }
 
 // Lanes beyond a row's end hold -inf.
-INLINE vec load_piece(const Share* share, long s) {
+INLINE vec load_piece(const Share* share, long s, bool whole) {
   const long piece = s * TEAM + share->member;
   const long count = count_of(share, piece);
-  const vec x = load_run(share->x, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count);
-  if (ACROSS || count >= W) return x;
+  const vec x = load(share->x, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count, whole);
+  if (ACROSS || whole || count >= W) return x;
   Lanes index;
   UNROLL
   for (int lane = 0; lane < W; ++lane) index.at[lane] = lane;
   return PICK(index.all < (real)count, x, (vec)(-INFINITY));
 }
 
-INLINE void store_piece(const Share* share, long s, vec y) {
+INLINE void store_piece(const Share* share, long s, bool whole, vec y) {
   const long piece = s * TEAM + share->member;
-  store_run(y, share->y, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count_of(share, piece));
+  store(y, share->y, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count_of(share, piece), whole);
 }
 
 // It passes over a NaN in x, which the sum then meets.
@@ -118,16 +138,16 @@ KERNEL {
     share.count = ACROSS ? at.rows - i : call.n;
     const long all = i >= at.rows ? 0 : ACROSS ? call.n : CEIL_DIV(call.n, W);
     const long pieces = CEIL_DIV(all - share.member, TEAM);
+    const bool plain = KEEP > 16 && has_whole_runs(share.x) && has_whole_runs(share.y);
+    const long wholes = !plain             ? 0
+                        : !ACROSS          ? min(CEIL_DIV(call.n / W - share.member, TEAM), pieces)
+                        : share.count >= W ? pieces
+                                           : 0;
 
     vec kept[KEEP];
     vec peak = (vec)(-INFINITY);
-    FOR_EACH_KEPT
-    {
-      kept[s] = load_piece(&share, s);
-      peak = greater_of(kept[s], peak);
-    }
-    FOR_EACH_OTHER
-    peak = greater_of(load_piece(&share, s), peak);
+    MOVE_KEPT(peak = greater_of(kept[s] = load_piece(&share, s, whole), peak));
+    MOVE_OTHERS(peak = greater_of(load_piece(&share, s, whole), peak));
     peak = team_peak(peak, room, share.member);
     if (call.zero_masked_rows) peak = PICK(peak == -INFINITY, (vec)0, peak);
 
@@ -135,24 +155,20 @@ KERNEL {
     vec peaks = (vec)0;
     FOR_EACH_KEPT
     kept[s] = add_piece(&sum, &peaks, kept[s], peak, s);
-    FOR_EACH_OTHER
-    add_piece(&sum, &peaks, load_piece(&share, s), peak, s);
+    MOVE_OTHERS(add_piece(&sum, &peaks, load_piece(&share, s, whole), peak, s));
     team_sum(&sum, &peaks, room, share.member);
 
     // Only a masked row has no term at its peak.
 #if LOGARITHM
     const vec logarithm = log1p(peaks - 1 + sum.high * (1 / LIFTED_ONE));
 #define RESULT(x) PICK(peaks + sum.high == 0, (vec)0, (x)-peak - logarithm)
-    FOR_EACH_KEPT
-    store_piece(&share, s, RESULT(kept[s]));
-    FOR_EACH_OTHER
-    store_piece(&share, s, RESULT(load_piece(&share, s)));
+    MOVE_KEPT(store_piece(&share, s, whole, RESULT(kept[s])));
+    MOVE_OTHERS(store_piece(&share, s, whole, RESULT(load_piece(&share, s, whole))));
 #else
     const vec factor = PICK(sum.high == 0, (vec)0, reciprocal(sum.high));
-    FOR_EACH_KEPT
-    store_piece(&share, s, kept[s] * factor);
-    FOR_EACH_OTHER
-    store_piece(&share, s, lifted_exp(load_piece(&share, s), peak) * factor);
+    MOVE_KEPT(store_piece(&share, s, whole, kept[s] * factor));
+    MOVE_OTHERS(
+        store_piece(&share, s, whole, lifted_exp(load_piece(&share, s, whole), peak) * factor));
 #endif
   }
 }

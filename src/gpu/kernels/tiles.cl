@@ -24,7 +24,7 @@ INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long dep
     const int start = (by_columns ? piece % (TK / RUN) : piece % vectors) * RUN;
     Lanes run;
     if (whole) {
-      run.all = load_run(from, line, start, WHOLE);
+      run.all = load_whole(from, line, start);
     } else {
       const long count = by_columns ? (line < cols ? depth : 0) : (line < depth ? cols : 0);
       run.all = load_run(from, line, start, count - start);
@@ -44,8 +44,8 @@ INLINE void stage_b(__local vec* to, const Call* call, const Place* at, long k) 
 #if QUANTIZED
   for (int v = THREAD; v < B_VECTORS; v += THREADS) {
     const Decoded decoded = decode(call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
-    UNROLL
-    for (int i = 0; i < 32; ++i) to[i * B_PITCH + v] = weight_of(&decoded, i);
+    FOR_EACH_WEIGHT
+    to[i * B_PITCH + v] = WEIGHT(&decoded);
   }
 #else
   stage(to, B_PITCH, B_VECTORS, moved(at->b, k, at->j), call->k - k, at->cols);

@@ -13,7 +13,7 @@ KERNEL {
       load_square(square, x, i, j, at.rows - i, at.cols - j);
       if (whole && i + W <= at.rows && j + W <= at.cols) {
         UNROLL
-        for (int r = 0; r < W; ++r) store_run(saturated(&call, square[r]), y, i + r, j, WHOLE);
+        for (int r = 0; r < W; ++r) store_whole(saturated(&call, square[r]), y, i + r, j);
       } else {
         vec edge[W];
         UNROLL
