@@ -12,8 +12,8 @@ static_assert(sizeof(long) == 8 && std::size(Call{}.batch) == kMaxBatchRank);
 bool has_common_types(const Problem& p) {
   const DType sums = p.compute_type();
   if (!is_product(p.op)) return p.op == Op::convert || p.c.dtype == p.a.dtype;
+  if (is_quantized(p.b.dtype)) return p.a.dtype == p.c.dtype;
   if (p.c.dtype != DType::f32) return p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;
-  if (is_quantized(p.b.dtype)) return p.a.dtype == sums;
   return sums == DType::f32 && (p.a.dtype == p.b.dtype || p.a.dtype == sums || p.b.dtype == sums);
 }
 

@@ -39,7 +39,7 @@ INLINE void finish_tile(const Call* call, const Place* at, long i, long j, const
   NO_UNROLL
   for (int r = 0; r < rows; ++r) {
     NO_UNROLL
-    for (int v = 0; v < vectors; ++v)
+    for (int v = 0; v < vectors && j + v * apart < at->cols; ++v)
       finish_run(call, at, i + r, j + v * apart, RUN, runs[r * vectors + v]);
   }
 }

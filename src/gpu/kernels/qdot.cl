@@ -7,17 +7,42 @@
 // Sums that run side by side, to hide their latency.
 #define CHAINS (RM == 1 ? 4 : RM == 2 ? 2 : 1)
 
-INLINE void add_weights(vec* sums, const Decoded* decoded, const real* x) {
+// 32 activations of each row. A CPU copies them first, for its NV vectors to share. That would take
+// all of a GPU's registers, so it reads each as it needs it.
+typedef struct {
+  Matrix from;
+  int rows;
+  vec held[IS_CPU ? RM * 32 / W : 1];
+} Activations;
+
+// The last row of A stands in for any beyond it.
+INLINE real read_activation(const Activations* x, int r, long k) {
+  return load_part(x->from, min(r, x->rows - 1), k, 0);
+}
+
+INLINE void hold(Activations* x, long k) {
+  if (has_whole_runs(x->from)) {
+    UNROLL
+    for (int i = 0; i < RM * 32; i += W)
+      x->held[i / W] = load_whole(x->from, min(i / 32, x->rows - 1), k + i % 32);
+  } else {
+    NO_UNROLL
+    for (int i = 0; i < RM * 32; ++i) ((real*)x->held)[i] = read_activation(x, i / 32, k + i % 32);
+  }
+}
+
+INLINE void add_weights(vec* sums, const Decoded* decoded, const Activations* x, long k) {
   vec chains[RM * CHAINS];
   UNROLL
   for (int i = 0; i < RM * CHAINS; ++i) chains[i] = (vec)0;
-  FOR_EACH_WEIGHT
-  {
+  FOR_EACH_WEIGHT (NO_UNROLL) {
     const vec weight = WEIGHT(decoded);
     UNROLL
     for (int r = 0; r < RM; ++r) {
+      const real factor =
+          IS_CPU ? ((const real*)x->held)[r * 32 + i] : read_activation(x, r, k + i);
       vec* chain = chains + r * CHAINS + byte % CHAINS;
-      *chain = multiply_add((vec)x[r * 32 + i], weight, *chain);
+      *chain = multiply_add((vec)factor, weight, *chain);
     }
   }
   UNROLL
@@ -33,8 +58,9 @@ KERNEL {
   // Neighbouring threads take what lies side by side: rows if they are packed, and else blocks.
   const int member = PACKED ? THREAD / GX : THREAD % TEAM;
   const int j = (PACKED ? THREAD % GX : THREAD / TEAM) * W;
-  const Matrix a = moved(at.a, at.i, 0);
-  const bool whole = at.rows == 1 ? starts_whole_run(a, 0, 0) : has_whole_runs(a);
+  Activations x;
+  x.from = moved(at.a, at.i, 0);
+  x.rows = (int)at.rows;
   vec sums[RM * NV];
   UNROLL
   for (int i = 0; i < RM * NV; ++i) sums[i] = (vec)0;
@@ -42,22 +68,12 @@ KERNEL {
   for (long first = member * BLOCK_SIZE; first < call.k; first += TEAM * BLOCK_SIZE) {
     NO_UNROLL
     for (long k = first; k < first + BLOCK_SIZE; k += 32) {
-      // The last row of A stands in for any beyond it.
-      vec x[RM * 32 / W];
-      if (whole) {
-        UNROLL
-        for (int i = 0; i < RM * 32; i += W)
-          x[i / W] = load_whole(a, min(i / 32, (int)at.rows - 1), k + i % 32);
-      } else {
-        UNROLL_ON_GPU
-        for (int i = 0; i < RM * 32; ++i)
-          ((real*)x)[i] = load_part(a, min(i / 32, (int)at.rows - 1), k + i % 32, 0);
-      }
+      if (IS_CPU) hold(&x, k);
       UNROLL_ON_GPU
       for (int v = 0; v < NV; ++v) {
         if (j + v * GX * W >= at.cols) continue;
         const Decoded decoded = decode(&call, at.b, at.j + j + v * GX * W, k);
-        add_weights(sums + v, &decoded, (const real*)x);
+        add_weights(sums + v, &decoded, &x, k);
       }
     }
   }

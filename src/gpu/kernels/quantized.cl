@@ -111,12 +111,13 @@ INLINE Decoded decode(const Call* call, Matrix b, long j, long k) {
   return out;
 }
 
-// Over the 32 weights: `i` is each one's place, and `part` its scale's. On a CPU the words stay a
-// loop, or the compiler would make all the weights before it used any, and spill them.
-#define FOR_EACH_WEIGHT                                                                      \
-  UNROLL                                                                                     \
-  for (int part = 0; part < 32 / SCALE_SPAN; ++part) UNROLL_ON_GPU                           \
-  for (long word = part * SCALE_SPAN / 4; word < (part + 1) * SCALE_SPAN / 4; ++word) UNROLL \
+// Over the 32 weights: `i` is each one's place, and `part` its scale's. Where the words are
+// unrolled, a compiler may make all the weights before it uses any, and spill them.
+#define FOR_EACH_WEIGHT(over_words)                                                                \
+  UNROLL                                                                                           \
+  for (int part = 0; part < 32 / SCALE_SPAN; ++part)                                               \
+    over_words for (long word = part * SCALE_SPAN / 4; word < (part + 1) * SCALE_SPAN / 4; ++word) \
+        UNROLL                                                                                     \
   for (long byte = 0, i = 4 * word; byte < 4; ++byte, ++i)
 #define WEIGHT(decoded) weight_of(decoded, part, word, (int)byte * 8)
 

@@ -48,8 +48,7 @@ INLINE void pack_b(vec* to, const Call* call, const Place* at, long k, int depth
     for (int first = 0; first < depth; first += 32) {
       const Decoded decoded = decode(call, at->b, j, k + first);
       vec* column = to + (v / NV * KC + first) * NV + v % NV;
-      FOR_EACH_WEIGHT
-      column[i * NV] = WEIGHT(&decoded);
+      FOR_EACH_WEIGHT (UNROLL_ON_GPU) column[i * NV] = WEIGHT(&decoded);
     }
   }
 #else

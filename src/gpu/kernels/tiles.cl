@@ -10,33 +10,40 @@
 #define A_PITCH (A_VECTORS + PAD)
 #define B_PITCH (B_VECTORS + PAD)
 
-// Copies `depth` rows of `cols` numbers, and fills up with zeros to TK rows of `vectors`.
-// Neighbouring threads read neighbouring memory, whichever way the matrix lies.
-INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long depth, long cols) {
-  const bool by_columns = RUN > 1 && from.col != 1 && from.row == 1;
-  if (by_columns) from = transposed(from);
-  const bool whole = depth >= TK && cols >= vectors * RUN && has_whole_runs(from);
-  UNROLL
-  for (int first = 0; first < TK * vectors; first += THREADS) {
-    const int piece = first + THREAD;
-    if (TK * vectors % THREADS != 0 && piece >= TK * vectors) break;
-    const int line = by_columns ? piece / (TK / RUN) : piece / vectors;
-    const int start = (by_columns ? piece % (TK / RUN) : piece % vectors) * RUN;
-    Lanes run;
-    if (whole) {
-      run.all = load_whole(from, line, start);
-    } else {
-      const long count = by_columns ? (line < cols ? depth : 0) : (line < depth ? cols : 0);
-      run.all = load_run(from, line, start, count - start);
+// One run of a block of TK rows of `vectors`. Neighbouring pieces lie side by side in memory: along
+// its rows, or along its columns if `from` has been `turned`.
+INLINE void stage_piece(__local vec* to, int pitch, int vectors, Matrix from, bool turned,
+                        int piece, int depth, int cols, bool whole) {
+  const int line = turned ? piece / (TK / RUN) : piece / vectors;
+  const int start = (turned ? piece % (TK / RUN) : piece % vectors) * RUN;
+  const int count = turned ? (line < cols ? depth : 0) : (line < depth ? cols : 0);
+  Lanes run;
+  run.all = load(from, line, start, count - start, whole);
+  if (turned) {
+    __local real* first = (__local real*)(to + start * pitch) + line * PARTS;
+    UNROLL
+    for (int lane = 0; lane < W; ++lane)
+      first[lane / PARTS * pitch * W + lane % PARTS] = run.at[lane];
+  } else {
+    to[line * pitch + start / RUN] = run.all;
+  }
+}
+
+// Copies up to TK of `left` rows of `cols` numbers, and fills up with zeros.
+INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long left, long cols) {
+  const bool turned = RUN > 1 && from.col != 1 && from.row == 1;
+  if (turned) from = transposed(from);
+  const int depth = (int)min(left, (long)TK);
+  if (depth == TK && cols == vectors * RUN && has_whole_runs(from)) {
+    UNROLL
+    for (int first = 0; first < TK * vectors; first += THREADS) {
+      if (TK * vectors % THREADS == 0 || first + THREAD < TK * vectors)
+        stage_piece(to, pitch, vectors, from, turned, first + THREAD, depth, (int)cols, true);
     }
-    if (by_columns) {
-      UNROLL
-      for (int lane = 0; lane < W; ++lane)
-        ((__local real*)(to + (start + lane / PARTS) * pitch))[line * PARTS + lane % PARTS] =
-            run.at[lane];
-    } else {
-      to[line * pitch + start / RUN] = run.all;
-    }
+  } else {
+    NO_UNROLL
+    for (int piece = THREAD; piece < TK * vectors; piece += THREADS)
+      stage_piece(to, pitch, vectors, from, turned, piece, depth, (int)cols, false);
   }
 }
 
@@ -44,8 +51,7 @@ INLINE void stage_b(__local vec* to, const Call* call, const Place* at, long k) 
 #if QUANTIZED
   for (int v = THREAD; v < B_VECTORS; v += THREADS) {
     const Decoded decoded = decode(call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
-    FOR_EACH_WEIGHT
-    to[i * B_PITCH + v] = WEIGHT(&decoded);
+    FOR_EACH_WEIGHT (UNROLL_ON_GPU) to[i * B_PITCH + v] = WEIGHT(&decoded);
   }
 #else
   stage(to, B_PITCH, B_VECTORS, moved(at->b, k, at->j), call->k - k, at->cols);
