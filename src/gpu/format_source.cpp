@@ -114,12 +114,12 @@ std::string cases_of(DType dtype, const Format& format) {
     const Block block;
     std::string body;
     for (int i = 0; i < 8; ++i)
-      body += concat("    out.codes[", i, "] = ", format.codes(block, g, i).text, ";\n");
+      body += concat("    out->codes[", i, "] = ", format.codes(block, g, i).text, ";\n");
     for (int i = 0; i < parts; ++i) {
-      body += concat("    out.scales[", i, "] = ", format.scale(block, g * parts + i).text, ";\n");
-      body += concat("    out.mins[", i, "] = ",
+      body += concat("    out->scales[", i, "] = ", format.scale(block, g * parts + i).text, ";\n");
+      body += concat("    out->mins[", i, "] = ",
                      format.min != nullptr ? format.min(block, g * parts + i).text
-                                           : concat("out.scales[", i, "] * ZERO"),
+                                           : concat("out->scales[", i, "] * ZERO"),
                      ";\n");
     }
     text += g == 0 ? "  default: {\n" : concat("  case ", 32 * g, ": {\n");

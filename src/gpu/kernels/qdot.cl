@@ -72,7 +72,8 @@ KERNEL {
       UNROLL_ON_GPU
       for (int v = 0; v < NV; ++v) {
         if (j + v * GX * W >= at.cols) continue;
-        const Decoded decoded = decode(&call, at.b, at.j + j + v * GX * W, k);
+        Decoded decoded;
+        decode(&decoded, &call, at.b, at.j + j + v * GX * W, k);
         add_weights(sums + v, &decoded, &x, k);
       }
     }

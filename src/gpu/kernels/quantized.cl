@@ -103,12 +103,14 @@ typedef struct {
   vec mins[32 / SCALE_SPAN];
 } Decoded;
 
-// Weights k to k + 31 of the rows from j on. k is a multiple of 32.
-INLINE Decoded decode(const Call* call, Matrix b, long j, long k) {
-  const Block block = block_at(call, b, j, (ulong)k / BLOCK_SIZE);
-  Decoded out;
-  switch ((int)((ulong)k % BLOCK_SIZE)) { DECODE_CASES }
-  return out;
+// Those from weight `first` of the block on, a multiple of 32.
+INLINE void decode_part(Decoded* out, Block block, int first) {
+  switch (first) { DECODE_CASES }
+}
+
+// Weights k to k + 31 of the rows from j on.
+INLINE void decode(Decoded* out, const Call* call, Matrix b, long j, long k) {
+  decode_part(out, block_at(call, b, j, (ulong)k / BLOCK_SIZE), (int)((ulong)k % BLOCK_SIZE));
 }
 
 // Over the 32 weights: `i` is each one's place, and `part` its scale's. Where the words are

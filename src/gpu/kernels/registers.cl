@@ -46,7 +46,8 @@ INLINE void pack_b(vec* to, const Call* call, const Place* at, long k, int depth
   for (int v = 0; v < panels * NV; ++v) {
     const long j = at->j + (v * W < at->cols ? v * W : 0);
     for (int first = 0; first < depth; first += 32) {
-      const Decoded decoded = decode(call, at->b, j, k + first);
+      Decoded decoded;
+      decode(&decoded, call, at->b, j, k + first);
       vec* column = to + (v / NV * KC + first) * NV + v % NV;
       FOR_EACH_WEIGHT (UNROLL_ON_GPU) column[i * NV] = WEIGHT(&decoded);
     }

@@ -50,7 +50,8 @@ INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long lef
 INLINE void stage_b(__local vec* to, const Call* call, const Place* at, long k) {
 #if QUANTIZED
   for (int v = THREAD; v < B_VECTORS; v += THREADS) {
-    const Decoded decoded = decode(call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
+    Decoded decoded;
+    decode(&decoded, call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
     FOR_EACH_WEIGHT (UNROLL_ON_GPU) to[i * B_PITCH + v] = WEIGHT(&decoded);
   }
 #else
