@@ -23,13 +23,21 @@ def on_device(function: str, case: Case) -> Iterator[Way]:
         yield Way(way.time, result)
 
 
+def is_sound(parameters: dict[str, int]) -> bool:
+    """With GEMMK=1 and a tile that is not square, CLBlast 1.5.3 gives wrong answers or crashes."""
+    return parameters.get("GEMMK") != 1 or parameters["MWG"] == parameters["NWG"]
+
+
 def tuned(family: str) -> list[str]:
     """The best parameters of each stage of each run of a tuner, whatever its precision."""
     files = sorted((PEERS_FOLDER / "clblast").glob(f"clblast_{family}_*[0-9].json"))
-    found = [json.loads(file.read_text()) for file in files]
-    return [
-        x["best_parameters"] for x in found if x["kernel_family"].rstrip("_0123456789") == family
-    ]
+    found = []
+    for stage in (json.loads(file.read_text()) for file in files):
+        results = [x for x in stage["results"] if is_sound(x["parameters"])]
+        if results and stage["kernel_family"].rstrip("_0123456789") == family:
+            best = min(results, key=lambda x: x["time"])["parameters"]
+            found.append(" ".join(f"{name}={value}" for name, value in best.items()))
+    return found
 
 
 def settings_for(case: Case) -> list[str]:
