@@ -5,6 +5,7 @@ project(cliffless VERSION 0.1.0 LANGUAGES CXX
 option(CLIFFLESS_CLI "Build the cliffless command" ${PROJECT_IS_TOP_LEVEL})
 option(CLIFFLESS_BLAS "Build libcliffless_blas.so" ${PROJECT_IS_TOP_LEVEL})
 option(CLIFFLESS_TESTS "Build the tests" OFF)
+option(CLIFFLESS_TEST_GPU "Have the tests run on an NVIDIA GPU, in place of all emulation" OFF)
 option(CLIFFLESS_PYTHON "Build the Python extension" OFF)
 option(CLIFFLESS_WERROR "Treat warnings as errors" OFF)
 

@@ -30,6 +30,7 @@ Json describe_backends() {
                                   {"memory_bytes", device.memory_bytes},
                                   {"f64", device.has_f64},
                                   {"driver", device.driver}});
+      if (!device.unusable.empty()) entry["devices"].back()["reason"] = device.unusable;
     }
   }
   return backends;
@@ -45,6 +46,7 @@ void print_backends(const Json& backends) {
                  text(device["name"]), text(device["type"]), device["units"].get<Index>(),
                  device["memory_bytes"].get<Index>() >> 20, device["f64"] ? "" : "no ",
                  text(device["driver"]));
+      if (device.contains("reason")) fmt::print("{:10} {}\n", "", text(device["reason"]));
     }
   }
 }

@@ -47,7 +47,8 @@ int run(int argc, char** argv) {
     sub->add_flag("--json", flags.json, "Print JSON");
     if (action == compare) return sub;
     sub->add_option("-t,--threads", threads, "Thread counts: 4, 1,2 or 1..16 (default: all cores)");
-    sub->add_option("--device", device, "Where to run: cpu, or opencl[:N] as info lists them");
+    sub->add_option("--device", device,
+                    "Where to run: cpu, or cuda[:N] or opencl[:N] as info lists them");
     if (action != info) sub->footer(kProblemHelp);
     return sub;
   };

@@ -40,7 +40,7 @@ foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
            ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${source}>)
 endforeach()
 
-if(avx512 IN_LIST CLIFFLESS_ISAS)
+if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
   add_executable(cliffless_tests_emulated $<TARGET_OBJECTS:cliffless_portable>)
   target_link_libraries(cliffless_tests_emulated PRIVATE cliffless_test_objects)
   foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
@@ -68,31 +68,8 @@ if(avx512 IN_LIST CLIFFLESS_ISAS)
   endforeach()
 endif()
 
-# The same suites on the first OpenCL device, but for what only the CPU promises or has. Nearly all
-# of their time is the driver's compiler.
-function(add_device_suite name)
-  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "UNDER;TESTS")
-  list(JOIN suite_TESTS ":" filter)
-  set(cpu_only Table/EveryKernel.WithAnyValues*:*FloatingPointMode*:*SameBits*:*RelaxedEquals*)
-  add_test(NAME ${name} COMMAND ${suite_UNDER} $<TARGET_FILE:cliffless_tests> --gtest_brief=1
-           --gtest_filter=${filter}-${cpu_only})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
-    "CLIFFLESS_TEST_DEVICE=opencl;POCL_WORK_GROUP_METHOD=loops")
-endfunction()
-
 if(NOT CMAKE_CROSSCOMPILING)
-  add_device_suite(opencl_products TESTS Table/EveryKernel.* Plans/Semantics.* SixteenBitTypes.*
-                   RandomProducts.* LargeProducts.* Pack.* Linear.* Table/ComplexKernel.*
-                   Complex.An* Complex.With* Complex.Crosses*)
-  add_device_suite(opencl_others TESTS All/QuantizedFormat.* QuantizedKernels.* Convert.*
-                   Table/SoftmaxKernel.* Softmax.* OnDevice.Every*AnyValues* OnDevice.A*
-                   OnDevice.Failures* OnDevice.Offsets* OnDevice.TheTuner*)
-  # It calls itself a GPU, and reports what it finds without failing.
-  find_program(OCLGRIND oclgrind REQUIRED)
-  add_device_suite(oclgrind UNDER ${OCLGRIND} --data-races --uniform-writes --check-api
-                   TESTS OnDevice.Every*)
-  set_tests_properties(oclgrind PROPERTIES
-    FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;[Uu]naligned;OCLGRIND;runtime error")
+  include(devices.cmake)
 endif()
 
 if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)

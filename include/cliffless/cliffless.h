@@ -103,7 +103,8 @@ typedef struct cliffless_executor {
 } cliffless_executor;
 
 /* The caller's own queue. For CLIFFLESS_OPENCL, `handle` is a cl_command_queue and the events are
- * cl_events. If `event` is not null, it gets one for the end of the work, to be released. */
+ * cl_events. If `event` is not null, it gets one for the end of the work, to be released. For
+ * CLIFFLESS_CUDA it is a stream, and there are no events. */
 typedef struct cliffless_queue {
   int32_t device;
   int32_t wait_count;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cliffless/convert.hpp>
+#include <cliffless/cuda.hpp>
 #include <cliffless/device.hpp>
 #include <cliffless/dtype.hpp>
 #include <cliffless/linear.hpp>

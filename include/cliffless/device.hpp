@@ -1,4 +1,4 @@
-// The devices that calls can run on, beside the CPU. docs/opencl.md has the details.
+// The devices that calls can run on, beside the CPU: see docs/cuda.md and docs/opencl.md.
 #pragma once
 
 #include <cliffless/export.hpp>

@@ -30,12 +30,12 @@ class CLIFFLESS_API Executor {
 };
 
 /// A caller's own queue on a device. A call whose output is on the device returns once its work is
-/// in the queue. opencl.hpp makes one from OpenCL's types.
+/// in the queue. cuda.hpp and opencl.hpp make one from their own types.
 struct Queue {
   Device::Kind kind = Device::Kind::opencl;
-  /// A cl_command_queue, or null for none.
+  /// A cl_command_queue or a CUstream, or null for none.
   void* handle = nullptr;
-  /// Events that the work waits for.
+  /// Events that the work waits for. These and the next are for OpenCL alone.
   std::span<void* const> wait_for = {};
   /// If not null, it gets an event for the end of the work, which the caller releases.
   void** event = nullptr;

@@ -71,6 +71,7 @@ struct Device {
 /// A tensor in memory that someone else owns. `data` points at element (0, ..., 0) and needs no
 /// alignment. Strides count elements; they may be negative, and zero for inputs.
 ///
+/// In CUDA memory, `data` is a device pointer.
 /// In OpenCL memory, `data` is a cl_mem, and that element is `offset` bytes into it.
 template <class Void>
 struct BasicView {

@@ -1,4 +1,4 @@
-"""Mixed-precision kernels with no performance cliffs, on NumPy and PyOpenCL arrays."""
+"""Mixed-precision kernels with no performance cliffs, on NumPy arrays and on a GPU's own."""
 
 from ._core import (
     Device,

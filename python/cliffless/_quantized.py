@@ -14,9 +14,9 @@ _PICKLE_VERSION = 1
 class QuantizedMatrix:
     """Weights of shape (N, K) in a GGUF block format, or (E, N, K) for a layer of experts.
 
-    `data` is their bytes, flat or with a row of bytes for each row of weights, in a NumPy or
-    PyOpenCL array. It is not copied. Indexing picks experts or slices rows, and copies nothing
-    either.
+    `data` is their bytes, flat or with a row of bytes for each row of weights, in a NumPy
+    array or one on a device. It is not copied. Indexing picks experts or slices rows, and copies
+    nothing either.
     """
 
     __module__ = "cliffless"
@@ -28,17 +28,17 @@ class QuantizedMatrix:
             raise ValueError(f"QuantizedMatrix: the shape {self._shape} is not (..., N, K)")
         rows = (*self._shape[:-1], _core.row_bytes(self._format, self._shape[-1]))
         array: Any = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
-        if not _core.is_opencl_array(array):
+        if not _core.is_on_device(array):
             array = np.asarray(array)
-        if array.dtype != np.uint8:
+        if str(array.dtype) not in ("uint8", "torch.uint8"):
             raise TypeError(
                 f"QuantizedMatrix: data has dtype {array.dtype}; pass the blocks' bytes as uint8, "
                 "or encode real weights with quantize()"
             )
-        if array.size != math.prod(rows):
+        if math.prod(array.shape) != math.prod(rows):
             raise ValueError(
                 f"QuantizedMatrix: {self._format} weights of shape {self._shape} take "
-                f"{math.prod(rows)} bytes, but data has {array.size}"
+                f"{math.prod(rows)} bytes, but data has {math.prod(array.shape)}"
             )
         self._data: NDArray[np.uint8] = array if array.shape == rows else array.reshape(rows)
 

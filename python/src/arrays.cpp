@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "core/dtype.hpp"
+#include "core/extent.hpp"
+#include "cuda.hpp"
 #include "opencl.hpp"
 
 namespace cliffless::python {
@@ -65,8 +67,7 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
 template <class Extent, class Stride>
 void set_axes(const char* op, const char* name, MutableView& view, int rank, Extent extent,
               Stride stride) {
-  if (rank > kMaxRank)
-    refuse(op, ": ", name, " has ", rank, " dimensions, and the limit is 8; reshape it");
+  check_rank(op, name, rank);
   const int shift = __builtin_ctzll(size_of(view.dtype));
   for (int axis = 0; axis < rank; ++axis) {
     if (extent(axis) > 1 && (stride(axis) & (size_of(view.dtype) - 1)) != 0) {
@@ -108,11 +109,24 @@ Array opencl_view_of(const char* op, const char* name, nb::handle array, Types t
   return result;
 }
 
+Array checked_cuda_view(const char* op, const char* name, nb::handle array, Types types) {
+  Array result = cuda_view_of(op, name, array);
+  if (types == Types::bytes && result.view.dtype != DType::u8)
+    refuse_type(op, ": the data of ", name, " has type ", result.view.dtype, ", not uint8");
+  dtype_among(types, op, name, descriptors[static_cast<std::size_t>(result.view.dtype)]);
+  return result;
+}
+
 /// An array that a call may write to.
 Array writable(const char* op, const char* name, nb::handle value, Types types) {
   if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
+  if (is_cuda_array(value)) {
+    if (!nb::cast<bool>(cuda_helper("is_writable")(value)))
+      refuse(op, ": ", name, " is a JAX array, which cannot change; have a new one made");
+    return checked_cuda_view(op, name, value, types);
+  }
   if (!is_array(value))
-    refuse_type(op, ": ", name, " must be a NumPy array or a PyOpenCL one, not ",
+    refuse_type(op, ": ", name, " must be a NumPy array or one on a device, not ",
                 nb::inst_name(value).c_str());
   if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(value.ptr())))
     refuse(op, ": ", name, " is read-only; pass a writable array, or have a new one made");
@@ -120,9 +134,17 @@ Array writable(const char* op, const char* name, nb::handle value, Types types) 
 }
 
 /// Whether it has no gaps, in C's order or in Fortran's.
-bool is_contiguous(const Array& array) {
-  const nb::object flags = array.object.attr("flags");
-  return nb::cast<bool>(flags.attr("forc"));
+bool is_contiguous(const View& view) {
+  const auto in_order = [&](bool backwards) {
+    Index stride = 1;
+    for (int i = 0; i < view.rank(); ++i) {
+      const int axis = backwards ? view.rank() - 1 - i : i;
+      if (view.shape[axis] != 1 && view.strides[axis] != stride) return false;
+      stride *= view.shape[axis];
+    }
+    return true;
+  };
+  return is_empty(view.shape) || in_order(true) || in_order(false);
 }
 
 /// Only `convert` takes the 8-bit types, and its argument has another name.
@@ -166,9 +188,15 @@ void import_array_libraries() {
 
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
+void check_rank(const char* op, const char* name, int rank) {
+  if (rank > kMaxRank)
+    refuse(op, ": ", name, " has ", rank, " dimensions, and the limit is 8; reshape it");
+}
+
 Array as_input(const char* op, const char* name, nb::handle value, Types types) {
   if (is_array(value)) return view_of(op, name, nb::borrow(value), types);
   if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
+  if (is_cuda_array(value)) return checked_cuda_view(op, name, value, types);
   return view_of(op, name, checked(PyArray_FROM_O(value.ptr())), types);
 }
 
@@ -180,6 +208,7 @@ Array as_f32(const char* op, const char* name, nb::handle value) {
 
 Array as_bytes(const char* op, nb::handle value) {
   if (is_opencl_array(value)) return opencl_view_of(op, "w", value, Types::bytes);
+  if (is_cuda_array(value)) return checked_cuda_view(op, "w", value, Types::bytes);
   return view_of(op, "w",
                  checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::u8), 1, 0, 0, nullptr)),
                  Types::bytes);
@@ -192,12 +221,13 @@ Array new_array(DType dtype, const Dims& shape) {
 }
 
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape, Types types, nb::handle queue) {
+                const Dims& shape, Types types, nb::handle place) {
   const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype, types);
-  if (out.is_none() && !queue) return new_array(dtype, shape);
-  if (out.is_none())
-    return opencl_view_of(op, "out",
-                          opencl_helper("empty")(queue, numpy_dtype(dtype), to_list(shape)), types);
+  if (out.is_none() && !place) return new_array(dtype, shape);
+  if (out.is_none()) {
+    const nb::object empty = is_opencl_queue(place) ? opencl_helper("empty") : cuda_helper("empty");
+    return as_input(op, "out", empty(place, numpy_dtype(dtype), to_list(shape)), types);
+  }
   Array result = writable(op, "out", out, types);
   if (!out_dtype.is_none() && result.view.dtype != dtype) {
     refuse(op, ": out has type ", result.view.dtype, " but ", dtype_argument(types), " is ", dtype,
@@ -212,14 +242,16 @@ Array front_of(const char* op, nb::handle x, nb::handle dtype) {
   const DType from = std::exchange(view.dtype, requested_dtype(op, dtype, Types::floats));
   if (size_of(view.dtype) > size_of(from))
     refuse(op, ": ", view.dtype, " is wider than x's ", from, ", so it does not fit in place");
-  if (size_of(view.dtype) < size_of(from) && !is_contiguous(array)) {
+  if (size_of(view.dtype) < size_of(from) && !is_contiguous(view)) {
     refuse(op, ": x with shape ", view.shape, " and strides ", view.strides,
            " is not contiguous, so it cannot narrow in place");
   }
   Dims strides = view.strides;
   for (int axis = 0; axis < view.rank(); ++axis) strides[axis] *= size_of(view.dtype);
-  if (!is_array(x))
-    return {opencl_helper("retyped")(x, numpy_dtype(view.dtype), to_list(strides)), view};
+  if (!is_array(x)) {
+    const auto helper = view.device.kind == Device::Kind::cuda ? cuda_helper : opencl_helper;
+    return {helper("retyped")(x, numpy_dtype(view.dtype), to_list(strides)), view};
+  }
   return {owned_by(x, checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(view.dtype),
                                                    view.rank(), view.shape.begin(), strides.begin(),
                                                    view.data, NPY_ARRAY_WRITEABLE, nullptr))),

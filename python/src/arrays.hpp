@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cliffless/view.hpp>
+#include <memory>
 #include <optional>
 
 #include "core/text.hpp"
@@ -20,6 +21,8 @@ void import_array_libraries();
 struct Array {
   nb::object object;
   MutableView view;
+  /// What the array has exported, if anything.
+  std::shared_ptr<void> exported{};
 };
 
 template <class... Parts>
@@ -29,11 +32,14 @@ template <class... Parts>
 
 bool is_array(nb::handle value);
 
+void check_rank(const char* op, const char* name, int rank);
+
 /// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, or
 /// uint8.
 enum class Types { real, numbers, floats, bytes };
 
-/// An array of NumPy or PyOpenCL, or anything that np.asarray makes one of. Arrays are not copied.
+/// An array of NumPy, of PyOpenCL or on a CUDA device, or anything that np.asarray makes one of.
+/// Arrays are not copied.
 Array as_input(const char* op, const char* name, nb::handle value, Types types = Types::real);
 
 /// The same, converted to f32.
@@ -50,10 +56,10 @@ Array new_array(DType dtype, const Dims& shape);
 Array new_weights(DType dtype, const Dims& shape);
 nb::object read_only_weights(const View& view, nb::handle owner);
 
-/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`: a PyOpenCL
-/// one if there is a queue.
+/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`: on a device
+/// if there is a `place`, which is a PyOpenCL queue or an array on a CUDA device.
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
-                const Dims& shape, Types types = Types::real, nb::handle queue = {});
+                const Dims& shape, Types types = Types::real, nb::handle place = {});
 
 /// Where a writable array's elements go if they are converted to `dtype` in place.
 Array front_of(const char* op, nb::handle x, nb::handle dtype);

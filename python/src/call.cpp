@@ -1,7 +1,10 @@
 #include "call.hpp"
 
+#include <cliffless/cuda.hpp>
 #include <cliffless/device.hpp>
 
+#include "cuda.hpp"
+#include "gpu/device.hpp"
 #include "opencl.hpp"
 
 namespace cliffless::python {
@@ -36,10 +39,29 @@ void Call::wait_for(const Array& array) {
   }
 }
 
+void Call::order_after(const Array& array) {
+  check_not_on_cpu();
+  const nb::object own = cuda_helper("stream_of")(array.object);
+  const Queue queue = cuda::stream(
+      own.is_none() ? nullptr : static_cast<CUstream_st*>(PyLong_AsVoidPtr(own.ptr())));
+  if (!first_) {
+    first_ = array.object;
+    first_device_ = array.view.device;
+    options_.queue = queue;
+  }
+  // One on another device is left for the library to refuse.
+  const bool foreign = queue.handle != options_.queue.handle && array.view.device == first_device_;
+  if (foreign)
+    cuda_helper("export")(array.object, reinterpret_cast<std::uintptr_t>(options_.queue.handle));
+  waits_ = waits_ || foreign || own.is_none();
+}
+
+void Call::wait() const { gpu::open_stream(first_device_, options_.queue)->wait(); }
+
 Array Call::output(nb::handle out, nb::handle out_dtype, DType usual, const Dims& shape,
                    Types types) {
   return uses(as_output(op_, out, out_dtype, usual, shape, types,
-                        has_device_arrays_ && queue_ ? queue_ : nb::handle()));
+                        has_device_arrays_ && queue_ ? queue_ : first_));
 }
 
 void Call::prepare(const Array& result) {

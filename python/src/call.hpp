@@ -1,4 +1,5 @@
-// One call from Python: its options, and for arrays on a device their queue and events.
+// One call from Python: its options, and for arrays on a device their queue and events, or
+// their stream.
 #pragma once
 
 #include "bindings.hpp"
@@ -13,7 +14,8 @@ class Call {
 
   /// The call waits for what is being written to it, and takes its queue if it has none yet.
   Array uses(Array array) {
-    if (array.view.device.kind != Device::Kind::cpu) wait_for(array);
+    if (array.view.device.kind == Device::Kind::opencl) wait_for(array);
+    if (array.view.device.kind == Device::Kind::cuda) order_after(array);
     return array;
   }
 
@@ -28,12 +30,17 @@ class Call {
   template <class Work>
   void run(const Array& result, Work work) {
     prepare(result);
-    without_gil([&] { work(options_); });
+    without_gil([&] {
+      work(options_);
+      if (waits_) wait();
+    });
     if (event_ != nullptr) pass_event(result);
   }
 
  private:
   void wait_for(const Array& array);
+  void order_after(const Array& array);
+  void wait() const;
   void prepare(const Array& result);
   void pass_event(const Array& result);
 
@@ -45,6 +52,11 @@ class Call {
   std::vector<nb::object> events_;
   std::vector<void*> handles_;
   void* event_ = nullptr;
+  /// The first operand on a CUDA device, whose stream the call takes.
+  nb::object first_;
+  Device first_device_;
+  /// Whether some framework knows nothing of that stream.
+  bool waits_ = false;
 };
 
 }  // namespace cliffless::python

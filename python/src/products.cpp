@@ -14,8 +14,8 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dty
   Call call("matmul", accuracy, threads, plan, device);
   Array left = call.uses(as_input("matmul", "a", a, Types::numbers));
   Array right = call.uses(as_input("matmul", "b", b, Types::numbers));
-  left.view.conjugate = conj_a;
-  right.view.conjugate = conj_b;
+  left.view.conjugate ^= conj_a;
+  right.view.conjugate ^= conj_b;
   if (beta != 0.0 && out.is_none())
     refuse("matmul: beta scales what out holds; pass out=, or leave beta at 0");
   DType usual = result_type(left.view.dtype, right.view.dtype);

@@ -3,6 +3,7 @@
 
 #include "bindings.hpp"
 #include "core/dtype.hpp"
+#include "cuda.hpp"
 #include "opencl.hpp"
 
 namespace cliffless::python {
@@ -67,7 +68,10 @@ nb::object read_only_weights(const View& view, nb::handle owner) {
 void bind_quantized(nb::module_& module) {
   using namespace nb::literals;
   module.def("register_quantized", [](nb::handle type) { quantized_class = type; });
-  module.def("is_opencl_array", is_opencl_array, "value"_a.none());
+  module.def(
+      "is_on_device",
+      [](nb::handle value) { return is_opencl_array(value) || is_cuda_array(value); },
+      "value"_a.none());
   module.def("row_bytes", [](std::string_view format, std::int64_t k) {
     return quantized_bytes(format_named(format), {k});
   });

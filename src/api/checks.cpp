@@ -14,8 +14,8 @@ namespace {
 
 void check_memory(const Named& argument) {
   const auto& [op, name, view] = argument;
-  if (view.offset != 0 && view.device.kind != Device::Kind::opencl)
-    refuse(op, ": ", name, " has an offset, which is only for OpenCL memory; move its pointer");
+  if (view.offset != 0 && view.device.kind == Device::Kind::cpu)
+    refuse(op, ": ", name, " has an offset, which is only for a device's memory; move its pointer");
   if (view.strides.size() != view.rank()) {
     refuse(op, ": ", name, " has shape ", view.shape, " but strides ", view.strides);
   }
@@ -131,14 +131,21 @@ gpu::Region check_region(const Named& argument) {
   if (!region) refuse(op, ": ", name, " is not a buffer of ", name_of(view.device.kind));
   const Index size = size_of(part_of(view.dtype));
   const Index alignment = is_quantized(view.dtype) ? lesser(size & -size, 4) : size;
+  if (!region->bytes) {
+    if ((region->first + view.offset) % alignment != 0) {
+      refuse(op, ": ", name, " is misaligned: ", view.dtype,
+             " on a device needs an address that is a multiple of ", alignment);
+    }
+    return *region;
+  }
   if (view.offset % alignment != 0) {
     refuse(op, ": ", name, " has an offset of ", view.offset, " bytes, but ", view.dtype,
            " on a device needs a multiple of ", alignment);
   }
   const Extent extent = byte_extent_of(view);
-  if (view.offset < -extent.first || view.offset > region->bytes - extent.first - extent.count) {
+  if (view.offset < -extent.first || view.offset > *region->bytes - extent.first - extent.count) {
     refuse(op, ": ", name, " with shape ", view.shape, ", strides ", view.strides, " and offset ",
-           view.offset, " does not fit in its buffer of ", region->bytes, " bytes");
+           view.offset, " does not fit in its buffer of ", *region->bytes, " bytes");
   }
   return *region;
 }

@@ -59,8 +59,9 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
   if (is_empty(w.shape)) return;
   check_distinct(named);
   if (const std::optional<gpu::Home>& home = packed.storage().home) {
-    return gpu::unpack_weights(*gpu::open_stream(home->device, {.handle = home->queue.get()}),
-                               packed.storage().data(), w);
+    return gpu::unpack_weights(
+        *gpu::open_stream(home->device, {home->device.kind, home->queue.get()}),
+        packed.storage().data(), w);
   }
   (is_quantized(w.dtype) ? cpu::unpack_quantized : cpu::unpack_panels)(
       cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);

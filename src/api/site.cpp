@@ -8,7 +8,7 @@
 
 namespace cliffless {
 
-struct Site::Away {
+struct Site::Away : Pooled {
   std::unique_ptr<gpu::Stream> stream;
   std::list<gpu::Copy> copies{};
   /// If the output is in host memory.
@@ -28,10 +28,16 @@ void Site::open(const char* op, const View* on_device, const gpu::Home* home) {
     queue.kind = home->device.kind;
     queue.handle = home->queue.get();
   }
-  const Device device = queue.handle != nullptr                     ? Device{queue.kind}
-                        : options_.device.kind != Device::Kind::cpu ? options_.device
-                                                                    : on_device->device;
-  away_.reset(new Away{gpu::open_stream(device, queue)});
+  Device device = options_.device.kind != Device::Kind::cpu ? options_.device
+                  : home != nullptr                         ? home->device
+                  : on_device != nullptr                    ? on_device->device
+                                                            : Device{};
+  // OpenCL's queues know their device.
+  if (queue.handle != nullptr && (queue.kind == Device::Kind::opencl || queue.kind != device.kind))
+    device = {queue.kind};
+  // This comes first: in a forked child, it throws before any lock is taken.
+  std::unique_ptr<gpu::Stream> stream = gpu::open_stream(device, queue);
+  away_.reset(new Away{{}, std::move(stream)});
 }
 
 gpu::Stream& Site::open_stream() const { return *away_->stream; }
@@ -46,6 +52,10 @@ const View& Site::bring(const Named& operand, bool used) {
   }
   if (view.device.kind != stream.device().id.kind) {
     refuse(op, ": ", name, " is in ", name_of(view.device.kind), " memory, but the call runs on ",
+           to_string(stream.device().id));
+  }
+  if (stream.device().is_cuda() && view.device != stream.device().id) {
+    refuse(op, ": ", name, " is on ", to_string(view.device), ", but the call runs on ",
            to_string(stream.device().id));
   }
   if (check_region(operand).context != stream.context()) {

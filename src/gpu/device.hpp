@@ -4,11 +4,14 @@
 
 #include <cliffless/device.hpp>
 #include <cliffless/options.hpp>
+#include <functional>
 #include <memory>
 #include <optional>
 
 #include "core/arithmetic.hpp"
+#include "core/function_ref.hpp"
 #include "platform/cpu_info.hpp"
+#include "platform/pooled.hpp"
 
 namespace cliffless::gpu {
 
@@ -29,7 +32,24 @@ struct DeviceInfo {
   Index memory_bytes = 0;
   Index largest_allocation = 0;
   Index cache_bytes = 0;
+  /// The multiply-adds of a GPU's multiprocessor in a cycle.
+  Index f32_lanes = 64;
+  Index f64_lanes = 64;
 
+  struct Cuda {
+    /// As in sm_90.
+    Index capability = 0;
+    /// The multiply-adds of a multiprocessor's tensor cores in a cycle, or 0 if it has none.
+    Index tensor_lanes = 0;
+    /// From memory to the whole device.
+    double bytes_per_cycle = 1;
+    /// Why cuBLASLt cannot be used, or null. It loads that.
+    const char* (*library_absence)() = nullptr;
+  } cuda{};
+  /// Why it cannot be used, though it keeps its number.
+  std::string unusable{};
+
+  bool is_cuda() const { return id.kind == Device::Kind::cuda; }
   /// "opencl:0 (its name)".
   std::string title() const;
 };
@@ -48,14 +68,15 @@ struct Region {
   const void* context;
   const void* allocation;
   Index first;
-  Index bytes;
+  /// A bare pointer does not tell.
+  std::optional<Index> bytes;
 };
 
 struct Program;
 struct Launch;
 
 /// The commands of one call, on one queue. They run in order, after the events that it was given.
-class Stream {
+class Stream : public Pooled {
  public:
   virtual ~Stream() = default;
 
@@ -90,6 +111,13 @@ class Backend {
   virtual std::unique_ptr<Stream> open(int device, const Queue& queue) const = 0;
   /// Nothing if it is not a buffer.
   virtual std::optional<Region> region_of(const void* memory) const = 0;
+
+  /// Records the calls that `work` makes on the queue that it is given. Returns what runs them all
+  /// and waits, or nothing if the back end cannot record.
+  virtual std::function<void()> record(int /*device*/,
+                                       FunctionRef<void(const Queue&)> /*work*/) const {
+    return nullptr;
+  }
 };
 
 inline constexpr std::array kKinds = {Device::Kind::opencl, Device::Kind::cuda};
@@ -97,7 +125,7 @@ inline constexpr std::array kKinds = {Device::Kind::opencl, Device::Kind::cuda};
 /// Why this process has no device of the kind; empty if it has. It loads the driver.
 std::string absence_of(Device::Kind kind);
 
-/// These throw if there is no such device.
+/// These throw if there is no such device, or if it is unusable.
 const Backend& backend(Device::Kind kind);
 const DeviceInfo& info_of(Device device);
 std::unique_ptr<Stream> open_stream(Device device, const Queue& queue = {});

@@ -79,7 +79,7 @@ struct Softmax {
   Index w, team, gy, keep;
 };
 constexpr Knob kSoftmaxKnobs[] = {{"w", {1, 2, 4, 8, 16}},
-                                  {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256}},
+                                  {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}},
                                   {"gy", {1, 2, 4, 8, 16, 32, 64, 128}},
                                   {"keep", {1, 4, 8, 16, 512, 4096}}};
 
@@ -93,7 +93,9 @@ Shape softmax_shape(const Job& job, const Values& values) {
   if (shape.threads * s.keep * s.w * job.real_bytes > (job.device.is_cpu ? 512 : 128) << 10 ||
       (s.keep > 16 && !job.device.is_cpu))
     shape.refusal = "what it keeps needs too much private memory";
-  shape.local_bytes = (s.team > 1 ? 3 * shape.threads : 1) * s.w * job.real_bytes;
+  shape.local_bytes = job.device.is_cuda()
+                          ? (3 * shape.threads + s.w) * job.real_bytes
+                          : (s.team > 1 ? 3 * shape.threads : 1) * s.w * job.real_bytes;
   // On a CPU, a lone thread takes enough rows to be worth starting.
   const Index turns = s.team == 1 && job.device.is_cpu
                           ? shared_out(job, ceil_div(p.m, rows), ceil_div(2048, pieces))
@@ -109,22 +111,25 @@ Shape softmax_shape(const Job& job, const Values& values) {
 template <bool kAcross>
 Values usual_softmax(const Job& job) {
   const Problem& p = job.p;
-  const Index w = job.lanes();
-  if (job.device.is_cpu) return values_of(Softmax{w, 1, 1, 4096});
+  if (job.device.is_cpu) return values_of(Softmax{job.lanes(), 1, 1, 4096});
+  const Index w = kAcross ? job.lanes() : job.lanes_along(p.a, p.m);
+  // A thread keeps 128 bytes, so that CUDA's largest group reads a row of 32768 only once.
+  const Index keep = w == 8 ? 4 : 8;
   const Index most = halved_to(256, job.device.group_threads);
-  const Index team =
-      covering(ceil_div(p.n, kAcross ? 8 : 8 * w), kAcross ? halved_to(32, most / 8) : most);
+  const Index largest = job.device.is_cuda() && job.real_bytes == 4 ? 1024 : most;
+  const Index team = kAcross ? covering(ceil_div(p.n, keep), halved_to(32, most / 8))
+                             : covering(ceil_div(p.n, keep * w), largest);
   return values_of(
-      Softmax{w, team, halved_to(128, greater(most / 2, kAcross ? 8 * team : 1) / team), 8});
+      Softmax{w, team, halved_to(128, greater(most / 2, kAcross ? 8 * team : 1) / team), keep});
 }
 
 template <bool kAcross>
 void softmax_settings(const Job& job, Program& program) {
   const bool precise =
       job.real_bytes == 8 || (job.p.accuracy == Accuracy::strict && job.p.c.dtype == DType::f32);
-  program.settings.insert(
-      program.settings.end(),
-      {{"ACROSS", kAcross}, {"LOGARITHM", job.p.op == Op::log_softmax}, {"PRECISE", precise}});
+  program.set("ACROSS", kAcross);
+  program.set("LOGARITHM", job.p.op == Op::log_softmax);
+  program.set("PRECISE", precise);
 }
 
 }  // namespace

@@ -18,8 +18,7 @@ extern const Family kTranspose;
 extern const Family kAlong;
 extern const Family kAcross;
 
-inline constexpr std::array kFamilies = {&kTiles, &kRegisters, &kDirect, &kDot,   &kQuantized,
-                                         &kRuns,  &kTranspose, &kAlong,  &kAcross};
+std::span<const Family* const> families_of(Device::Kind kind);
 
 /// C = beta·C, or the bias: a product with nothing to multiply.
 void scale_output(Stream& stream, const Problem& problem, const Arguments& arguments);

@@ -8,18 +8,26 @@
 namespace cliffless::gpu {
 namespace {
 
+/// What one of CUDA's multiprocessors can fetch in a cycle.
+constexpr double kUnitBytes = 48;
+
 std::span<const Index> choices_of(const Knob& knob) {
   return {knob.choices.begin(), std::ranges::max_element(knob.choices) + 1};
 }
+
+bool needs_f64(const Problem& problem) { return part_of(problem.compute_type()) == DType::f64; }
+
+}  // namespace
 
 Operand transposed(Operand x) {
   std::swap(x.row_stride, x.col_stride);
   return x;
 }
 
-bool needs_f64(const Problem& problem) { return part_of(problem.compute_type()) == DType::f64; }
-
-}  // namespace
+bool has_rows_in_runs(const Operand& x, Index rows, Index run) {
+  return x.col_stride == 1 && (rows == 1 || x.row_stride % run == 0) &&
+         std::ranges::all_of(x.batch_strides, [&](Index stride) { return stride % run == 0; });
+}
 
 Job::Job(const DeviceInfo& on, const Problem& problem, bool swap)
     : device(on),
@@ -41,9 +49,63 @@ Index Job::lanes() const {
   return greater(halved_to(16, (device.is_cpu ? device.vector_bytes : 16) / real_bytes), parts);
 }
 
+Index Job::lanes_along(const Operand& x, Index rows) const {
+  const bool narrow = real_bytes == 4 && parts == 1 && size_of(x.dtype) == 2;
+  return device.is_cuda() && narrow && has_rows_in_runs(x, rows, 8) ? 8 : lanes();
+}
+
 double Job::access(DType dtype, Index stride, Index w) const {
   const double whole = (device.is_cpu ? 1 : 2) + (size_of(part_of(dtype)) < real_bytes ? 0.5 : 0);
-  return stride == 1 ? whole : whole + (device.is_cpu ? 10 + 1.5 * static_cast<double>(w) : 24);
+  if (stride == 1) return whole;
+  // CUDA's first cache takes a cycle for each line that a warp touches.
+  return whole + (device.is_cpu      ? 10 + 1.5 * static_cast<double>(w)
+                  : device.is_cuda() ? steps_of(device.f32_lanes)
+                                     : 24);
+}
+
+double memory_cycles(const Job& job, double busy) {
+  const Problem& p = job.p;
+  const Index inputs = is_product(p.op)
+                           ? bytes_of(p.a.dtype, p.m * p.k) + bytes_of(p.b.dtype, p.n * p.k)
+                           : bytes_of(p.a.dtype, p.m * p.n);
+  return steps_of(p.batch_count()) * steps_of(inputs + bytes_of(p.c.dtype, p.m * p.n)) /
+         std::min(job.device.cuda.bytes_per_cycle, kUnitBytes * busy);
+}
+
+double usual_cycles(const Family& family, const Job& job) {
+  const DeviceInfo& device = job.device;
+  const Values values = family.usual(job);
+  const Shape shape = family.shape(job, values);
+  if (family.run != nullptr) return shape.cycles;
+  const auto groups = static_cast<double>(groups_of(job.p, shape));
+  const auto units = static_cast<double>(device.units);
+  const auto w = static_cast<double>(values[0]);
+  if (device.is_cpu) {
+    const double vectors = std::max(w / static_cast<double>(job.lanes()), 1.0);
+    return std::ceil(groups / units) *
+           (static_cast<double>(shape.threads) * shape.steps * vectors + 300);
+  }
+  // Threads run in bundles of 32 or so, and one alone waits several cycles for each instruction.
+  const double lanes = steps_of(job.real_bytes == 8 ? device.f64_lanes : device.f32_lanes);
+  const double instructions = 2 * w * shape.steps;
+  const double arithmetic =
+      instructions *
+      std::max(groups * steps_of(round_up(shape.threads, 32)) / (lanes * units), 4.0);
+  if (!device.is_cuda()) return arithmetic;
+  // Each group fetches its own rows and columns from the second cache.
+  const Problem& p = job.p;
+  const double busy = std::min(groups, units);
+  const Index fetched = bytes_of(p.a.dtype, lesser(shape.tile_m, p.m) * p.k) +
+                        bytes_of(p.b.dtype, lesser(shape.tile_n, p.n) * p.k);
+  const double cache = groups * steps_of(fetched) / (kUnitBytes * busy);
+  return std::hypot(arithmetic, std::max(cache, memory_cycles(job, busy))) + kLaunchCycles;
+}
+
+Job job_for(const Family& family, const DeviceInfo& device, const Problem& problem) {
+  const Job plain(device, problem, false);
+  if (!is_product(problem.op) || plain.quantized() || family.run != nullptr) return plain;
+  const Job turned(device, problem, true);
+  return usual_cycles(family, turned) < 0.98 * usual_cycles(family, plain) ? turned : plain;
 }
 
 DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)
@@ -54,31 +116,6 @@ DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)
     std::string& rule = rules_.emplace_back(concat(knob.name, " must be one of ", choices[0]));
     for (const Index choice : choices.subspan(1)) rule += concat(", ", choice);
   }
-}
-
-Job DeviceKernel::job_of(const Problem& problem) const {
-  const Job plain(device_, problem, false);
-  if (!is_product(problem.op) || plain.quantized()) return plain;
-  const Job turned(device_, problem, true);
-  return usual_cycles(turned) < 0.98 * usual_cycles(plain) ? turned : plain;
-}
-
-double DeviceKernel::usual_cycles(const Job& job) const {
-  const Values values = family_.usual(job);
-  const Shape shape = family_.shape(job, values);
-  const auto groups = static_cast<double>(groups_of(job.p, shape));
-  const auto units = static_cast<double>(device_.units);
-  const auto w = static_cast<double>(values[0]);
-  if (device_.is_cpu) {
-    const double vectors = std::max(w / static_cast<double>(job.lanes()), 1.0);
-    return std::ceil(groups / units) *
-           (static_cast<double>(shape.threads) * shape.steps * vectors + 300);
-  }
-  // A multiprocessor runs about 64 lanes a cycle, in bundles of 32 or so, and one thread alone
-  // waits several cycles for each instruction.
-  const double instructions = 2 * w * shape.steps;
-  return instructions *
-         std::max(groups * static_cast<double>(round_up(shape.threads, 32)) / (64 * units), 4.0);
 }
 
 const char* DeviceKernel::unsupported(const Problem& problem) const {
@@ -105,7 +142,8 @@ const char* DeviceKernel::refusal(const Problem& problem, const Plan& plan) cons
       return rules_[i].c_str();
   }
   const Job job = job_of(problem);
-  if (plan.values[0] < job.parts) return "a vector must hold a complex number";
+  if (family_.run == nullptr && plan.values[0] < job.parts)
+    return "a vector must hold a complex number";
   const Shape shape = family_.shape(job, plan.values);
   return shape.refusal != nullptr                  ? shape.refusal
          : shape.threads > device_.group_threads   ? "the device's groups have too few threads"
@@ -121,7 +159,7 @@ double DeviceKernel::cost(const Problem& problem, const Plan& plan) const {
     distance += std::abs(std::log2((static_cast<double>(plan.values[i]) + 0.1) /
                                    (static_cast<double>(usual[i]) + 0.1)));
   }
-  return usual_cycles(job) * (1 + 0.05 * distance);
+  return usual_cycles(family_, job) * (1 + 0.05 * distance);
 }
 
 void DeviceKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,

@@ -14,7 +14,7 @@ namespace cliffless::gpu {
 struct Knob {
   std::string_view name;
   /// Ascending, and then zeros.
-  std::array<Index, 9> choices;
+  std::array<Index, 11> choices;
   /// Its macro in the source, if that is not its name. One that is "-" takes effect on the host.
   std::string_view macro = {};
 };
@@ -42,6 +42,8 @@ struct Job {
 
   /// The native lanes on a CPU, and on a GPU those of a 16-byte access.
   Index lanes() const;
+  /// On CUDA, twice as many if that makes 16 bytes of the rows of a 16-bit operand.
+  Index lanes_along(const Operand& x, Index rows) const;
   bool quantized() const { return is_quantized(p.b.dtype); }
   /// The steps that it takes to move a vector of `w` lanes whose numbers are `stride` apart.
   double access(DType dtype, Index stride, Index w) const;
@@ -52,7 +54,16 @@ struct Job {
   /// The reals in a number, and the bytes in a real, of the sums.
   Index parts;
   Index real_bytes;
+  /// On CUDA: whether A and B start at multiples of 16 bytes, and Call::staged.
+  bool a_aligned = true;
+  bool b_aligned = true;
+  std::array<Index, 3> staged{};
 };
+
+Operand transposed(Operand x);
+
+/// Whether every stride but that of the columns, which is 1, is a multiple of `run`.
+bool has_rows_in_runs(const Operand& x, Index rows, Index run);
 
 /// What a plan takes.
 struct Shape {
@@ -66,13 +77,15 @@ struct Shape {
   Index tile_n = 1;
   /// One thread's work, in the cycles of a CPU whose vectors have the plan's width.
   double steps = 0;
+  /// Of a family that has its own `run`, the device's.
+  double cycles = 0;
 };
 
 struct Family {
   std::string_view name;
   /// As Program::text.
   std::string_view text;
-  /// The first is w, the lanes in a vector.
+  /// Of a source, the first is w, the lanes in a vector.
   std::span<const Knob> knobs;
   bool (*serves)(Op op);
   /// May be null.
@@ -82,7 +95,22 @@ struct Family {
   Shape (*shape)(const Job& job, const Values& values);
   /// The source's other macros; may be null.
   void (*add_settings)(const Job& job, Program& program);
+  /// For a family that has no source, but launches others.
+  void (*run)(Stream& stream, const Job& job, const Values& values,
+              const Arguments& arguments) = nullptr;
 };
+
+/// What a launch costs a GPU however small it is.
+inline constexpr double kLaunchCycles = 4000;
+
+/// For CUDA to move each operand once, with `busy` multiprocessors.
+double memory_cycles(const Job& job, double busy);
+
+/// Of the family's usual plan.
+double usual_cycles(const Family& family, const Job& job);
+
+/// A product is turned round if that is cheaper.
+Job job_for(const Family& family, const DeviceInfo& device, const Problem& problem);
 
 constexpr double steps_of(Index count) { return static_cast<double>(count); }
 
@@ -119,9 +147,7 @@ class DeviceKernel final : public Kernel {
            const Context& context) const override;
 
  private:
-  /// Turned round if that is cheaper.
-  Job job_of(const Problem& problem) const;
-  double usual_cycles(const Job& job) const;
+  Job job_of(const Problem& problem) const { return job_for(family_, device_, problem); }
 
   const DeviceInfo& device_;
   const Family& family_;

@@ -98,6 +98,7 @@ std::string constants_of(DType dtype, const Format& format) {
   define("HEAD_BYTES", format.layout.head_bytes);
   define("SCALE_SPAN", format.group);
   define("ZERO", format.zero);
+  define("HAS_MIN", format.min != nullptr ? 1 : 0);
   define("SIGNED_CODES", format.bits == 8 ? 1 : 0);
   define("PANEL_ROWS", kPanelRows);
   if (format.table == nullptr) return text;

@@ -1,7 +1,5 @@
 #include "gpu/launch.hpp"
 
-#include <bit>
-
 namespace cliffless::gpu {
 namespace {
 
@@ -55,7 +53,32 @@ Launch launch_of(const Job& job, const Shape& shape, const Arguments& arguments)
   }
   call.limit = p.saturate ? bits(largest_of(p.c.dtype)) : 0;
   call.zero_masked_rows = arguments.zero_masked_rows ? 1 : 0;
+  std::ranges::copy(job.staged, call.staged);
   return launch;
+}
+
+Program program_of(const Family& family, const Job& job, const Values& values) {
+  const Problem& p = job.p;
+  const bool common = has_common_types(p);
+  const auto type = [](const Operand& x, bool fixed) {
+    return fixed ? static_cast<Index>(x.dtype) : -1;
+  };
+  Program program{family.name,
+                  family.text,
+                  {{{"IS_CPU", job.device.is_cpu},
+                    {"WIDE", job.real_bytes == 8},
+                    {"PARTS", job.parts},
+                    {"TYPE_A", type(p.a, common)},
+                    {"TYPE_B", type(p.b, common || job.quantized())},
+                    {"TYPE_C", type(p.c, common)},
+                    {"PACKED", p.packed && job.quantized()}}},
+                  family.shape(job, values).threads};
+  for (std::size_t i = 0; i < family.knobs.size(); ++i) {
+    const Knob& knob = family.knobs[i];
+    if (knob.macro != "-") program.set(knob.macro.empty() ? knob.name : knob.macro, values[i]);
+  }
+  if (family.add_settings != nullptr) family.add_settings(job, program);
+  return program;
 }
 
 /// Narrowing in place goes in waves, each writing only where the ones before have read. The first
@@ -76,39 +99,26 @@ void launch_in_waves(Stream& stream, const Family& family, const Program& progra
 
 }  // namespace
 
+Index batch_offset(const Problem& p, const Operand& x, Index index) {
+  Index elements = 0;
+  for (int axis = p.batch.size() - 1; axis >= 0; index /= p.batch[axis--])
+    elements += index % p.batch[axis] * x.batch_strides[axis];
+  return bytes_of(x.dtype, elements);
+}
+
 Index bits_of(double value, Index real_bytes) {
   return real_bytes == 8 ? std::bit_cast<Index>(value)
                          : std::bit_cast<std::uint32_t>(static_cast<float>(value));
 }
 
-Program program_of(const Family& family, const Job& job, const Values& values) {
-  const Problem& p = job.p;
-  const bool common = has_common_types(p);
-  const auto type = [](const Operand& x, bool fixed) {
-    return fixed ? static_cast<Index>(x.dtype) : -1;
-  };
-  Program program{family.name,
-                  family.text,
-                  {{"IS_CPU", job.device.is_cpu},
-                   {"WIDE", job.real_bytes == 8},
-                   {"PARTS", job.parts},
-                   {"TYPE_A", type(p.a, common)},
-                   {"TYPE_B", type(p.b, common || job.quantized())},
-                   {"TYPE_C", type(p.c, common)},
-                   {"PACKED", p.packed && job.quantized()}},
-                  family.shape(job, values).threads};
-  for (std::size_t i = 0; i < family.knobs.size(); ++i) {
-    const Knob& knob = family.knobs[i];
-    if (knob.macro != "-")
-      program.settings.push_back({knob.macro.empty() ? knob.name : knob.macro, values[i]});
-  }
-  if (family.add_settings != nullptr) family.add_settings(job, program);
-  return program;
-}
-
 void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
             const Arguments& arguments) {
-  const Program program = program_of(family, job, values);
+  if (family.run != nullptr) return family.run(stream, job, values, arguments);
+  Job placed = job;
+  placed.a_aligned = address_of(arguments.a, arguments.offsets.a) % 16 == 0;
+  placed.b_aligned = address_of(arguments.b, arguments.offsets.b) % 16 == 0;
+  if (job.swapped) std::swap(placed.a_aligned, placed.b_aligned);
+  const Program program = program_of(family, placed, values);
   if (job.p.in_place && size_of(job.p.c.dtype) < size_of(job.p.a.dtype))
     return launch_in_waves(stream, family, program, job, values, arguments);
   stream.launch(program, launch_of(job, family.shape(job, values), arguments));

@@ -1,6 +1,8 @@
 // From a family's plan and a call's arguments to a program and its launches.
 #pragma once
 
+#include <bit>
+
 #include "gpu/family.hpp"
 
 namespace cliffless::gpu {
@@ -9,10 +11,21 @@ inline Index groups_of(const Problem& p, const Shape& shape) {
   return p.batch_count() * ceil_div(p.m, shape.tile_m) * ceil_div(p.n, shape.tile_n);
 }
 
-Program program_of(const Family& family, const Job& job, const Values& values);
-
 void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
             const Arguments& arguments);
+
+inline void launch_usual(Stream& stream, const Family& family, const Job& job,
+                         const Arguments& arguments) {
+  launch(stream, family, job, family.usual(job), arguments);
+}
+
+/// Of CUDA's memory, whose handles are pointers.
+inline Index address_of(const void* memory, Index offset) {
+  return std::bit_cast<Index>(memory) + offset;
+}
+
+/// The bytes to an operand's matrix for the `index`th of the batch.
+Index batch_offset(const Problem& p, const Operand& x, Index index);
 
 /// As Call holds it.
 Index bits_of(double value, Index real_bytes);

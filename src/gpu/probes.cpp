@@ -11,11 +11,11 @@ Probe::Probe(Device device, Index real_bytes, Index chains, bool copies)
                         : 16),
       program_{"probe",
                R"(#include "probe.cl")",
-               {{"WIDE", real_bytes == 8},
-                {"PARTS", 1},
-                {"W", vector_bytes_ / real_bytes},
-                {"CHAINS", chains},
-                {"COPIES", copies}},
+               {{{"WIDE", real_bytes == 8},
+                 {"PARTS", 1},
+                 {"W", vector_bytes_ / real_bytes},
+                 {"CHAINS", chains},
+                 {"COPIES", copies}}},
                stream_->device().is_cpu ? 1 : halved_to(256, stream_->device().group_threads)} {}
 
 Probe Probe::of_arithmetic(Device device, Index real_bytes) {

@@ -38,7 +38,8 @@ std::string exponential_source() {
 
 class Assembler {
  public:
-  explicit Assembler(const Program& program) : program_(program) {}
+  Assembler(const Program& program, Device::Kind kind)
+      : program_(program), extension_(kind == Device::Kind::cuda ? "cu" : "cl") {}
 
   /// Each file is included once, whatever conditions stand around it.
   std::string expanded(std::string_view text) {
@@ -47,9 +48,11 @@ class Assembler {
     for (const std::string_view line : split(text, '\n')) {
       if (!line.starts_with(kInclude)) {
         result.append(line) += '\n';
-      } else if (const std::string name(split(line, '"')[1]); seen_.insert(name).second) {
-        result += expanded(contents(name));
+        continue;
       }
+      std::string name(split(line, '"')[1]);
+      if (name.ends_with('*')) name.replace(name.size() - 1, 1, extension_);
+      if (seen_.insert(name).second) result += expanded(contents(name));
     }
     return result;
   }
@@ -68,16 +71,31 @@ class Assembler {
   }
 
   const Program& program_;
+  const char* extension_;
   std::set<std::string> seen_;
 };
 
 }  // namespace
 
-std::string source_of(const Program& program) {
+void Program::set(std::string_view macro, Index value) {
+  std::size_t i = 0;
+  while (!settings.at(i).name.empty() && settings[i].name != macro) ++i;
+  settings[i] = {macro, value};
+}
+
+Program::Key Program::key() const {
+  Key key{name, {threads}};
+  std::ranges::transform(settings, key.second.begin() + 1, &Setting::value);
+  return key;
+}
+
+std::string source_of(const Program& program, Device::Kind kind) {
   std::string source =
       define("KERNEL_NAME", program.function()) + define("THREADS", program.threads);
-  for (const auto& [name, value] : program.settings) source += define(name, value);
-  return source + Assembler(program).expanded(program.text);
+  for (const auto& [name, value] : program.settings) {
+    if (!name.empty()) source += define(name, value);
+  }
+  return source + Assembler(program, kind).expanded(program.text);
 }
 
 }  // namespace cliffless::gpu

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
+#include <cliffless/view.hpp>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/arithmetic.hpp"
 
@@ -19,20 +19,29 @@ struct Program {
     Index value;
   };
 
+  static constexpr int kMostSettings = 20;
+  /// What tells programs apart.
+  using Key = std::pair<std::string_view, std::array<Index, kMostSettings + 1>>;
+
+  /// It is kept for good.
   std::string_view name;
-  /// It may include the files of kernels/, and these that are
-  /// written for it: "types.h", "exponential.h", and "format.h" for the quantized TYPE_B.
+  /// It may include the files of kernels/, where "NAME.*" is that of the back end's language, and
+  /// these that are written for it: "types.h", "exponential.h", and "format.h" for TYPE_B.
   std::string_view text;
-  /// Programs of one name have the same text and the same settings, in the same order.
-  std::vector<Setting> settings;
+  /// Programs of one name have the same text and the same settings, in the same order. Those
+  /// that are spare have no name.
+  std::array<Setting, kMostSettings> settings{};
   /// In a group.
   Index threads = 1;
 
+  /// Adds a setting, or changes it.
+  void set(std::string_view macro, Index value);
+  Key key() const;
   std::string function() const { return "cliffless_" + std::string(name); }
 };
 
 /// All of it, with the settings as macros.
-std::string source_of(const Program& program);
+std::string source_of(const Program& program, Device::Kind kind);
 
 /// A file of kernels/, from the copy that is built into the library.
 std::string_view kernel_file(std::string_view name);

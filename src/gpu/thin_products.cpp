@@ -13,12 +13,13 @@ Index wanted_threads(const Job& job) { return 1024 * job.device.units; }
 /// A team's way through local memory, with `vectors` of sums.
 void add_team(Shape& shape, const Job& job, Index team, Index vectors, Index w) {
   if (team == 1) return;
-  shape.local_bytes = shape.threads * vectors * w * job.real_bytes;
+  shape.local_bytes = shape.threads * (job.device.is_cuda() ? 1 : vectors) * w * job.real_bytes;
   shape.steps += std::log2(team) * steps_of(vectors + 4);
 }
 
 /// The most threads in a group, each with `vectors` of sums in local memory.
 Index most_threads(const Job& job, Index vectors) {
+  if (job.device.is_cuda()) return 256;
   return halved_to(256,
                    lesser(job.device.group_threads,
                           job.device.local_bytes / 2 / (vectors * job.lanes() * job.real_bytes)));
@@ -81,8 +82,10 @@ Values usual_direct(const Job& job) {
     return values_of(Direct{w, rm, strip ? 256 : lesser(runs, 2), 1, 1, 1,
                             strip && rm == 1 ? 8 : 4 / job.parts});
   }
-  const Index most = most_threads(job, rm * job.parts);
-  const Index gx = covering(runs, lesser(most, p.m <= rm ? 16 : 8));
+  // A few rows have few groups, so on CUDA these are narrow and deep.
+  const bool deep = job.device.is_cuda() && p.m <= rm;
+  const Index most = deep ? 512 : most_threads(job, rm * job.parts);
+  const Index gx = covering(runs, lesser(most, p.m <= rm && !deep ? 16 : 8));
   const Index gy = covering(ceil_div(p.m, rm), lesser(most / gx, 8));
   const Index threads = p.batch_count() * ceil_div(p.m, rm) * runs;
   const Index team =
@@ -116,15 +119,16 @@ Shape dot_shape(const Job& job, const Values& values) {
 
 Values usual_dot(const Job& job) {
   const Problem& p = job.p;
-  const Index w = job.lanes();
-  const Index rm = p.m == 1 ? 1 : 4 / job.parts;
+  const Index w = p.m == 1 ? job.lanes_along(transposed(p.b), p.n) : job.lanes();
+  const Index rm = p.m == 1 ? 1 : (job.device.is_cuda() && p.m > 4 ? 8 : 4) / job.parts;
   if (job.device.is_cpu)
     return values_of(Dot{w, rm, rm == 1 ? 8 / job.parts : 3, 1, 1, rm == 1 ? 2 : 1});
   const Index most = most_threads(job, 2 * rm * job.parts);
   const Index pairs = p.batch_count() * ceil_div(p.m, rm) * ceil_div(p.n, 2);
   const Index team =
       covering(lesser(p.k * job.parts / (4 * w), greater(wanted_threads(job) / pairs, 32)), most);
-  return values_of(Dot{w, rm, 2, team, halved_to(32, lesser(most, 128) / team), 4});
+  return values_of(
+      Dot{w, rm, 2, team, halved_to(32, lesser(most, 128) / team), rm * job.parts == 8 ? 2 : 4});
 }
 
 struct Quantized {
@@ -192,7 +196,7 @@ void scale_output(Stream& stream, const Problem& problem, const Arguments& argum
   scaling.alpha =
       arguments.beta == 0 && arguments.beta_imag == 0 && arguments.bias == nullptr ? 1 : -1;
   scaling.turn = {};
-  launch(stream, kDirect, job, usual_direct(job), scaling);
+  launch_usual(stream, kDirect, job, scaling);
 }
 
 }  // namespace cliffless::gpu

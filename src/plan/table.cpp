@@ -34,7 +34,7 @@ Tables make_tables(const gpu::Backend& backend) {
   Tables tables;
   for (const gpu::DeviceInfo& device : backend.devices()) {
     std::vector<Record>& records = tables.emplace_back();
-    for (const gpu::Family* family : gpu::kFamilies)
+    for (const gpu::Family* family : gpu::families_of(device.id.kind))
       records.push_back({std::make_unique<gpu::DeviceKernel>(device, *family), nullptr, true});
   }
   return tables;

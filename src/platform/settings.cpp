@@ -42,6 +42,8 @@ Settings read_settings() {
   } else if (!variable("HOME").empty()) {
     result.cache_folder = concat(variable("HOME"), "/.cache/cliffless");
   }
+  result.cuda_folder = variable("CLIFFLESS_CUDA_PATH");
+  result.cuda_home = variable("CUDA_HOME").empty() ? "/usr/local/cuda" : variable("CUDA_HOME");
   return result;
 }
 

@@ -15,6 +15,9 @@ struct Settings {
   bool verbose = false;
   /// For tuning records; empty if there is none.
   std::filesystem::path cache_folder;
+  /// Where to look for NVRTC and cuBLASLt, first and last. The first may be empty.
+  std::filesystem::path cuda_folder;
+  std::filesystem::path cuda_home;
 };
 
 /// Throws std::invalid_argument if a variable has a value that makes no sense.

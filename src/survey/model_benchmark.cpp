@@ -45,11 +45,12 @@ class ModelBench {
     }
     const double budget = 4 * settings_.budget * static_cast<double>(bytes_of(matrices)) /
                           static_cast<double>(bytes_);
+    const std::vector<Step> steps = steps_of(layers);
     double spent = 0;
     for (int pass = 0; pass < 3 || spent < budget; ++pass) {
-      for (const Layer& layer : layers) {
-        const double seconds = seconds_of([&] { multiply(layer); });
-        groups_[layer.group].measurement.timing.samples.push_back(seconds);
+      for (const Step& step : steps) {
+        const double seconds = seconds_of(step.run);
+        groups_[step.group].measurement.timing.samples.push_back(seconds / step.layers);
         spent += seconds;
       }
     }
@@ -72,6 +73,34 @@ class ModelBench {
     gpu::Handle memory{};
   };
 
+  /// What is timed at once.
+  struct Step {
+    std::size_t group;
+    int layers;
+    std::function<void()> run;
+  };
+
+  /// A layer each, or where the device can record them a graph of each group's layers.
+  std::vector<Step> steps_of(const std::vector<Layer>& layers) const {
+    std::vector<Step> steps;
+    const Device device = settings_.device;
+    for (std::size_t group = 0; group < groups_.size() && device != Device{}; ++group) {
+      int count = 0;
+      auto graph = gpu::backend(device.kind).record(device.index, [&](const Queue& queue) {
+        for (const Layer& layer : layers) {
+          if (layer.group != group) continue;
+          enqueue(layer, queue);
+          ++count;
+        }
+      });
+      if (count > 0) steps.push_back({group, count, std::move(graph)});
+    }
+    if (!steps.empty()) return steps;
+    for (const Layer& layer : layers)
+      steps.push_back({layer.group, 1, [this, &layer] { multiply(layer); }});
+    return steps;
+  }
+
   static Index widest(const ModelWeights& weights, int axis) {
     Index most = 1;
     for (const ModelWeights::Matrix& matrix : weights.matrices)
@@ -79,9 +108,15 @@ class ModelBench {
     return most;
   }
 
+  void enqueue(const Layer& layer, const Queue& queue) const {
+    Options options = options_;
+    options.queue = queue;
+    layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options)
+                 : linear(layer.x, layer.w, layer.y, {}, options);
+  }
+
   void multiply(const Layer& layer) const {
-    layer.packed ? linear(layer.x, *layer.packed, layer.y, {}, options_)
-                 : linear(layer.x, layer.w, layer.y, {}, options_);
+    enqueue(layer, {});
     wait_for(settings_.device);
   }
 

@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include <cliffless/tune.hpp>
 
 #include "api/checks.hpp"
@@ -11,6 +9,7 @@
 #include "plan/planner.hpp"
 #include "plan/records.hpp"
 #include "plan/table.hpp"
+#include "platform/own_folder.hpp"
 #include "tune/search.hpp"
 
 namespace cliffless {
@@ -25,17 +24,13 @@ Space space_for(const Problem& problem, int threads) {
 
 /// Beside the file that holds this code, or where an installation puts it.
 fs::path helper_program() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&helper_program), &library);
-  for (const fs::path own : {library.dli_fname, "/proc/self/exe"}) {
-    for (const char* folder : {".", CLIFFLESS_HELPER_FOLDERS}) {
-      std::error_code absent;
-      const fs::path path = fs::canonical(own, absent).parent_path() / folder / "cliffless-trials";
-      if (!absent && fs::exists(path, absent)) return path;
-    }
+  for (const char* folder : {".", CLIFFLESS_HELPER_FOLDERS}) {
+    std::error_code absent;
+    fs::path path = own_folder() / folder / "cliffless-trials";
+    if (fs::exists(path, absent)) return path;
   }
   throw std::runtime_error(concat("tune: a device is tuned by the program cliffless-trials, which ",
-                                  "was not installed with ", library.dli_fname));
+                                  "was not installed with what is in ", own_folder().string()));
 }
 
 std::unique_ptr<Trials> trials_for(const Problem& problem, bool cold) {

@@ -63,7 +63,7 @@ TEST_F(Arguments, ViewsMustDescribeMemory) {
   with([](View& a) { a.shape[0] = -2; }, "negative");
   with([](View& a) { a.strides[0] = std::numeric_limits<Index>::min(); }, "spans");
   with([](View& a) { a.strides.pop_back(); }, "strides");
-  with([](View& a) { a.offset = 4; }, "only for OpenCL");
+  with([](View& a) { a.offset = 4; }, "only for a device");
   expect_refusal([] { Dims{1, 1, 1, 1, 1, 1, 1, 1, 1}; }, {"at most 8"});
 }
 

@@ -22,7 +22,7 @@ gpu::DeviceInfo made_up(Index units, Index group_threads, Index local_bytes, Ind
 std::string cheapest(const gpu::DeviceInfo& device, const std::string& word) {
   const Problem problem = parse_problem(word);
   std::pair<double, std::string> best{INFINITY, ""};
-  for (const gpu::Family* family : gpu::kFamilies) {
+  for (const gpu::Family* family : gpu::families_of(device.id.kind)) {
     const gpu::DeviceKernel kernel(device, *family);
     if (!kernel.serves(problem.op) || kernel.unsupported(problem) != nullptr) continue;
     std::optional<Plan> usual;

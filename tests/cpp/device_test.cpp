@@ -80,13 +80,15 @@ TEST_F(OnDevice, EveryKernelWithAnyValuesOfItsParameters) {
 }
 
 TEST_F(OnDevice, APlanOutsideItsConstraintsIsRefused) {
-  for (const auto& [plan, cause] :
-       std::map<std::string, std::string>{{"tiles,w=3", "w must be one of 1, 2, 4, 8"},
-                                          {"tiles,w=8,rm=8,nv=4", "too many registers"},
-                                          {"registers,mc=528,nc=384,kc=512", "private memory"},
-                                          {"dot,team=256,gy=32", "too few threads"},
-                                          {"direct,threads=2", "no parameter 'threads'"},
-                                          {"qdot", "for quantized weights"}})
+  for (const auto& [plan, cause] : std::map<std::string, std::string>{
+           {"tiles,w=3", "w must be one of 1, 2, 4, 8"},
+           {"tiles,w=8,rm=8,nv=4", "too many registers"},
+           {on_cuda() ? "tiles,gx=32,gy=32,tk=32,rm=8,nv=2,w=4,local=3"
+                      : "registers,mc=528,nc=384,kc=512",
+            on_cuda() ? "too little local memory" : "private memory"},
+           {"dot,team=256,gy=32", "too few threads"},
+           {"direct,threads=2", "no parameter 'threads'"},
+           {on_cuda() ? "qwarp" : "qdot", "for quantized weights"}})
     expect_refusal([&text = plan] { expect_right("matmul:f32:9", {.options = {.plan = text}}); },
                    {cause});
 }
@@ -105,7 +107,7 @@ TEST_F(OnDevice, FailuresNameTheDeviceAndLaterCallsWork) {
   };
   const std::string title = stream->device().title();
   const std::string unbuilt = message_of([&] {
-    stream->launch({"broken", "void f() { misspelt(); }", {}}, {.groups = 1});
+    stream->launch({"broken", "void f() { misspelt(); }"}, {.groups = 1});
   });
   EXPECT_TRUE(unbuilt.starts_with(title + " cannot build broken")) << unbuilt;
   EXPECT_NE(unbuilt.find("misspelt"), std::string::npos) << unbuilt;

@@ -6,7 +6,9 @@
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   // The user's tuning records must not sway the tests. The Python ones cover stored records.
-  setenv("CLIFFLESS_CACHE_DIR", "/dev/null/none", 1);
+  // Runs that compile the same programs may share a folder.
+  const char* shared = std::getenv("CLIFFLESS_TEST_CACHE");
+  setenv("CLIFFLESS_CACHE_DIR", shared != nullptr ? shared : "/dev/null/none", 1);
   const auto wanted = cliffless::settings().max_isa;
   if (wanted && cliffless::cpu::best_target().isa != *wanted) {
     std::puts("This CPU lacks the target that CLIFFLESS_MAX_ISA names.");

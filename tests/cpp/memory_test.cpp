@@ -1,7 +1,10 @@
 // What the library allocates. This file replaces the allocation functions of the test program.
+#include <dlfcn.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
 #include "core/problem_text.hpp"
@@ -13,11 +16,17 @@ namespace {
 
 thread_local std::size_t allocated = 0;
 thread_local bool buffers_fail = false;
+thread_local bool drivers_count = true;
+
+bool is_drivers(void* code) {
+  Dl_info place{};
+  return dladdr(code, &place) != 0 && std::strstr(place.dli_fname, "/libcu") != nullptr;
+}
 
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  allocated += bytes;
+  if (drivers_count || !is_drivers(__builtin_return_address(0))) allocated += bytes;
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -49,6 +58,23 @@ TEST(Memory, AWarmCallAllocatesNothing) {
       workload.run({.threads = threads});
       EXPECT_EQ(allocated, 0U) << word;
     }
+  }
+}
+
+TEST(CudaMemory, AWarmCallAllocatesNothing) {
+  if (!on_cuda()) GTEST_SKIP();
+  for (const auto& [word, plan] :
+       std::map<std::string, std::string>{{"linear:q4_0:1x37x96", ""},
+                                          {"matmul:f32:40x72x64", "cublaslt"},
+                                          {"matmul:bf16:9x20x24:nt", "scaled"},
+                                          {"softmax:f32:9x100", ""}}) {
+    Workload workload(parse_problem(word, tested_device()), false);
+    workload.run({.plan = plan});
+    drivers_count = false;
+    allocated = 0;
+    workload.run({.plan = plan});
+    drivers_count = true;
+    EXPECT_EQ(allocated, 0U) << word;
   }
 }
 

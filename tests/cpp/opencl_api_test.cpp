@@ -3,21 +3,10 @@
 #include <CL/cl.h>
 
 #include "gpu/opencl/api.hpp"
-#include "support.hpp"
+#include "signatures.hpp"
 
 namespace cliffless::test {
 namespace {
-
-template <class T>
-std::string kind_of() {
-  return std::is_pointer_v<T> ? "pointer "
-                              : concat(std::is_signed_v<T> ? 'i' : 'u', sizeof(T), ' ');
-}
-
-template <class Result, class... Arguments>
-std::string signature_of(std::type_identity<Result (*)(Arguments...)> /*function*/) {
-  return (kind_of<Result>() + ... + kind_of<Arguments>());
-}
 
 TEST(OpenClApi, IsAsItsHeaderHasIt) {
   using namespace gpu::opencl;

@@ -27,9 +27,10 @@ TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
       for (const Index m : {1, 2, 3, 4, 5, 6, 7, 13}) {
         // On a device each of these is a program to compile, and all kernels have one decoder. So a
         // format meets the matvec, and one kernel more.
-        const std::string turn = std::array{"tiles", "registers", "qdot"}[GetParam() % 3];
+        const std::array turns = on_cuda() ? std::array{"mma", "staged", "qwarp"}
+                                           : std::array{"tiles", "registers", "qdot"};
         const bool strict = accuracy == std::string(":strict");
-        if (on_device() && (strict ? m != 1 || kernel != "qdot" : m != 13 || kernel != turn))
+        if (on_device() && (m != (strict ? 1 : 13) || kernel != turns[strict ? 2 : GetParam() % 3]))
           continue;
         std::string word =
             concat("linear:", format, ':', m, 'x', dice.among<Index>({1, 7, 16, 33, 64, 81}), 'x');
@@ -96,7 +97,8 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizedFormat, testing::Range(0, kQuantFormats),
 TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
   std::vector<std::string> tested = kernels_for("matmul:f32:64:relaxed");
   for (const std::string& name : kernels_for("matmul:c64:64:relaxed")) tested.push_back(name);
-  for (const char* word : {"linear:q4_0:32:relaxed", "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
+  for (const char* word : {"matmul:bf16:64", "matmul:f16:64", "linear:q4_0:32:relaxed",
+                           "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
     for (const std::string& name : kernels_for(word)) tested.push_back(name);
   }
   for (const Record& record : kernel_table(tested_device()))

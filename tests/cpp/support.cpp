@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -22,15 +23,23 @@ Device tested_device() {
   return parse_device(name != nullptr ? name : "cpu");
 }
 
+bool on_emulated_cuda() {
+  return on_cuda() && gpu::info_of(tested_device()).name.model.starts_with("Emulated");
+}
+
 Placed::Placed(const Guarded& host, Placement placement) : view(host.view()) {
   if (!on_device() || placement == Placement::misaligned) return;
   using namespace gpu::opencl;
   constexpr Flags kUseHostMemory = 8;
   const auto stream = gpu::open_stream(tested_device());
-  const Extent extent = byte_extent_of(view);
+  Extent extent = byte_extent_of(view);
+  // On CUDA it is no better aligned than it was.
+  const Index skew = on_cuda() ? (std::bit_cast<Index>(view.data) + extent.first) % 16 : 0;
+  extent = {extent.first - skew, extent.count + skew};
   host_ = {static_cast<std::byte*>(view.data) + extent.first,
            static_cast<std::size_t>(extent.count)};
-  memory_ = stream->device().is_cpu
+  memory_ = on_emulated_cuda() ? gpu::Handle(host_.data(), [](void* /*kept*/) {})
+            : stream->device().is_cpu
                 ? own(cl().CreateBuffer(const_cast<void*>(stream->context()), kUseHostMemory,
                                         host_.size(), host_.data(), nullptr),
                       cl().ReleaseMemObject)

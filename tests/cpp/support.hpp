@@ -18,6 +18,9 @@ inline constexpr std::array kRealDTypes = {DType::f32, DType::f64, DType::f16, D
 /// Where the suite runs: CLIFFLESS_TEST_DEVICE, or the CPU.
 Device tested_device();
 inline bool on_device() { return tested_device() != Device{}; }
+inline bool on_cuda() { return tested_device().kind == Device::Kind::cuda; }
+/// On tests/emulation/cuda.
+bool on_emulated_cuda();
 inline Options tested(Options options = {}) {
   options.device = tested_device();
   return options;
@@ -55,8 +58,8 @@ class Guarded {
 };
 
 /// A tensor as the tested device's own memory, with the same strides and no byte to spare. A CPU
-/// device works on the guarded pages themselves. A misaligned tensor stays in host memory, for the
-/// library to copy.
+/// device or an emulated one works on the guarded pages themselves. A misaligned tensor stays in
+/// host memory, for the library to copy.
 class Placed {
  public:
   Placed(const Guarded& host, Placement placement);

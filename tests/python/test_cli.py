@@ -153,7 +153,7 @@ def test_a_built_in_model_needs_no_file(cli):
         (["bench", "matmul:f32:8:sc=0x1"], "share memory"),
         (["bench", "matmul:bf16:8", "--plan", "direct"], "does not apply"),
         (["bench", "--threads", "0"], "--threads"),
-        (["info", "--device", "cuda"], "cuda is not available"),
+        (["info", "--device", "cuda:99"], "cuda"),
         (["explain"], "required"),
     ],
 )

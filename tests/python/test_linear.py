@@ -77,5 +77,5 @@ def test_errors():
         cliffless.linear(np.ones(3), w)
     with pytest.raises(ValueError, match="convert it to f32"):
         cliffless.pack(np.ones((2, 2)))
-    with pytest.raises(cliffless.DeviceError, match="cuda is not available"):
-        cliffless.pack(np.ones((2, 2), np.float32), device="cuda")
+    with pytest.raises(cliffless.DeviceError, match="cuda"):
+        cliffless.pack(np.ones((2, 2), np.float32), device="cuda:99")

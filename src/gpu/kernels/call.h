@@ -34,4 +34,6 @@ typedef struct {  // NOLINT(modernize-use-using)
   // For a conversion, the bits of the magnitude at which it saturates, or 0.
   long limit;
   long zero_masked_rows;
+  // CUDA's addresses of what earlier launches of the call have left.
+  long staged[3];
 } Call;

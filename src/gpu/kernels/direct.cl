@@ -72,7 +72,7 @@ KERNEL {
   }
 
 #if TEAM > 1
-  SHARED vec room[SUM_ROWS * NV * THREADS];
+  SHARED vec room[TEAM_ROOM(SUM_ROWS * NV)];
   sum_over_team(sums, SUM_ROWS * NV, room, TEAM, member, GX * GY);
   if (member != 0) return;
 #endif

@@ -60,7 +60,7 @@ KERNEL {
   }
 
 #if TEAM > 1
-  SHARED vec room[RN * RM * PARTS * THREADS];
+  SHARED vec room[TEAM_ROOM(RN * RM * PARTS)];
   sum_over_team(sums, RN * RM * PARTS, room, TEAM, member, 1);
   if (member != 0) return;
 #endif

@@ -11,10 +11,12 @@ INLINE vec lost_in(vec a, vec b, vec sum) {
 
 #define LIFTED_ONE real_with_bits((long)(EXPONENT_BIAS + LIFT) << MANTISSA)
 
-// 2^LIFT * exp(x - peak), so that no term that matters is subnormal. It is exact at the peak, and
-// 0 far below it.
+// 2^LIFT * exp(x - peak), so that no term that matters is subnormal. It is 0 far below the peak.
 INLINE vec lifted_exp(vec x, vec peak) {
   const vec log2_e = (vec)(1 / (LN2_HIGH + LN2_LOW));
+#if IS_CUDA && !PRECISE
+  return rough_exp2(multiply_add(x - peak, log2_e, (vec)LIFT));
+#endif
   // Adding this leaves the nearest integer in the low bits, as a biased exponent.
   const vec rounder = (vec)(real)((3L << (MANTISSA - 1)) + EXPONENT_BIAS + LIFT);
   const vec depth = x - peak;

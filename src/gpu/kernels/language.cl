@@ -7,6 +7,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+#define IS_CUDA 0
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)
 #define INLINE static inline __attribute__((always_inline))
@@ -50,12 +51,6 @@ INLINE VECTOR(ushort) round_to_halves(VECTOR(float) x) {
   STORE_HALVES(x, 0, (half*)&bits);
   return bits;
 }
-
-#if WIDE
-#define REAL double
-#else
-#define REAL float
-#endif
 
 // Fused where the device can; its fma() would be emulated where it cannot.
 INLINE VECTOR(REAL) multiply_add(VECTOR(REAL) a, VECTOR(REAL) b, VECTOR(REAL) c) {

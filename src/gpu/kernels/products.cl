@@ -1,6 +1,7 @@
 // What the kernels of products share. A complex product is a real one: rows of B and C are real
 // rows of twice the length, and the two parts of a row of A get a row of sums each.
 #include "matrices.cl"
+#include "teams.*"
 
 // From a row's PARTS rows of sums, `apart` vectors apart.
 INLINE vec merged(const Call* call, const vec* sums, int apart) {
@@ -41,22 +42,5 @@ INLINE void finish_tile(const Call* call, const Place* at, long i, long j, const
     NO_UNROLL
     for (int v = 0; v < vectors && j + v * apart < at->cols; ++v)
       finish_run(call, at, i + r, j + v * apart, RUN, runs[r * vectors + v]);
-  }
-}
-
-// TEAM threads, `apart` apart in the group, share out K. The first of them gets the totals.
-// `room` has `count` vectors a thread. No thread is assumed to keep step with another.
-INLINE void sum_over_team(vec* sums, int count, __local vec* room, int team, int member,
-                          int apart) {
-  for (int left = team / 2; left > 0; left /= 2) {
-    if (member >= left && member < 2 * left) {
-      UNROLL
-      for (int i = 0; i < count; ++i) room[i * THREADS + THREAD] = sums[i];
-    }
-    BARRIER();
-    if (member < left) {
-      UNROLL
-      for (int i = 0; i < count; ++i) sums[i] += room[i * THREADS + THREAD + left * apart];
-    }
   }
 }

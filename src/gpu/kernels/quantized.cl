@@ -76,9 +76,19 @@ INLINE vec to_float(uvec lanes) { return CONVERT(float, AS(int, lanes)); }
 INLINE vec with_bits(uvec lanes) { return AS(float, lanes); }
 
 #ifdef TABLE
-// Each byte, 0 to 15, becomes that entry: every bit of it in turn halves the entries in question.
+// Each byte, 0 to 15, becomes that entry.
 INLINE uvec look_up(uvec indices) {
   const int table[16] = {TABLE};
+#if IS_CUDA
+  uint words[4] = {0, 0, 0, 0};
+  UNROLL
+  for (int i = 0; i < 16; ++i) words[i / 4] |= (uint)(table[i] & 255) << i % 4 * 8;
+  const uvec nibbles = permuted(indices | indices >> 4, 0, 0x20);
+  return permuted(permuted(words[0], words[1], nibbles & 0x7777u),
+                  permuted(words[2], words[3], nibbles & 0x7777u),
+                  (nibbles >> 1 & 0x4444u) | 0x3210u);
+#else
+  // Every bit of it in turn halves the entries in question.
   uvec entries[16];
   UNROLL
   for (int i = 0; i < 16; ++i) entries[i] = (uvec)((uint)(table[i] & 255) * 0x01010101u);
@@ -93,6 +103,7 @@ INLINE uvec look_up(uvec indices) {
     }
   }
   return entries[0];
+#endif
 }
 #endif
 
@@ -127,11 +138,23 @@ INLINE void decode(Decoded* out, const Call* call, Matrix b, long j, long k) {
 INLINE vec weight_of(const Decoded* decoded, int part, long index, int bit) {
   const uvec word = decoded->codes[index];
   const vec scale = decoded->scales[part];
+#if IS_CUDA
+  // Its conversion of integers is slow, so the code goes into the mantissa of 2^7 or 2^23. A scale
+  // has few enough bits that its product with 128 + ZERO is exact.
+  if (!SIGNED_CODES && !HAS_MIN)
+    return fma(with_bits(permuted(word, 0x43000000u, 0x7044 | bit << 5)), scale,
+               scale * -(128 + ZERO));
+  const uvec bits =
+      permuted(SIGNED_CODES ? word ^ 0x80808080u : word, 0x4B000000u, 0x7440 | bit / 8);
+  if (SIGNED_CODES) return (with_bits(bits) - (0x1p23f + 128)) * scale;
+  return fma(with_bits(bits) - 0x1p23f, scale, -decoded->mins[part]);
+#else
   if (SIGNED_CODES) return CONVERT(float, AS(int, word << (24 - bit)) >> 24) * scale;
   const vec less = -decoded->mins[part];
   if (bit == 24) return fma(to_float(word >> 24), scale, less);
   // The code stays where it is, and the scale makes up for that.
   return fma(to_float(word & 255u << bit), scale * (1.0f / (1 << bit)), less);
+#endif
 }
 #else
 #define QUANTIZED 0

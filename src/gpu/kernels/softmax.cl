@@ -80,53 +80,10 @@ INLINE vec add_piece(Sum* sum, vec* peaks, vec x, vec peak, long s) {
   return LOGARITHM ? x : term;
 }
 
-// These two give every member the team's result. `room` has three vectors a thread.
-#define PARTNER (THREAD + left * (ACROSS ? GY : 1))
-#define LEADER (THREAD - member * (ACROSS ? GY : 1))
-
-INLINE vec team_peak(vec peak, __local vec* room, int member) {
-#if TEAM > 1
-  room[THREAD] = peak;
-  BARRIER();
-  for (int left = TEAM / 2; left > 0; left /= 2) {
-    if (member < left) room[THREAD] = peak = greater_of(room[PARTNER], peak);
-    BARRIER();
-  }
-  peak = room[LEADER];
-  BARRIER();
-#endif
-  UNROLL
-  for (int bit = ACROSS ? 0 : W / 2; bit > 0; bit /= 2)
-    peak = greater_of(exchanged(peak, bit), peak);
-  return peak;
-}
-
-INLINE void team_sum(Sum* sum, vec* peaks, __local vec* room, int member) {
-  settle(sum);
-#if TEAM > 1
-  for (int left = TEAM; left > 0; left /= 2) {
-    if (member < left) {
-      if (left < TEAM) {
-        add_exactly(sum, room[PARTNER], room[THREADS + PARTNER]);
-        if (LOGARITHM) *peaks += room[2 * THREADS + PARTNER];
-      }
-      room[THREAD] = sum->high;
-      room[THREADS + THREAD] = sum->low;
-      if (LOGARITHM) room[2 * THREADS + THREAD] = *peaks;
-    }
-    BARRIER();
-  }
-  sum->high = room[LEADER];
-  if (LOGARITHM) *peaks = room[2 * THREADS + LEADER];
-  BARRIER();
-#endif
-  if (ACROSS) return;
-  sum->high = summed(sum->high);
-  *peaks = summed(*peaks);
-}
+#include "softmax_teams.*"
 
 KERNEL {
-  SHARED vec room[TEAM > 1 ? 3 * THREADS : 1];
+  SHARED vec room[ROOM];
   const Place at = PLACE;
   Share share;
   share.member = ACROSS ? THREAD / GY : THREAD % TEAM;
@@ -138,7 +95,7 @@ KERNEL {
     share.count = ACROSS ? at.rows - i : call.n;
     const long all = i >= at.rows ? 0 : ACROSS ? call.n : CEIL_DIV(call.n, W);
     const long pieces = CEIL_DIV(all - share.member, TEAM);
-    const bool plain = KEEP > 16 && has_whole_runs(share.x) && has_whole_runs(share.y);
+    const bool plain = has_whole_runs(share.x) && has_whole_runs(share.y);
     const long wholes = !plain             ? 0
                         : !ACROSS          ? min(CEIL_DIV(call.n / W - share.member, TEAM), pieces)
                         : share.count >= W ? pieces
@@ -146,8 +103,18 @@ KERNEL {
 
     vec kept[KEEP];
     vec peak = (vec)(-INFINITY);
-    MOVE_KEPT(peak = greater_of(kept[s] = load_piece(&share, s, whole), peak));
+    if (KEEP <= 16 && wholes == pieces && pieces > 0) {
+      // With no branch between them, all of these loads are under way at once.
+      UNROLL
+      for (int s = 0; s < (KEEP <= 16 ? KEEP : 0); ++s)
+        peak = greater_of(kept[s] = load_piece(&share, s < pieces ? s : 0, true), peak);
+    } else {
+      MOVE_KEPT(peak = greater_of(kept[s] = load_piece(&share, s, whole), peak));
+    }
     MOVE_OTHERS(peak = greater_of(load_piece(&share, s, whole), peak));
+    UNROLL
+    for (int bit = ACROSS ? 0 : W / 2; bit > 0; bit /= 2)
+      peak = greater_of(exchanged(peak, bit), peak);
     peak = team_peak(peak, room, share.member);
     if (call.zero_masked_rows) peak = PICK(peak == -INFINITY, (vec)0, peak);
 
@@ -156,6 +123,12 @@ KERNEL {
     FOR_EACH_KEPT
     kept[s] = add_piece(&sum, &peaks, kept[s], peak, s);
     MOVE_OTHERS(add_piece(&sum, &peaks, load_piece(&share, s, whole), peak, s));
+    settle(&sum);
+    if (!ACROSS) {
+      sum.high = summed(sum.high);
+      sum.low = summed(sum.low);
+      peaks = summed(peaks);
+    }
     team_sum(&sum, &peaks, room, share.member);
 
     // Only a masked row has no term at its peak.

@@ -63,6 +63,9 @@ KERNEL {
   SHARED vec a_tile[LOCAL & 1 ? TK * A_PITCH : 1];
   SHARED vec b_tile[LOCAL & 2 ? TK * B_PITCH : 1];
   const Place at = PLACE;
+#ifdef SHORTCUT
+  if (SHORTCUT(&call, &at)) return;
+#endif
   const int x = THREAD % GX;
   const int y = THREAD / GX;
   vec sums[RM * NV];

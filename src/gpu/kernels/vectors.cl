@@ -1,6 +1,12 @@
 // Arithmetic is in `real`: double if WIDE, and else float. A number has PARTS reals, 2 if it is
 // complex, and a `vec` holds a run of RUN numbers.
-#include "language.cl"
+#if WIDE
+#define REAL double
+#else
+#define REAL float
+#endif
+
+#include "language.*"
 
 #define RUN (W / PARTS)
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))

@@ -18,10 +18,8 @@ Programs::Programs(Object context, Object device, const DeviceInfo& info)
 }
 
 void Programs::with_kernel(const Program& program, FunctionRef<void(Object)> use) {
-  std::vector<Index> values = {program.threads};
-  for (const Program::Setting& setting : program.settings) values.push_back(setting.value);
   std::unique_lock lock(mutex_);
-  Built& built = built_[{std::string(program.name), std::move(values)}];
+  Built& built = built_[program.key()];
   lock.unlock();
   lock = std::unique_lock(built.mutex);
   if (!built.kernel) build(program, built);
@@ -29,7 +27,7 @@ void Programs::with_kernel(const Program& program, FunctionRef<void(Object)> use
 }
 
 void Programs::build(const Program& program, Built& built) const {
-  const std::string source = source_of(program);
+  const std::string source = source_of(program, Device::Kind::opencl);
   const std::string_view name = program.name;
   Status status = 0;
   const auto finish = [&](Object made) {

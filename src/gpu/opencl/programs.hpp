@@ -35,7 +35,7 @@ class Programs {
   Object device_;
   const DeviceInfo& info_;
   std::mutex mutex_;
-  std::map<std::pair<std::string, std::vector<Index>>, Built> built_;
+  std::map<Program::Key, Built> built_;
 };
 
 }  // namespace cliffless::gpu::opencl

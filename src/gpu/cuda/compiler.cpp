@@ -1,0 +1,73 @@
+#include "gpu/cuda/compiler.hpp"
+
+#include <cstdio>
+
+#include "gpu/binary_cache.hpp"
+#include "gpu/cuda/context.hpp"
+#include "platform/settings.hpp"
+
+namespace cliffless::gpu::cuda {
+namespace {
+
+/// Only what the source asks for is fused. The warnings are of what a plan leaves unused.
+constexpr const char* kOptions =
+    "--std=c++17 --fmad=false -default-device --diag-suppress=128,177,550 "
+    "--ptxas-options=--warn-on-spills";
+constexpr std::size_t kMostLog = 1500;
+
+std::string fetch(Object program, Status (*size_of)(Object, Size*), Status (*get)(Object, char*)) {
+  Size size = 0;
+  if (size_of(program, &size) != 0) return "";
+  std::string bytes(size, 0);
+  return get(program, bytes.data()) == 0 ? bytes : "";
+}
+
+std::string cubin_of(const DeviceInfo& device, const std::string& name, const std::string& source,
+                     const std::string& options) {
+  const std::vector<std::string_view> parts = split(options, ' ');
+  const std::vector<std::string> words(parts.begin(), parts.end());
+  std::vector<const char*> pointers(words.size());
+  std::ranges::transform(words, pointers.begin(), &std::string::c_str);
+  Object program = nullptr;
+  Status status =
+      nvrtc().CreateProgram(&program, source.c_str(), name.c_str(), 0, nullptr, nullptr);
+  const Handle held(program, [](Object made) { nvrtc().DestroyProgram(&made); });
+  if (status == 0) status = nvrtc().CompileProgram(program, std::ssize(words), pointers.data());
+  const std::string log = fetch(program, nvrtc().GetProgramLogSize, nvrtc().GetProgramLog);
+  if (status != 0) {
+    throw DeviceError(concat(device.title(), " cannot build ", name, " (",
+                             log.substr(0, kMostLog).c_str(), "): NVRTC error ", status));
+  }
+  if (settings().verbose) std::fputs(log.c_str(), stderr);
+  return fetch(program, nvrtc().GetCUBINSize, nvrtc().GetCUBIN);
+}
+
+}  // namespace
+
+Object build(const DeviceInfo& device, const Program& program) {
+  const std::string name(program.name);
+  const std::string source = source_of(program, Device::Kind::cuda);
+  const std::string options =
+      concat("--gpu-architecture=sm_", device.cuda.capability, ' ', kOptions);
+  std::string cubin;
+  Object function = nullptr;
+  const auto load_cubin = [&] {
+    Object module = nullptr;
+    const Status status = cu().ModuleLoadData(&module, cubin.data());
+    return status != 0 ? status
+                       : cu().ModuleGetFunction(&function, module, program.function().c_str());
+  };
+  const auto load = [&](std::string_view binary) {
+    cubin = binary;
+    return load_cubin() == 0;
+  };
+  const auto compile = [&] {
+    cubin = cubin_of(device, name, source, options);
+    check(load_cubin(), device, "load ", name);
+  };
+  const auto binary = [&] { return cubin; };
+  build_cached(device, name, options, source, {load, compile, binary});
+  return function;
+}
+
+}  // namespace cliffless::gpu::cuda

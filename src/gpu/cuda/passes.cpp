@@ -1,0 +1,94 @@
+#include "gpu/cuda/passes.hpp"
+
+#include "gpu/families.hpp"
+#include "gpu/launch.hpp"
+
+namespace cliffless::gpu::cuda {
+namespace {
+
+constexpr Index kThreads = 256;
+
+/// A source with fixed geometry, which is in no table.
+constexpr Family pass(std::string_view name, std::string_view text, std::span<const Knob> knobs,
+                      Shape (*shape)(const Job&, const Values&)) {
+  return {name, text, knobs, nullptr, nullptr, nullptr, shape, nullptr};
+}
+
+constexpr Knob kFinishKnobs[] = {{"w", {4}}, {"rm", {4}}};
+constexpr Family kExpand = pass("expand", R"(#include "expand.cu")", {kFinishKnobs, 1},
+                                [](const Job& /*job*/, const Values& values) {
+                                  return Shape{nullptr, kThreads, 0, kThreads, 32 * values[0]};
+                                });
+constexpr Family kFinish =
+    pass("finish", R"(#include "finish.cu")", kFinishKnobs,
+         [](const Job& /*job*/, const Values& values) {
+           return Shape{nullptr, kThreads, 0, kThreads / 32 * values[1], 32 * values[0]};
+         });
+
+struct Scale {
+  Index w, across, team, gy;
+};
+constexpr Knob kScaleKnobs[] = {{"w", {}}, {"across", {}}, {"team", {}}, {"gy", {}}};
+constexpr Family kScale =
+    pass("scale", R"(#include "scale.cu")", kScaleKnobs, [](const Job& job, const Values& values) {
+      const auto s = fields_of<Scale>(values);
+      return Shape{nullptr, s.team * s.gy, 0, s.gy * (s.across != 0 ? s.w : 1), job.p.n};
+    });
+
+Job conversion(const Stream& stream, const Block& from, const Block& to) {
+  Problem p;
+  p.op = Op::convert;
+  p.m = from.rows;
+  p.n = from.cols;
+  p.a = from.x;
+  p.c = to.x;
+  return {stream.device(), p, false};
+}
+
+}  // namespace
+
+void convert_block(Stream& stream, const Block& from, const Block& to) {
+  if (to.x.col_stride != 1) return convert_block(stream, from.turned(), to.turned());
+  launch_usual(stream, kRuns, conversion(stream, from, to), {.a = from.data(), .c = to.data()});
+}
+
+void expand_block(Stream& stream, const Block& from, bool packed, const Block& to) {
+  Problem p;
+  p.packed = packed;
+  p.m = p.k = from.rows;
+  p.n = from.cols;
+  p.b = from.x;
+  p.a = p.c = to.x;
+  launch(stream, kExpand, {stream.device(), p, false}, {4}, {.b = from.data(), .c = to.data()});
+}
+
+void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts) {
+  Job job = conversion(stream, from, to);
+  job.staged[0] = shifts;
+  const Index team = from.cols > 1024 ? 128 : 32;
+  launch(stream, kScale, job,
+         values_of(to.x.col_stride != 1 ? Scale{8, 1, kThreads / 4, 4}
+                                        : Scale{8, 0, team, kThreads / team}),
+         {.a = from.data(), .c = to.data()});
+}
+
+void finish_sums(Stream& stream, const Job& job, Arguments arguments, const Block& sums) {
+  Problem p = job.p;
+  p.op = Op::convert;
+  p.packed = false;
+  p.a = p.b = sums.x;
+  arguments.a = sums.data();
+  arguments.offsets.a = 0;
+  launch(stream, kFinish, {job.device, p, false}, {4, 4}, arguments);
+}
+
+void rescale_sums(Stream& stream, Job job, const Arguments& arguments, const Block& sums,
+                  Index a_shifts, Index b_shifts) {
+  Family rescale = kTiles;
+  rescale.name = "rescale";
+  rescale.text = R"(#include "rescale.cu")";
+  job.staged = {a_shifts, b_shifts, sums.address};
+  launch_usual(stream, rescale, job, arguments);
+}
+
+}  // namespace cliffless::gpu::cuda

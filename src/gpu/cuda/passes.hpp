@@ -1,0 +1,34 @@
+// The launches that prepare operands for cuBLASLt, and that make C of what it leaves.
+#pragma once
+
+#include <bit>
+
+#include "gpu/family.hpp"
+
+namespace cliffless::gpu::cuda {
+
+/// A matrix on the device.
+struct Block {
+  Index address;
+  Operand x;
+  Index rows;
+  Index cols;
+
+  Block turned() const { return {address, transposed(x), cols, rows}; }
+  void* data() const { return std::bit_cast<void*>(address); }
+};
+
+/// In these, `to` lies by rows or by columns, each a multiple of 8 apart.
+void convert_block(Stream& stream, const Block& from, const Block& to);
+/// `from` is quantized, of K rows. `to` lies by rows.
+void expand_block(Stream& stream, const Block& from, bool packed, const Block& to);
+/// Each row of bf16 becomes f16 (kernels/shifts.h), and its shift goes to the ints at `shifts`.
+void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts);
+
+/// These make the job's C, with all that the arguments add, from f32 sums that lie by rows, a row's
+/// length rounded up to 8 apart. The second's are of scaled operands.
+void finish_sums(Stream& stream, const Job& job, Arguments arguments, const Block& sums);
+void rescale_sums(Stream& stream, Job job, const Arguments& arguments, const Block& sums,
+                  Index a_shifts, Index b_shifts);
+
+}  // namespace cliffless::gpu::cuda

@@ -1,0 +1,111 @@
+"""Python and the command on the emulated CUDA driver, which a process must have from its start."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+PRELUDE = """
+import pickle, ml_dtypes, pytest
+from cuda_arrays import *
+a = np.arange(12, dtype=np.float32).reshape(3, 4)
+"""
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cuda")
+
+
+@pytest.fixture
+def emulated(build, cache):
+    return {
+        "LD_LIBRARY_PATH": str(build / "emulation" / "driver"),
+        "CLIFFLESS_CUDA_PATH": str(build / "emulation" / "nvrtc"),
+        "CLIFFLESS_CACHE_DIR": str(cache),
+    }
+
+
+@pytest.fixture
+def passes(python, emulated):
+    def call(code, **env):
+        path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+        done = python(PRELUDE + code, PYTHONPATH=path, **emulated, **env)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return call
+
+
+def test_a_call_goes_on_the_frameworks_current_stream_and_does_not_wait(passes):
+    passes("""
+x, y = CupyArray(a), CupyArray(a.T)
+c = cliffless.matmul(x, y)
+wait(None)
+assert type(c) is CupyArray and x.streams == y.streams == [-1] and not c.host.any()
+wait(current.ptr)
+assert (c.host == a @ a.T).all()
+""")
+
+
+def test_other_frameworks_are_told_the_stream_and_waited_for(passes):
+    passes("""
+x, y = JaxArray(a), JaxArray(a.T)
+c = cliffless.matmul(x, y)
+assert type(c) is JaxArray and x.streams == [1] and (c.host == a @ a.T).all()
+c = cliffless.matmul(CupyArray(a), y)
+assert y.streams[-1] == current.ptr and (c.host == a @ a.T).all()
+""")
+
+
+def test_types_packed_weights_and_host_operands(passes):
+    passes("""
+small = cliffless.convert(Array(a.astype(ml_dtypes.bfloat16)), "f8_e4m3fn")
+assert small.dtype == ml_dtypes.float8_e4m3fn and (small.host == a).all()
+w = cliffless.quantize(np.full((5, 32), -8, np.float32), "q4_0")
+x = np.ones(32, np.float32)
+packed = cliffless.pack(cliffless.QuantizedMatrix(Array(w.data), "q4_0", w.shape))
+again = pickle.loads(pickle.dumps(packed))
+assert packed.device == again.device == "cuda:0"
+assert (cliffless.linear(Array(x), packed, np.ones(5)).host == -255).all()
+assert (cliffless.linear(x, again) == -256).all()
+""")
+
+
+def test_bad_arrays_are_refused(passes):
+    passes("""
+for error, cause, call in [
+    (ValueError, "JAX array", lambda: cliffless.softmax(Array(a), out=JaxArray(a))),
+    (ValueError, "b is on cuda:1", lambda: cliffless.matmul(Array(a), Array(a.T, 1))),
+    (ValueError, "device is 'cpu'", lambda: cliffless.softmax(Array(a), device="cpu")),
+    (ValueError, "host memory", lambda: cliffless.quantize(Array(np.ones((2, 32))), "q4_0")),
+    (TypeError, "int32", lambda: cliffless.softmax(Array(a.astype(np.int32)))),
+    (TypeError, "in place", lambda: cliffless.convert(Array(a), "f16", inplace=True)),
+    (cliffless.DeviceError, "use opencl", lambda: cliffless.softmax(a, device="cuda:4")),
+]:
+    with pytest.raises(error, match=cause):
+        call()
+""")
+
+
+def test_a_second_process_compiles_nothing(passes):
+    code = "cliffless.log_softmax(a, device='cuda:2')"
+    first, second = (passes(code, CLIFFLESS_VERBOSE="1").stderr for _ in range(2))
+    assert "compiled along for cuda:2" in first
+    assert "loaded along for cuda:2" in second
+    assert "compiled" not in second
+
+
+def test_info_lists_the_cards_or_says_why_not(cli, emulated):
+    def cuda(**env):
+        backends = json.loads(cli("info", "--json", **emulated, **env).stdout)["backends"]
+        return next(backend for backend in backends if backend["name"] == "cuda")
+
+    devices = cuda()["devices"]
+    assert devices[1]["name"] == "Emulated Tesla T4"
+    assert ["reason" in device for device in devices] == [False] * 4 + [True]
+    refusal = cli(
+        "explain", "matmul:f32:8", "--device", "cuda", status=2, CUDA_VISIBLE_DEVICES="", **emulated
+    )
+    assert "cuda is not available: the driver finds no GPU" in refusal.stderr
