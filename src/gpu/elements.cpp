@@ -81,7 +81,7 @@ struct Softmax {
 constexpr Knob kSoftmaxKnobs[] = {{"w", {1, 2, 4, 8, 16}},
                                   {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}},
                                   {"gy", {1, 2, 4, 8, 16, 32, 64, 128}},
-                                  {"keep", {1, 4, 8, 16, 512, 4096}}};
+                                  {"keep", {1, 4, 8, 16, 32, 512, 4096}}};
 
 template <bool kAcross>
 Shape softmax_shape(const Job& job, const Values& values) {
@@ -91,7 +91,7 @@ Shape softmax_shape(const Job& job, const Values& values) {
   const Index pieces = ceil_div(kAcross ? p.n : ceil_div(p.n, s.w), s.team);
   Shape shape{.threads = s.team * s.gy, .tile_n = p.n};
   if (shape.threads * s.keep * s.w * job.real_bytes > (job.device.is_cpu ? 512 : 128) << 10 ||
-      (s.keep > 16 && !job.device.is_cpu))
+      (s.keep > 32 && !job.device.is_cpu))
     shape.refusal = "what it keeps needs too much private memory";
   shape.local_bytes = job.device.is_cuda()
                           ? (3 * shape.threads + s.w) * job.real_bytes
@@ -112,15 +112,26 @@ template <bool kAcross>
 Values usual_softmax(const Job& job) {
   const Problem& p = job.p;
   if (job.device.is_cpu) return values_of(Softmax{job.lanes(), 1, 1, 4096});
-  const Index w = kAcross ? job.lanes() : job.lanes_along(p.a, p.m);
-  // A thread keeps 128 bytes, so that CUDA's largest group reads a row of 32768 only once.
-  const Index keep = w == 8 ? 4 : 8;
   const Index most = halved_to(256, job.device.group_threads);
-  const Index largest = job.device.is_cuda() && job.real_bytes == 4 ? 1024 : most;
-  const Index team = kAcross ? covering(ceil_div(p.n, keep), halved_to(32, most / 8))
-                             : covering(ceil_div(p.n, keep * w), largest);
-  return values_of(
-      Softmax{w, team, halved_to(128, greater(most / 2, kAcross ? 8 * team : 1) / team), keep});
+  if (kAcross) {
+    const Index team = covering(ceil_div(p.n, 8), halved_to(32, most / 8));
+    return values_of(
+        Softmax{job.lanes(), team, halved_to(128, greater(most / 2, 8 * team) / team), 8});
+  }
+  Index w = job.lanes_along(p.a, p.m);
+  // Only whole vectors are kept, and neighbouring threads read narrow ones well enough.
+  while (w > 1 && !(p.n % w == 0 && has_rows_in_runs(p.a, p.m, w) && has_rows_in_runs(p.c, p.m, w)))
+    w /= 2;
+  const Index pieces = ceil_div(p.n, w);
+  const Index kept = 128 / (w * job.real_bytes);
+  // Neighbours read at least 32 bytes together. In CUDA's largest team a thread keeps twice as
+  // much, so that a row of 32768 is read only once.
+  const Index least = lesser(pieces, 32 / bytes_of(p.a.dtype, w));
+  const Index team =
+      covering(greater(ceil_div(pieces, kept), least), job.device.is_cuda() ? 512 : most);
+  const Index keep = covering(ceil_div(pieces, team),
+                              team == 512 && job.real_bytes == 4 ? lesser(2 * kept, 32) : kept);
+  return values_of(Softmax{w, team, halved_to(128, most / 2 / team), greater(keep, 4)});
 }
 
 template <bool kAcross>

@@ -22,8 +22,13 @@ std::string fetch(Object program, Status (*size_of)(Object, Size*), Status (*get
   return get(program, bytes.data()) == 0 ? bytes : "";
 }
 
-std::string cubin_of(const DeviceInfo& device, const std::string& name, const std::string& source,
-                     const std::string& options) {
+struct Compiled {
+  std::string cubin;
+  std::string log;
+};
+
+Compiled run_nvrtc(const DeviceInfo& device, const std::string& name, const std::string& source,
+                   const std::string& options) {
   const std::vector<std::string_view> parts = split(options, ' ');
   const std::vector<std::string> words(parts.begin(), parts.end());
   std::vector<const char*> pointers(words.size());
@@ -38,8 +43,18 @@ std::string cubin_of(const DeviceInfo& device, const std::string& name, const st
     throw DeviceError(concat(device.title(), " cannot build ", name, " (",
                              log.substr(0, kMostLog).c_str(), "): NVRTC error ", status));
   }
-  if (settings().verbose) std::fputs(log.c_str(), stderr);
-  return fetch(program, nvrtc().GetCUBINSize, nvrtc().GetCUBIN);
+  return {fetch(program, nvrtc().GetCUBINSize, nvrtc().GetCUBIN), log};
+}
+
+/// The assembler picks how many groups should fit in a multiprocessor, and may spill to keep to
+/// that. Then it is told that one will do.
+std::string cubin_of(const DeviceInfo& device, const std::string& name, const std::string& source,
+                     const std::string& options) {
+  Compiled compiled = run_nvrtc(device, name, source, options);
+  if (compiled.log.find("spill") != std::string::npos)
+    compiled = run_nvrtc(device, name, source, options + " -DALL_REGISTERS");
+  if (settings().verbose) std::fputs(compiled.log.c_str(), stderr);
+  return std::move(compiled.cubin);
 }
 
 }  // namespace

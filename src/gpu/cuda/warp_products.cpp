@@ -62,6 +62,12 @@ Values usual_warps(const Job& job) {
   return values_of(Warps{4, rm, gx, warps, unroll, p.accuracy == Accuracy::relaxed ? 1 : 0});
 }
 
+const char* too_long(const Job& job) { return job.p.k > INT32_MAX ? "K is too long" : nullptr; }
+
+const char* warps_unsupported(const Job& job) {
+  return job.quantized() ? too_long(job) : "it is for quantized weights";
+}
+
 void warps_settings(const Job& job, Program& program) {
   set_types(job, program);
   program.set("WHOLE_A", job.a_aligned && has_rows_in_runs(job.p.a, job.p.m, 4));
@@ -126,7 +132,7 @@ void tensor_cores_settings(const Job& job, Program& program) {
 }
 
 const char* tensor_cores_unsupported(const Job& job) {
-  if (narrow_type(job)) return nullptr;
+  if (narrow_type(job)) return too_long(job);
   return job.quantized() && job.p.accuracy == Accuracy::strict
              ? "rounding to 16 bits needs relaxed accuracy"
              : "the device's tensor cores do not take these types";
@@ -145,15 +151,10 @@ std::optional<DType> narrow_type(const Job& job) {
   return multiplies(job.device, type) ? std::optional(type) : std::nullopt;
 }
 
-const Family kWarps = {
-    "qwarp",
-    R"(#include "qwarp.cu")",
-    kWarpsKnobs,
-    is_product,
-    [](const Job& job) { return job.quantized() ? nullptr : "it is for quantized weights"; },
-    usual_warps,
-    warps_shape,
-    warps_settings};
+const Family kWarps = {"qwarp",           R"(#include "qwarp.cu")",
+                       kWarpsKnobs,       is_product,
+                       warps_unsupported, usual_warps,
+                       warps_shape,       warps_settings};
 const Family kTensorCores = {"mma",
                              R"(#include "mma.cu")",
                              kTensorCoresKnobs,

@@ -13,8 +13,13 @@ typedef unsigned long ulong;
 
 #include "instructions.cu"
 
+#ifdef ALL_REGISTERS
+#define BOUNDS THREADS, 1
+#else
+#define BOUNDS THREADS
+#endif
 #define KERNEL                                                                             \
-  extern "C" __global__ void __launch_bounds__(THREADS)                                    \
+  extern "C" __global__ void __launch_bounds__(BOUNDS)                                     \
       KERNEL_NAME(uchar* a_memory, uchar* b_memory, uchar* c_memory, uchar* addend_memory, \
                   const __grid_constant__ Call call)
 #define __global
@@ -70,6 +75,7 @@ struct alignas(W * sizeof(T) < 16 ? W * sizeof(T) : 16) Vector {
   friend __forceinline__ Vector fabs(Vector a) LANEWISE(T, fabs(a.at[i]))
   friend __forceinline__ Vector log1p(Vector a) LANEWISE(T, log1p(a.at[i]))
   friend __forceinline__ Vector min(Vector a, Vector b) LANEWISE(T, min(a.at[i], b.at[i]))
+  friend __forceinline__ Vector fmax(Vector a, Vector b) LANEWISE(T, fmax(a.at[i], b.at[i]))
   friend __forceinline__ Vector fma(Vector a, Vector b, Vector c)
       LANEWISE(T, fma(a.at[i], b.at[i], c.at[i]))
 };
@@ -89,6 +95,10 @@ INLINE Vector<float> rough_exp2(Vector<float> x) LANEWISE(float, rough_exp2(x.at
 // Each of the selector's four low nibbles takes a byte: 0 to 3 of `low`, or 4 to 7 of `high`.
 INLINE Vector<uint> permuted(Vector<uint> low, Vector<uint> high, Vector<uint> selector)
     LANEWISE(uint, __byte_perm(low.at[i], high.at[i], selector.at[i]))
+
+// A constant that the assembler must keep in a register. An instruction holds only one, and it would
+// make the other anew each time.
+#define IN_REGISTER(constant) ((constant) + threadIdx.y)
 
 #define VECTOR(T) Vector<T>
 #define CONVERT(T, lanes) converted<T>(lanes)

@@ -77,16 +77,16 @@ INLINE void load_rows(Eight* a, const Place* at, long k, long count, bool whole)
 #if QUANTIZED
 INLINE void add_all(vec* sums, const Call* call, const Place* at, long j, int member) {
   NO_UNROLL
-  for (long turn = member; turn < turns_of(call); turn += TEAM) {
+  for (uint turn = member; turn < turns_of(call); turn += TEAM) {
     Decoded decoded[STEPS];
     decode_turn(decoded, call, at->b, j, turn, SHARE);
     UNROLL
     for (int i = 0; i < 32 * STEPS; i += 8) {
-      const long k = start_of(turn, SHARE, 0) + i;
-      const uint exists = k < call->k ? ~0u : 0;
+      const uint k = start_of(turn, SHARE, 0) + i;
+      const uint exists = k < depth_of(call) ? ~0u : 0;
       Eight a[RM];
       Eight b[4];
-      load_rows(a, at, k < call->k ? k : 0, 8, WHOLE_A);
+      load_rows(a, at, exists ? k : 0, 8, WHOLE_A);
       UNROLL
       for (int pair = 0; pair < 4; ++pair) {
         const int first = i % 32 + 2 * pair;

@@ -142,10 +142,10 @@ INLINE vec weight_of(const Decoded* decoded, int part, long index, int bit) {
   // Its conversion of integers is slow, so the code goes into the mantissa of 2^7 or 2^23. A scale
   // has few enough bits that its product with 128 + ZERO is exact.
   if (!SIGNED_CODES && !HAS_MIN)
-    return fma(with_bits(permuted(word, 0x43000000u, 0x7044 | bit << 5)), scale,
+    return fma(with_bits(permuted(word, IN_REGISTER(0x43000000u), 0x7044 | bit << 5)), scale,
                scale * -(128 + ZERO));
-  const uvec bits =
-      permuted(SIGNED_CODES ? word ^ 0x80808080u : word, 0x4B000000u, 0x7440 | bit / 8);
+  const uvec bits = permuted(SIGNED_CODES ? word ^ 0x80808080u : word, IN_REGISTER(0x4B000000u),
+                             0x7440 | bit / 8);
   if (SIGNED_CODES) return (with_bits(bits) - (0x1p23f + 128)) * scale;
   return fma(with_bits(bits) - 0x1p23f, scale, -decoded->mins[part]);
 #else

@@ -88,18 +88,18 @@ KERNEL {
   for (int r = 0; r < RM; ++r) sums[r] = 0;
 
   NO_UNROLL
-  for (long turn = THREAD / 32; turn < turns_of(&call); turn += THREADS / 32) {
+  for (uint turn = THREAD / 32; turn < turns_of(&call); turn += THREADS / 32) {
     Decoded decoded[STEPS];
     decode_turn(decoded, &call, at.b, at.j + (j < at.cols ? j : 0), turn, share);
     UNROLL
     for (int s = 0; s < STEPS; ++s) {
-      const long k = start_of(turn, share, s);
+      const uint k = start_of(turn, share, s);
       vec part[RM];
       UNROLL
       for (int r = 0; r < RM; ++r) part[r] = 0;
-      add_step(part, decoded + s, &at, k < call.k ? k : 0);
+      add_step(part, decoded + s, &at, k < depth_of(&call) ? k : 0);
       UNROLL
-      for (int r = 0; r < RM; ++r) sums[r] += k < call.k ? part[r] : (vec)0;
+      for (int r = 0; r < RM; ++r) sums[r] += k < depth_of(&call) ? part[r] : (vec)0;
     }
   }
 

@@ -6,34 +6,40 @@
 
 #define TEAM_ROWS (ACROSS ? W : 1)
 
-// A statement for each piece `s` that is kept, or is not. Those that are `whole` get a loop of
-// their own where there are many.
-#if KEEP > 16
-#define FOR_EACH_KEPT for (long s = 0; s < min(pieces, (long)KEEP); ++s)
-#define MOVE_KEPT(statement)                                \
-  for (long s = 0; s < min(wholes, (long)KEEP); ++s) {      \
-    const bool whole = true;                                \
-    statement;                                              \
-  }                                                         \
-  for (long s = wholes; s < min(pieces, (long)KEEP); ++s) { \
-    const bool whole = false;                               \
-    statement;                                              \
+// On CUDA, the lanes of each piece of a row are folded at once. Then only the first lane's peak and
+// sums are ever used, and the others take no registers.
+#define FOLDS_EARLY (IS_CUDA && !ACROSS)
+
+// A statement for each piece `s` that is kept, or is not. A few are kept in registers, and only if
+// all are `whole`.
+#if KEEP > 32
+#define KEPT min(pieces, (long)KEEP)
+#define FOR_EACH_KEPT for (long s = 0; s < KEPT; ++s)
+#define MOVE_KEPT(statement)                           \
+  for (long s = 0; s < min(wholes, (long)KEEP); ++s) { \
+    const bool whole = true;                           \
+    statement;                                         \
+  }                                                    \
+  for (long s = wholes; s < KEPT; ++s) {               \
+    const bool whole = false;                          \
+    statement;                                         \
   }
 #else
+#define KEPT (wholes == pieces ? (int)min(pieces, (long)KEEP) : 0)
 #define FOR_EACH_KEPT            \
   UNROLL                         \
   for (int s = 0; s < KEEP; ++s) \
-    if (s < pieces)
-#define MOVE_KEPT(statement)  \
-  FOR_EACH_KEPT               \
-  {                           \
-    const bool whole = false; \
-    statement;                \
+    if (s < KEPT)
+#define MOVE_KEPT(statement) \
+  FOR_EACH_KEPT              \
+  {                          \
+    const bool whole = true; \
+    statement;               \
   }
 #endif
 #define MOVE_OTHERS(statement)           \
   NO_UNROLL                              \
-  for (long s = KEEP; s < pieces; ++s) { \
+  for (long s = KEPT; s < pieces; ++s) { \
     const bool whole = s < wholes;       \
     statement;                           \
   }
@@ -69,14 +75,29 @@ INLINE void store_piece(const Share* share, long s, bool whole, vec y) {
 }
 
 // It passes over a NaN in x, which the sum then meets.
-INLINE vec greater_of(vec x, vec peak) { return PICK(x > peak, x, peak); }
+INLINE vec greater_of(vec x, vec peak) {
+#if IS_CUDA
+  return fmax(x, peak);
+#else
+  return PICK(x > peak, x, peak);
+#endif
+}
+
+INLINE vec folded_peak(vec x) {
+  UNROLL
+  for (int bit = W / 2; bit > 0; bit /= 2) x = greater_of(exchanged(x, bit), x);
+  return x;
+}
+
+INLINE vec raised(vec peak, vec x) { return greater_of(FOLDS_EARLY ? folded_peak(x) : x, peak); }
+INLINE vec folded(vec terms) { return FOLDS_EARLY ? summed(terms) : terms; }
 
 // For a logarithm, terms at the peak are only counted, so that the others keep their precision.
 // Returns what the last pass needs of x.
 INLINE vec add_piece(Sum* sum, vec* peaks, vec x, vec peak, long s) {
   const vec term = lifted_exp(x, peak);
-  if (LOGARITHM) *peaks += PICK(x - peak == 0, (vec)1, (vec)0);
-  add_term(sum, LOGARITHM ? PICK(x - peak == 0, (vec)0, term) : term, s);
+  if (LOGARITHM) *peaks += folded(PICK(x - peak == 0, (vec)1, (vec)0));
+  add_term(sum, folded(LOGARITHM ? PICK(x - peak == 0, (vec)0, term) : term), s);
   return LOGARITHM ? x : term;
 }
 
@@ -103,18 +124,18 @@ KERNEL {
 
     vec kept[KEEP];
     vec peak = (vec)(-INFINITY);
-    if (KEEP <= 16 && wholes == pieces && pieces > 0) {
-      // With no branch between them, all of these loads are under way at once.
+#if KEEP > 32
+    MOVE_KEPT(peak = raised(peak, kept[s] = load_piece(&share, s, whole)));
+#else
+    // With no branch between them, all of these loads are under way at once.
+    if (KEPT > 0) {
       UNROLL
-      for (int s = 0; s < (KEEP <= 16 ? KEEP : 0); ++s)
-        peak = greater_of(kept[s] = load_piece(&share, s < pieces ? s : 0, true), peak);
-    } else {
-      MOVE_KEPT(peak = greater_of(kept[s] = load_piece(&share, s, whole), peak));
+      for (int s = 0; s < KEEP; ++s)
+        peak = raised(peak, kept[s] = load_piece(&share, s < KEPT ? s : 0, true));
     }
-    MOVE_OTHERS(peak = greater_of(load_piece(&share, s, whole), peak));
-    UNROLL
-    for (int bit = ACROSS ? 0 : W / 2; bit > 0; bit /= 2)
-      peak = greater_of(exchanged(peak, bit), peak);
+#endif
+    MOVE_OTHERS(peak = raised(peak, load_piece(&share, s, whole)));
+    if (!ACROSS && !FOLDS_EARLY) peak = folded_peak(peak);
     peak = team_peak(peak, room, share.member);
     if (call.zero_masked_rows) peak = PICK(peak == -INFINITY, (vec)0, peak);
 
@@ -124,7 +145,7 @@ KERNEL {
     kept[s] = add_piece(&sum, &peaks, kept[s], peak, s);
     MOVE_OTHERS(add_piece(&sum, &peaks, load_piece(&share, s, whole), peak, s));
     settle(&sum);
-    if (!ACROSS) {
+    if (!ACROSS && !FOLDS_EARLY) {
       sum.high = summed(sum.high);
       sum.low = summed(sum.low);
       peaks = summed(peaks);

@@ -1,4 +1,4 @@
-// As softmax_teams.cl. Along a row all lanes are alike by now, so only the first makes the trip.
+// As softmax_teams.cl. Along a row, the first lane stands for all.
 #include "exponential.cl"
 #include "teams.cu"
 
@@ -12,7 +12,7 @@ INLINE T over_row(T x, vec* room, Combine combine) {
 INLINE vec team_peak(vec peak, vec* room, int /*member*/) {
   UNROLL
   for (int lane = 0; lane < TEAM_ROWS; ++lane)
-    peak.at[lane] = over_row(peak.at[lane], room, [](real a, real b) { return a > b ? a : b; });
+    peak.at[lane] = over_row(peak.at[lane], room, [](real a, real b) { return fmax(a, b); });
   return ACROSS ? peak : (vec)peak.at[0];
 }
 

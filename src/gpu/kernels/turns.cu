@@ -7,20 +7,23 @@
 #define SPAN (BLOCK_SIZE > SLICE ? BLOCK_SIZE : SLICE)
 #define SLICES (SPAN / SLICE)
 
-INLINE long turns_of(const Call* call) { return CEIL_DIV(call->k, SHARES * SPAN) * SLICES; }
+// It is under 2^31, and 32 bits take half the registers.
+INLINE uint depth_of(const Call* call) { return (uint)call->k; }
+
+INLINE uint turns_of(const Call* call) { return CEIL_DIV(depth_of(call), SHARES * SPAN) * SLICES; }
 
 // Where each step starts: at K or beyond, if there is none.
-INLINE long start_of(ulong turn, int share, int step) {
+INLINE uint start_of(uint turn, int share, int step) {
   return (turn / SLICES * SHARES + share) * SPAN + turn % SLICES * SLICE + 32 * step;
 }
 
 // The rows' first block stands in for any beyond their end.
-INLINE void decode_turn(Decoded* steps, const Call* call, Matrix b, long j, ulong turn, int share) {
+INLINE void decode_turn(Decoded* steps, const Call* call, Matrix b, long j, uint turn, int share) {
   Block blocks[STEPS];
   UNROLL
   for (int s = 0; s < STEPS; ++s) {
-    const long k = start_of(turn, share, BLOCK_SIZE == 32 ? s : 0);
-    blocks[s] = block_at(call, b, j, k < call->k ? (ulong)k / BLOCK_SIZE : 0);
+    const uint k = start_of(turn, share, BLOCK_SIZE == 32 ? s : 0);
+    blocks[s] = block_at(call, b, j, k < depth_of(call) ? k / BLOCK_SIZE : 0);
   }
   UNROLL
   for (int slice = 0; slice < SLICES; ++slice) {

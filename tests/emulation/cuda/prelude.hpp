@@ -8,7 +8,7 @@ using size_t = unsigned long;
 #define __global__
 #define __grid_constant__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("shared_memory")))
 #define threadIdx emulated::thread_index
 #define blockIdx emulated::block_index
@@ -54,6 +54,7 @@ inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
 inline float fabs(float x) { return __builtin_fabsf(x); }
 inline float log1p(float x) { return __builtin_log1pf(x); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+extern "C" double fmax(double a, double b);
 extern "C" double fabs(double x);
 extern "C" double log1p(double x);
 extern "C" double fma(double a, double b, double c);

@@ -19,6 +19,7 @@ bool run_block(const Kernel& kernel, void* const* arguments, unsigned block);
 
 struct Place {
   unsigned x;
+  unsigned y;
 };
 extern Place thread_index;
 extern Place block_index;
