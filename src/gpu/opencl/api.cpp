@@ -21,10 +21,9 @@ Api load() {
         "libOpenCL.so.1 cannot be loaded; install it (ocl-icd-libopencl1) and your device's driver";
     return api;
   }
-#define CLIFFLESS_LOAD(name, ...)                                                               \
-  api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, "cl" #name));                  \
-  if (api.name == nullptr) api.failure = "libOpenCL.so.1 has no cl" #name ", which OpenCL 1.2 " \
-                                                                          "has";
+#define CLIFFLESS_LOAD(name, ...)                                              \
+  api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, "cl" #name)); \
+  if (api.name == nullptr) api.failure = "libOpenCL.so.1 lacks OpenCL 1.2's cl" #name;
   CLIFFLESS_OPENCL_FUNCTIONS(CLIFFLESS_LOAD)
 #undef CLIFFLESS_LOAD
   return api;
