@@ -42,7 +42,7 @@ build() (
   if command -v ccache >/dev/null; then
     export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
   fi
-  if [[ ! -f build/$preset/build.ninja || -n ${CI:-} ]]; then
+  if [[ ! -f build/$preset/build.ninja || -n ${CI:-}${CONFIGURE:-} ]]; then
     cmake --preset "$preset" --log-level=WARNING ${CI:+-DCLIFFLESS_WERROR=ON} >&2
   fi
   cmake --build --preset "$preset" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \

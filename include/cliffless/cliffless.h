@@ -149,6 +149,7 @@ const char* cliffless_last_error(void);
 const char* cliffless_version(void);
 const char* cliffless_dtype_name(cliffless_dtype dtype);
 cliffless_status cliffless_default_threads(int32_t* threads);
+cliffless_status cliffless_set_default_threads(int32_t threads);
 
 /* A row-major view with no gaps. Operations refuse one whose rank is over CLIFFLESS_MAX_RANK. */
 cliffless_view cliffless_view_of(const void* data, cliffless_dtype dtype, int32_t rank,

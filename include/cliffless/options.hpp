@@ -57,8 +57,12 @@ struct Options {
   Queue queue = {};
 };
 
-/// CLIFFLESS_NUM_THREADS, or else the cores that affinity and the cgroup quota allow.
+/// What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, or else the cores that
+/// affinity and the cgroup quota allow.
 CLIFFLESS_API int default_threads();
+
+/// For the whole process. 0 takes it back.
+CLIFFLESS_API void set_default_threads(int threads);
 
 /// "major.minor.patch".
 CLIFFLESS_API std::string_view version();

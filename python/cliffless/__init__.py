@@ -1,25 +1,24 @@
-"""Mixed-precision kernels with no performance cliffs, on NumPy arrays and on a GPU's own."""
+"""Mixed-precision kernels with no performance cliffs, for NumPy, PyTorch, JAX and GPU arrays."""
 
+import importlib
+from types import ModuleType
+
+from . import _threadpoolctl  # noqa: F401
 from ._core import (
     Device,
     DeviceError,
     DeviceMemoryError,
-    PackedMatrix,
     __version__,
-    convert,
     default_threads,
     devices,
     export_tuning,
     import_tuning,
-    linear,
-    log_softmax,
-    matmul,
-    pack,
-    softmax,
-    unpack,
+    set_default_threads,
 )
 from ._model import Model, load
-from ._quantized import QuantizedMatrix, dequantize, quantize
+from ._operations import convert, dequantize, linear, log_softmax, matmul, quantize, softmax
+from ._packed import PackedMatrix, pack, unpack
+from ._quantized import QuantizedMatrix
 from ._tune import Candidate, Tuning, tune
 
 __all__ = [
@@ -44,7 +43,14 @@ __all__ = [
     "matmul",
     "pack",
     "quantize",
+    "set_default_threads",
     "softmax",
     "tune",
     "unpack",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("jax", "torch"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,9 +1,8 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._quantized import QuantizedMatrix
 
@@ -13,6 +12,9 @@ _Accuracy: TypeAlias = Literal["strict", "relaxed"]
 _Place: TypeAlias = object
 
 __version__: str
+MAX_THREADS: int
+#: In the order of DType.
+types: list[np.dtype[Any]]
 
 class DeviceError(RuntimeError): ...
 class DeviceMemoryError(DeviceError, MemoryError): ...
@@ -24,17 +26,13 @@ class Device:
     has_f64: bool
     memory_bytes: int
 
-class PackedMatrix:
-    @property
-    def shape(self) -> tuple[int, int]: ...
-    @property
-    def dtype(self) -> np.dtype[Any] | None: ...
-    @property
-    def format(self) -> str: ...
-    @property
-    def nbytes(self) -> int: ...
-    @property
-    def device(self) -> str: ...
+class Packed:
+    shape: tuple[int, int]
+    format: str
+    layout: str
+    nbytes: int
+    device: str
+    def bytes(self) -> Any: ...
 
 class ModelFiles:
     def __init__(self, path: str | os.PathLike[str]) -> None: ...
@@ -65,86 +63,68 @@ def tune(
     device: str,
 ) -> list[Tuning]: ...
 def devices() -> list[Device]: ...
-def is_on_device(value: object) -> bool: ...
 def problems_of(
     path: str | os.PathLike[str], batches: list[int], accuracy: _Accuracy, /
 ) -> list[str]: ...
 def export_tuning(path: str | os.PathLike[str]) -> int: ...
 def import_tuning(path: str | os.PathLike[str]) -> int: ...
 def default_threads() -> int: ...
+def set_default_threads(threads: int) -> None: ...
+def defers_to_amx() -> bool: ...
 def matmul(
-    a: ArrayLike,
-    b: ArrayLike,
-    out: NDArray[Any] | None = None,
-    out_dtype: DTypeLike | None = None,
-    alpha: complex = 1,
-    beta: complex = 0,
-    accuracy: _Accuracy = "strict",
-    *,
-    conj_a: bool = False,
-    conj_b: bool = False,
-    threads: int | None = None,
-    plan: str | None = None,
-    device: _Place = None,
-) -> NDArray[Any]: ...
+    a: Any,
+    b: Any,
+    out: Any,
+    out_dtype: Any,
+    alpha: complex,
+    beta: complex,
+    accuracy: str,
+    conj_a: bool,
+    conj_b: bool,
+    threads: int | None,
+    plan: str | None,
+    device: _Place,
+) -> Any: ...
 def linear(
-    x: ArrayLike,
-    w: ArrayLike | QuantizedMatrix | PackedMatrix,
-    bias: ArrayLike | None = None,
-    out: NDArray[Any] | None = None,
-    accuracy: _Accuracy = "strict",
-    *,
-    out_dtype: DTypeLike | None = None,
-    threads: int | None = None,
-    plan: str | None = None,
-    device: _Place = None,
-) -> NDArray[Any]: ...
+    x: Any,
+    w: Any,
+    bias: Any,
+    out: Any,
+    accuracy: str,
+    out_dtype: Any,
+    threads: int | None,
+    plan: str | None,
+    device: _Place,
+) -> Any: ...
 def convert(
-    x: ArrayLike,
-    dtype: DTypeLike | None,
-    out: NDArray[Any] | None = None,
-    saturate: bool = False,
-    inplace: bool = False,
-    *,
-    threads: int | None = None,
-    plan: str | None = None,
-    device: _Place = None,
-) -> NDArray[Any]: ...
+    x: Any,
+    dtype: Any,
+    out: Any,
+    saturate: bool,
+    inplace: bool,
+    threads: int | None,
+    plan: str | None,
+    device: _Place,
+) -> Any: ...
 def softmax(
-    x: ArrayLike,
-    axis: int = -1,
-    out: NDArray[Any] | None = None,
-    out_dtype: DTypeLike | None = None,
-    accuracy: _Accuracy = "strict",
-    zero_masked_rows: bool = False,
-    *,
-    threads: int | None = None,
-    plan: str | None = None,
-    device: _Place = None,
-) -> NDArray[Any]: ...
-def log_softmax(
-    x: ArrayLike,
-    axis: int = -1,
-    out: NDArray[Any] | None = None,
-    out_dtype: DTypeLike | None = None,
-    accuracy: _Accuracy = "strict",
-    zero_masked_rows: bool = False,
-    *,
-    threads: int | None = None,
-    plan: str | None = None,
-    device: _Place = None,
-) -> NDArray[Any]: ...
-def pack(
-    w: ArrayLike | QuantizedMatrix | PackedMatrix,
-    device: _Place = None,
-    *,
-    threads: int | None = None,
-    plan: str | None = None,
-) -> PackedMatrix: ...
-def unpack(w: PackedMatrix, *, threads: int | None = None) -> Any: ...
+    log: bool,
+    x: Any,
+    axis: int,
+    out: Any,
+    out_dtype: Any,
+    accuracy: str,
+    zero_masked_rows: bool,
+    threads: int | None,
+    plan: str | None,
+    device: _Place,
+) -> Any: ...
+def matmul_shape(a: Sequence[int], b: Sequence[int], /) -> list[int]: ...
+def linear_shape(x: Sequence[int], w: Sequence[int], /) -> list[int]: ...
+def pack(w: Any, device: _Place, threads: int | None, plan: str | None) -> Packed: ...
+def borrow(data: Any, format: str, n: int, k: int, layout: str, /) -> Packed: ...
+def unpack(w: Packed, threads: int | None) -> Any: ...
 def register_quantized(cls: type, /) -> None: ...
 def row_bytes(format: str, k: int, /) -> int: ...
-def quantize(w: ArrayLike, format: str, threads: int | None) -> QuantizedMatrix: ...
-def dequantize(
-    w: QuantizedMatrix, out: NDArray[Any] | None, out_dtype: DTypeLike | None, threads: int | None
-) -> NDArray[Any]: ...
+def quantize(w: Any, format: str, threads: int | None) -> QuantizedMatrix: ...
+def dequantize(w: QuantizedMatrix, out: Any, out_dtype: Any, threads: int | None) -> Any: ...
+def xla_handler(on_cuda: bool, /) -> object: ...

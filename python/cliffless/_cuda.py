@@ -25,30 +25,20 @@ def stream_of(array: Any) -> int | None:
     return None
 
 
-def export(array: Any, stream: int | None = None) -> tuple[object, bool]:
-    """Its capsule, and whether that is to be conjugated. `stream` waits for what is being written
-    to it; without one, it is ready on its framework's current stream, or else on the legacy one."""
+def export(array: Any, stream: int | None = None) -> object:
+    """Its capsule. `stream` waits for what is being written to it; without one, it is ready on its
+    framework's current stream, or else on the legacy one."""
     if torch := _framework_of(array, "torch", "Tensor"):
-        if not torch.is_grad_enabled():
-            array = array.detach()
-        if array.is_neg():
-            raise ValueError("a tensor is lazily negated; pass x.resolve_neg()")
-        stored = array.conj() if array.is_conj() else array
         with torch.cuda.device(array.device):
-            return stored.__dlpack__(stream=stream or _NO_STREAM), array.is_conj()
+            # Only the order matters, and DLPack refuses conjugated tensors and gradients.
+            return array.new_empty(0).__dlpack__(stream=stream)
     if _framework_of(array, "cupy", "ndarray"):
         with array.device:
-            return array.__dlpack__(stream=stream or _NO_STREAM), False
-    return array.__dlpack__(stream=stream or _LEGACY_STREAM), False
-
-
-def is_writable(array: Any) -> bool:
-    return not _framework_of(array, "jax", "Array")
+            return array.__dlpack__(stream=stream or _NO_STREAM)
+    return array.__dlpack__(stream=stream or _LEGACY_STREAM)
 
 
 def empty(like: Any, dtype: np.dtype[Any], shape: list[int]) -> Any:
-    if torch := _framework_of(like, "torch", "Tensor"):
-        return like.new_empty(shape, dtype=getattr(torch, dtype.name))
     if cupy := _framework_of(like, "cupy", "ndarray"):
         with like.device:
             return cupy.empty(shape, dtype)
@@ -57,13 +47,6 @@ def empty(like: Any, dtype: np.dtype[Any], shape: list[int]) -> Any:
 
 def retyped(array: Any, dtype: np.dtype[Any], strides: list[int]) -> Any:
     """Another view of its memory, with strides in bytes."""
-    if torch := _framework_of(array, "torch", "Tensor"):
-        return array.new_empty(0, dtype=getattr(torch, dtype.name)).set_(
-            array.untyped_storage(),
-            array.storage_offset() * array.element_size() // dtype.itemsize,
-            array.shape,
-            [stride // dtype.itemsize for stride in strides],
-        )
     if cupy := _framework_of(array, "cupy", "ndarray"):
         return cupy.ndarray(array.shape, dtype, array.data, tuple(strides))
     raise TypeError(f"a {type(array).__name__} cannot be converted in place; pass out=")

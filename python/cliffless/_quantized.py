@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from . import _core
 
@@ -14,21 +14,23 @@ _PICKLE_VERSION = 1
 class QuantizedMatrix:
     """Weights of shape (N, K) in a GGUF block format, or (E, N, K) for a layer of experts.
 
-    `data` is their bytes, flat or with a row of bytes for each row of weights, in a NumPy
-    array or one on a device. It is not copied. Indexing picks experts or slices rows, and copies
-    nothing either.
+    `data` is their bytes, flat or with a row of bytes for each row of weights, in any array that
+    the operations take. It is not copied. Indexing picks experts or slices rows, and copies nothing
+    either.
     """
 
     __module__ = "cliffless"
+    #: As in a file, unlike a PackedMatrix.
+    _layout = ""
 
-    def __init__(self, data: NDArray[np.uint8] | bytes, format: str, shape: Sequence[int]) -> None:
+    def __init__(self, data: Any, format: str, shape: Sequence[int]) -> None:
         self._format = format.lower()
         self._shape = tuple(operator.index(size) for size in shape)
         if len(self._shape) < 2 or min(self._shape) < 0:
             raise ValueError(f"QuantizedMatrix: the shape {self._shape} is not (..., N, K)")
         rows = (*self._shape[:-1], _core.row_bytes(self._format, self._shape[-1]))
         array: Any = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
-        if not _core.is_on_device(array):
+        if not hasattr(array, "reshape"):
             array = np.asarray(array)
         if str(array.dtype) not in ("uint8", "torch.uint8"):
             raise TypeError(
@@ -40,10 +42,17 @@ class QuantizedMatrix:
                 f"QuantizedMatrix: {self._format} weights of shape {self._shape} take "
                 f"{math.prod(rows)} bytes, but data has {math.prod(array.shape)}"
             )
-        self._data: NDArray[np.uint8] = array if array.shape == rows else array.reshape(rows)
+        self._data: Any = array if array.shape == rows else array.reshape(rows)
+
+    @classmethod
+    def _of(cls, data: Any, format: str, shape: tuple[int, ...]) -> "QuantizedMatrix":
+        """Unchecked, for data that a framework is tracing."""
+        matrix = object.__new__(cls)
+        matrix._data, matrix._format, matrix._shape = data, format, shape
+        return matrix
 
     @property
-    def data(self) -> NDArray[np.uint8]:
+    def data(self) -> Any:
         return self._data
 
     @property
@@ -56,7 +65,7 @@ class QuantizedMatrix:
 
     @property
     def nbytes(self) -> int:
-        return self._data.nbytes
+        return math.prod(self._data.shape)
 
     def __len__(self) -> int:
         return self._shape[0]
@@ -88,22 +97,3 @@ class QuantizedMatrix:
 
 
 _core.register_quantized(QuantizedMatrix)
-
-
-def quantize(w: ArrayLike, format: str, *, threads: int | None = None) -> QuantizedMatrix:
-    """Encodes weights as q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k or q6_k."""
-    return _core.quantize(w, format.lower(), threads)
-
-
-def dequantize(
-    w: QuantizedMatrix | _core.PackedMatrix,
-    out: NDArray[Any] | None = None,
-    out_dtype: DTypeLike | None = None,
-    *,
-    threads: int | None = None,
-) -> NDArray[Any]:
-    """The weights' values, as float32 unless `out` or `out_dtype` says otherwise."""
-    blocks = _core.unpack(w) if isinstance(w, _core.PackedMatrix) else w
-    if not isinstance(blocks, QuantizedMatrix):
-        raise TypeError(f"dequantize: w must be a QuantizedMatrix, not {type(blocks).__name__}")
-    return _core.dequantize(blocks, out, out_dtype, threads)

@@ -10,6 +10,7 @@
 #include "core/extent.hpp"
 #include "cuda.hpp"
 #include "opencl.hpp"
+#include "torch.hpp"
 
 namespace cliffless::python {
 namespace {
@@ -109,8 +110,13 @@ Array opencl_view_of(const char* op, const char* name, nb::handle array, Types t
   return result;
 }
 
-Array checked_cuda_view(const char* op, const char* name, nb::handle array, Types types) {
-  Array result = cuda_view_of(op, name, array);
+bool is_foreign(nb::handle value) {
+  return !is_array(value) && (is_tensor(value) || is_opencl_array(value) || is_cuda_array(value));
+}
+
+Array foreign_view_of(const char* op, const char* name, nb::handle array, Types types) {
+  if (!is_tensor(array) && is_opencl_array(array)) return opencl_view_of(op, name, array, types);
+  Array result = (is_tensor(array) ? tensor_view_of : cuda_view_of)(op, name, array);
   if (types == Types::bytes && result.view.dtype != DType::u8)
     refuse_type(op, ": the data of ", name, " has type ", result.view.dtype, ", not uint8");
   dtype_among(types, op, name, descriptors[static_cast<std::size_t>(result.view.dtype)]);
@@ -119,14 +125,11 @@ Array checked_cuda_view(const char* op, const char* name, nb::handle array, Type
 
 /// An array that a call may write to.
 Array writable(const char* op, const char* name, nb::handle value, Types types) {
-  if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
-  if (is_cuda_array(value)) {
-    if (!nb::cast<bool>(cuda_helper("is_writable")(value)))
-      refuse(op, ": ", name, " is a JAX array, which cannot change; have a new one made");
-    return checked_cuda_view(op, name, value, types);
-  }
+  if (!is_array(value) && is_instance(value, "jax", "Array"))
+    refuse(op, ": ", name, " is a JAX array, which cannot change; have a new one made");
+  if (is_foreign(value)) return foreign_view_of(op, name, value, types);
   if (!is_array(value))
-    refuse_type(op, ": ", name, " must be a NumPy array or one on a device, not ",
+    refuse_type(op, ": ", name, " must be a NumPy array, a tensor or an array on a device, not ",
                 nb::inst_name(value).c_str());
   if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(value.ptr())))
     refuse(op, ": ", name, " is read-only; pass a writable array, or have a new one made");
@@ -155,17 +158,20 @@ DType requested_dtype(const char* op, nb::handle dtype, Types types) {
     const std::optional<DType> ours = parse_dtype(nb::borrow<nb::str>(dtype).c_str());
     if (ours && allows(types, *ours)) return *ours;  // First, since NumPy's "f16" has 16 bytes.
   }
+  const nb::object given = is_instance(dtype, "torch", "dtype")
+                               ? nb::str(dtype).attr("removeprefix")("torch.")
+                               : nb::borrow(dtype);
   PyArray_Descr* descriptor = nullptr;
-  if (PyArray_DescrConverter(dtype.ptr(), &descriptor) == 0) throw nb::python_error();
+  if (PyArray_DescrConverter(given.ptr(), &descriptor) == 0) throw nb::python_error();
   const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(descriptor));
   return dtype_among(types, op, dtype_argument(types), descriptor);
 }
 
-nb::object make_array(DType dtype, const Dims& shape, void* data) {
+nb::object make_array(DType dtype, const Dims& shape, void* data, int flags = 0) {
   std::array<npy_intp, kMaxRank> extents{};
   std::copy(shape.begin(), shape.end(), extents.begin());
   return checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.size(),
-                                      extents.data(), nullptr, data, 0, nullptr));
+                                      extents.data(), nullptr, data, flags, nullptr));
 }
 
 nb::object owned_by(nb::handle owner, nb::object array) {
@@ -188,6 +194,17 @@ void import_array_libraries() {
 
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
+bool is_instance(nb::handle value, const char* module, const char* name) {
+  const nb::handle loaded = PyDict_GetItemString(PyImport_GetModuleDict(), module);
+  return loaded.is_valid() && nb::hasattr(loaded, name) && nb::isinstance(value, loaded.attr(name));
+}
+
+nb::list to_list(const Dims& numbers) {
+  nb::list list;
+  for (const std::int64_t number : numbers) list.append(number);
+  return list;
+}
+
 void check_rank(const char* op, const char* name, int rank) {
   if (rank > kMaxRank)
     refuse(op, ": ", name, " has ", rank, " dimensions, and the limit is 8; reshape it");
@@ -195,8 +212,7 @@ void check_rank(const char* op, const char* name, int rank) {
 
 Array as_input(const char* op, const char* name, nb::handle value, Types types) {
   if (is_array(value)) return view_of(op, name, nb::borrow(value), types);
-  if (is_opencl_array(value)) return opencl_view_of(op, name, value, types);
-  if (is_cuda_array(value)) return checked_cuda_view(op, name, value, types);
+  if (is_foreign(value)) return foreign_view_of(op, name, value, types);
   return view_of(op, name, checked(PyArray_FROM_O(value.ptr())), types);
 }
 
@@ -207,8 +223,7 @@ Array as_f32(const char* op, const char* name, nb::handle value) {
 }
 
 Array as_bytes(const char* op, nb::handle value) {
-  if (is_opencl_array(value)) return opencl_view_of(op, "w", value, Types::bytes);
-  if (is_cuda_array(value)) return checked_cuda_view(op, "w", value, Types::bytes);
+  if (is_foreign(value)) return foreign_view_of(op, "w", value, Types::bytes);
   return view_of(op, "w",
                  checked(PyArray_FromAny(value.ptr(), descriptor_of(DType::u8), 1, 0, 0, nullptr)),
                  Types::bytes);
@@ -224,6 +239,7 @@ Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usua
                 const Dims& shape, Types types, nb::handle place) {
   const DType dtype = out_dtype.is_none() ? usual : requested_dtype(op, out_dtype, types);
   if (out.is_none() && !place) return new_array(dtype, shape);
+  if (out.is_none() && is_tensor(place)) return new_tensor(place, dtype, shape);
   if (out.is_none()) {
     const nb::object empty = is_opencl_queue(place) ? opencl_helper("empty") : cuda_helper("empty");
     return as_input(op, "out", empty(place, numpy_dtype(dtype), to_list(shape)), types);
@@ -249,7 +265,9 @@ Array front_of(const char* op, nb::handle x, nb::handle dtype) {
   Dims strides = view.strides;
   for (int axis = 0; axis < view.rank(); ++axis) strides[axis] *= size_of(view.dtype);
   if (!is_array(x)) {
-    const auto helper = view.device.kind == Device::Kind::cuda ? cuda_helper : opencl_helper;
+    const auto helper = array.is_tensor                          ? tensor_helper
+                        : view.device.kind == Device::Kind::cuda ? cuda_helper
+                                                                 : opencl_helper;
     return {helper("retyped")(x, numpy_dtype(view.dtype), to_list(strides)), view};
   }
   return {owned_by(x, checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(view.dtype),
@@ -258,8 +276,9 @@ Array front_of(const char* op, nb::handle x, nb::handle dtype) {
           view};
 }
 
-nb::object read_only_array(const View& view, nb::handle owner) {
-  return owned_by(owner, make_array(view.dtype, view.shape, const_cast<void*>(view.data)));
+nb::object borrowed_array(const View& view, nb::handle owner, bool is_writable) {
+  return owned_by(owner, make_array(view.dtype, view.shape, const_cast<void*>(view.data),
+                                    is_writable ? NPY_ARRAY_WRITEABLE : 0));
 }
 
 nb::object returned(Array array) {

@@ -23,6 +23,7 @@ struct Array {
   MutableView view;
   /// What the array has exported, if anything.
   std::shared_ptr<void> exported{};
+  bool is_tensor = false;
 };
 
 template <class... Parts>
@@ -32,14 +33,19 @@ template <class... Parts>
 
 bool is_array(nb::handle value);
 
+/// Nothing is an instance of a class whose module has not been imported.
+bool is_instance(nb::handle value, const char* module, const char* name);
+
+nb::list to_list(const Dims& numbers);
+
 void check_rank(const char* op, const char* name, int rank);
 
 /// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, or
 /// uint8.
 enum class Types { real, numbers, floats, bytes };
 
-/// An array of NumPy, of PyOpenCL or on a CUDA device, or anything that np.asarray makes one of.
-/// Arrays are not copied.
+/// An array of NumPy, PyTorch or PyOpenCL, one on a CUDA device, or anything that np.asarray makes
+/// one of. Arrays are not copied.
 Array as_input(const char* op, const char* name, nb::handle value, Types types = Types::real);
 
 /// The same, converted to f32.
@@ -53,19 +59,19 @@ Array as_bytes(const char* op, nb::handle value);
 
 Array new_array(DType dtype, const Dims& shape);
 /// A QuantizedMatrix if the type is quantized.
-Array new_weights(DType dtype, const Dims& shape);
+Array new_weights(DType dtype, const Dims& shape, nb::handle like_tensor = {});
 nb::object read_only_weights(const View& view, nb::handle owner);
 
-/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`: on a device
-/// if there is a `place`, which is a PyOpenCL queue or an array on a CUDA device.
+/// `out` if it is given, else a new array of `out_dtype`, or failing that of `usual`: NumPy's,
+/// unless there is a `place`, which is a PyOpenCL queue, a tensor, or an array on a CUDA device.
 Array as_output(const char* op, nb::handle out, nb::handle out_dtype, DType usual,
                 const Dims& shape, Types types = Types::real, nb::handle place = {});
 
 /// Where a writable array's elements go if they are converted to `dtype` in place.
 Array front_of(const char* op, nb::handle x, nb::handle dtype);
 
-/// A read-only array on memory that `owner` keeps alive.
-nb::object read_only_array(const View& view, nb::handle owner);
+/// An array on memory that `owner` keeps alive.
+nb::object borrowed_array(const View& view, nb::handle owner, bool is_writable = false);
 
 /// A new array as an operation returns it: as a scalar if it has no axes.
 nb::object returned(Array array);

@@ -17,6 +17,7 @@ void bind_tuning(nb::module_& module);
 void bind_weights(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 using Threads = std::optional<int>;
 using PlanText = std::optional<std::string_view>;

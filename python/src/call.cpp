@@ -6,6 +6,7 @@
 #include "cuda.hpp"
 #include "gpu/device.hpp"
 #include "opencl.hpp"
+#include "torch.hpp"
 
 namespace cliffless::python {
 
@@ -27,6 +28,11 @@ Call::Call(const char* op, std::string_view accuracy, Threads threads, PlanText 
 void Call::check_not_on_cpu() const {
   if (wants_cpu_)
     refuse(op_, ": device is 'cpu', but an operand is on a device; fetch it, or leave device out");
+}
+
+void Call::uses(const PackedMatrix& weights) {
+  if (weights.device() != Device{}) check_not_on_cpu();
+  has_cuda_weights_ = weights.device().kind == Device::Kind::cuda;
 }
 
 void Call::wait_for(const Array& array) {
@@ -61,10 +67,17 @@ void Call::wait() const { gpu::open_stream(first_device_, options_.queue)->wait(
 Array Call::output(nb::handle out, nb::handle out_dtype, DType usual, const Dims& shape,
                    Types types) {
   return uses(as_output(op_, out, out_dtype, usual, shape, types,
-                        has_device_arrays_ && queue_ ? queue_ : first_));
+                        has_device_arrays_ && queue_ ? queue_
+                        : first_                     ? first_
+                                                     : tensor_));
 }
 
 void Call::prepare(const Array& result) {
+  if (tensor_) {
+    if (first_ || has_cuda_weights_)
+      refuse(op_, ": a tensor is on the CPU, and another operand on a CUDA device; move one");
+    options_.executor = &team_.emplace(torch_team());
+  }
   if (has_device_arrays_ && !queue_)
     refuse(op_, ": the PyOpenCL arrays have no queue; use with_queue(), or pass device=queue");
   if (!queue_) return;

@@ -1,8 +1,10 @@
-// One call from Python: its options, and for arrays on a device their queue and events, or
-// their stream.
+// One call from Python: its options, and its arrays' threads, queue and events, or stream.
 #pragma once
 
+#include <cliffless/linear.hpp>
+
 #include "bindings.hpp"
+#include "platform/openmp_team.hpp"
 
 namespace cliffless::python {
 
@@ -16,13 +18,12 @@ class Call {
   Array uses(Array array) {
     if (array.view.device.kind == Device::Kind::opencl) wait_for(array);
     if (array.view.device.kind == Device::Kind::cuda) order_after(array);
+    if (array.is_tensor && array.view.device == Device{} && !tensor_) tensor_ = array.object;
     return array;
   }
+  void uses(const PackedMatrix& weights);
 
-  /// For an operand that is on a device.
-  void check_not_on_cpu() const;
-
-  /// As `as_output`. A new array is on the device if an operand is.
+  /// As `as_output`. A new array is on the device if an operand is, and a tensor if one is.
   Array output(nb::handle out, nb::handle out_dtype, DType usual, const Dims& shape,
                Types types = Types::real);
 
@@ -38,6 +39,7 @@ class Call {
   }
 
  private:
+  void check_not_on_cpu() const;
   void wait_for(const Array& array);
   void order_after(const Array& array);
   void wait() const;
@@ -57,6 +59,10 @@ class Call {
   Device first_device_;
   /// Whether some framework knows nothing of that stream.
   bool waits_ = false;
+  bool has_cuda_weights_ = false;
+  /// The first of PyTorch's tensors on the CPU, on whose threads the call runs.
+  nb::object tensor_;
+  std::optional<OpenMpTeam> team_;
 };
 
 }  // namespace cliffless::python

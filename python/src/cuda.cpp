@@ -31,14 +31,13 @@ nb::object cuda_helper(const char* name) {
 }
 
 Array cuda_view_of(const char* op, const char* name, nb::handle array) {
-  const nb::object exported = cuda_helper("export")(array);
-  const auto tensor = std::make_shared<nb::ndarray<>>(nb::cast<nb::ndarray<>>(exported[0]));
+  const nb::object capsule = cuda_helper("export")(array);
+  const auto tensor = std::make_shared<nb::ndarray<>>(nb::cast<nb::ndarray<>>(capsule));
   check_rank(op, name, static_cast<int>(tensor->ndim()));
   Array result{nb::borrow(array), {}, tensor};
   result.view.data = tensor->data();
   result.view.dtype = dtype_of(op, name, tensor->dtype());
   result.view.device = {Device::Kind::cuda, tensor->device_id()};
-  result.view.conjugate = nb::cast<bool>(exported[1]);
   for (std::size_t axis = 0; axis < tensor->ndim(); ++axis) {
     result.view.shape.push_back(static_cast<std::int64_t>(tensor->shape(axis)));
     result.view.strides.push_back(tensor->stride(axis));

@@ -1,11 +1,24 @@
 #include "bindings.hpp"
+#include "platform/settings.hpp"
+
+/// How threadpoolctl tells this file from others of its name.
+extern "C" [[gnu::visibility("default")]] void cliffless_python_extension() {}
 
 NB_MODULE(_core, module) {
   using namespace cliffless::python;
   import_array_libraries();
   module.attr("__version__") = cliffless::version();
   module.def("default_threads", cliffless::default_threads,
-             "CLIFFLESS_NUM_THREADS, or else the cores that affinity and the cgroup quota allow.");
+             "What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, or else the cores "
+             "that affinity and the cgroup quota allow.");
+  module.def("set_default_threads", cliffless::set_default_threads, nb::arg("threads"),
+             "For the whole process. 0 takes it back.");
+  module.attr("MAX_THREADS") = cliffless::kMaxThreads;
+  module.def("defers_to_amx", cliffless::defers_to_amx);
+  nb::list types;
+  for (int i = 0; i <= static_cast<int>(cliffless::DType::u64); ++i)
+    types.append(numpy_dtype(static_cast<cliffless::DType>(i)));
+  module.attr("types") = types;
   bind_devices(module);
   bind_quantized(module);
   bind_weights(module);
@@ -13,4 +26,5 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_model(module);
   bind_tuning(module);
+  bind_xla(module);
 }

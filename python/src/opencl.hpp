@@ -14,6 +14,4 @@ nb::object opencl_helper(const char* name);
 /// The handle in a PyOpenCL object.
 void* handle_of(nb::handle object);
 
-nb::list to_list(const Dims& numbers);
-
 }  // namespace cliffless::python

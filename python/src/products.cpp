@@ -1,4 +1,5 @@
 #include <nanobind/stl/complex.h>
+#include <nanobind/stl/vector.h>
 
 #include <cliffless/linear.hpp>
 #include <cliffless/matmul.hpp>
@@ -33,7 +34,7 @@ nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
                   nb::handle device) {
   Call call("linear", accuracy, threads, plan, device);
   const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
-  if (packed != nullptr && packed->device() != Device{}) call.check_not_on_cpu();
+  if (packed != nullptr) call.uses(*packed);
   const Array weights = packed != nullptr ? Array{} : call.uses(as_weights("linear", w));
   const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
   // A list has no type of its own to keep, and a bias is small.
@@ -55,25 +56,26 @@ nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
   return result.object;
 }
 
+template <Dims (*kShape)(const Dims&, const Dims&)>
+nb::list shape_of(const std::vector<std::int64_t>& a, const std::vector<std::int64_t>& b) {
+  std::array<Dims, 2> shapes;
+  for (const std::int64_t size : a) shapes[0].push_back(size);
+  for (const std::int64_t size : b) shapes[1].push_back(size);
+  return to_list(kShape(shapes[0], shapes[1]));
+}
+
 }  // namespace
 
 void bind_products(nb::module_& module) {
   using namespace nb::literals;
-  module.def("matmul", matmul, "a"_a.none(), "b"_a.none(), "out"_a = nb::none(),
-             "out_dtype"_a = nb::none(), "alpha"_a = 1.0, "beta"_a = 0.0, "accuracy"_a = "strict",
-             nb::kw_only(), "conj_a"_a = false, "conj_b"_a = false, "threads"_a = nb::none(),
-             "plan"_a = nb::none(), "device"_a = nb::none(),
-             "alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.\n\n"
-             "Operands are float32, float64, float16, bfloat16, complex64 or complex128 in any\n"
-             "mix, at any strides. conj_a and conj_b take an operand's conjugate, with no copy.\n"
-             "Sums are float32 or wider, and are rounded once to the type of the result.");
-  module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a = nb::none(),
-             "out"_a = nb::none(), "accuracy"_a = "strict", nb::kw_only(),
-             "out_dtype"_a = nb::none(), "threads"_a = nb::none(), "plan"_a = nb::none(),
-             "device"_a = nb::none(),
-             "x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, "
-             "packed or not.\n\n"
-             "The result has the type of x, or float64 if w has.");
+  module.def("matmul", matmul, "a"_a.none(), "b"_a.none(), "out"_a.none(), "out_dtype"_a.none(),
+             "alpha"_a, "beta"_a, "accuracy"_a, "conj_a"_a, "conj_b"_a, "threads"_a.none(),
+             "plan"_a.none(), "device"_a.none());
+  module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a.none(), "out"_a.none(),
+             "accuracy"_a, "out_dtype"_a.none(), "threads"_a.none(), "plan"_a.none(),
+             "device"_a.none());
+  module.def("matmul_shape", shape_of<matmul_shape>);
+  module.def("linear_shape", shape_of<linear_shape>);
 }
 
 }  // namespace cliffless::python

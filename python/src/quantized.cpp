@@ -1,10 +1,9 @@
 // The Python class QuantizedMatrix as a view, and back.
 #include <cliffless/quantized.hpp>
 
-#include "bindings.hpp"
+#include "call.hpp"
 #include "core/dtype.hpp"
-#include "cuda.hpp"
-#include "opencl.hpp"
+#include "torch.hpp"
 
 namespace cliffless::python {
 namespace {
@@ -52,45 +51,47 @@ Array as_weights(const char* op, nb::handle value) {
   return blocks;
 }
 
-Array new_weights(DType dtype, const Dims& shape) {
+Array new_weights(DType dtype, const Dims& shape, nb::handle like_tensor) {
   if (!is_quantized(dtype)) return new_array(dtype, shape);
-  const Array bytes = new_array(DType::u8, shape_in_bytes(dtype, shape));
+  const Dims rows = shape_in_bytes(dtype, shape);
+  const Array bytes =
+      like_tensor ? new_tensor(like_tensor, DType::u8, rows) : new_array(DType::u8, rows);
   return {wrap(bytes.object, dtype, shape), MutableView(bytes.view.data, dtype, shape)};
 }
 
 nb::object read_only_weights(const View& view, nb::handle owner) {
-  if (!is_quantized(view.dtype)) return read_only_array(view, owner);
+  if (!is_quantized(view.dtype)) return borrowed_array(view, owner);
   const Dims shape = view.rank() == 1 ? Dims{1, view.shape[0]} : view.shape;
-  return wrap(read_only_array(View(view.data, DType::u8, shape_in_bytes(view.dtype, shape)), owner),
+  return wrap(borrowed_array(View(view.data, DType::u8, shape_in_bytes(view.dtype, shape)), owner),
               view.dtype, shape);
 }
 
 void bind_quantized(nb::module_& module) {
   using namespace nb::literals;
   module.def("register_quantized", [](nb::handle type) { quantized_class = type; });
-  module.def(
-      "is_on_device",
-      [](nb::handle value) { return is_opencl_array(value) || is_cuda_array(value); },
-      "value"_a.none());
   module.def("row_bytes", [](std::string_view format, std::int64_t k) {
     return quantized_bytes(format_named(format), {k});
   });
   module.def(
       "quantize",
       [](nb::handle w, std::string_view format, Threads threads) {
-        const Array weights = as_input("quantize", "w", w);
-        const Array result = new_weights(format_named(format), weights.view.shape);
-        without_gil([&] { quantize(weights.view, result.view, {.threads = threads.value_or(0)}); });
+        Call call("quantize", "strict", threads, {}, nb::none());
+        const Array weights = call.uses(as_input("quantize", "w", w));
+        const Array result = new_weights(format_named(format), weights.view.shape,
+                                         weights.is_tensor ? w : nb::handle());
+        call.run(result,
+                 [&](const Options& options) { quantize(weights.view, result.view, options); });
         return result.object;
       },
       "w"_a.none(), "format"_a, "threads"_a.none());
   module.def(
       "dequantize",
       [](nb::handle w, nb::handle out, nb::handle out_dtype, Threads threads) {
-        const Array blocks = as_weights("dequantize", w);
-        const Array result = as_output("dequantize", out, out_dtype, DType::f32, blocks.view.shape);
-        without_gil(
-            [&] { dequantize(blocks.view, result.view, {.threads = threads.value_or(0)}); });
+        Call call("dequantize", "strict", threads, {}, nb::none());
+        const Array blocks = call.uses(as_weights("dequantize", w));
+        const Array result = call.output(out, out_dtype, DType::f32, blocks.view.shape);
+        call.run(result,
+                 [&](const Options& options) { dequantize(blocks.view, result.view, options); });
         return result.object;
       },
       "w"_a, "out"_a.none(), "out_dtype"_a.none(), "threads"_a.none());

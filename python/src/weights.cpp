@@ -1,16 +1,15 @@
+// What the Python class PackedMatrix holds.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 
 #include <cliffless/device.hpp>
-#include <cliffless/linear.hpp>
 
+#include "api/packed_storage.hpp"
 #include "call.hpp"
+#include "core/dtype.hpp"
 
 namespace cliffless::python {
 namespace {
-
-/// A pickle holds this and the unpacked weights, since the packed layout differs among CPUs,
-/// and then their device if they are on one.
-constexpr int kPickleVersion = 1;
 
 nb::object unpack(const PackedMatrix& packed, Threads threads) {
   const Array result = new_weights(packed.dtype(), packed.shape());
@@ -20,73 +19,50 @@ nb::object unpack(const PackedMatrix& packed, Threads threads) {
 
 PackedMatrix pack(nb::handle w, nb::handle device, Threads threads, PlanText plan) {
   Call call("pack", "strict", threads, plan, device);
-  nb::object source = nb::borrow(w);
-  if (nb::isinstance<PackedMatrix>(w)) {
-    const auto& given = nb::cast<const PackedMatrix&>(w);
-    if (device.is_none() || (nb::isinstance<nb::str>(device) &&
-                             parse_device(nb::cast<std::string_view>(device)) == given.device()))
-      return given;
-    source = unpack(given, threads);
-  }
-  const Array weights = call.uses(as_weights("pack", source));
+  const Array weights = call.uses(as_weights("pack", w));
   std::optional<PackedMatrix> packed;
-  call.run({}, [&](const Options& options) { packed = cliffless::pack(weights.view, options); });
+  call.run({}, [&](const Options& options) {
+    packed = cliffless::pack(weights.view, options);
+    // A framework may take its bytes to any stream.
+    if (packed->device().kind == Device::Kind::cuda)
+      gpu::open_stream(packed->device(), options.queue)->wait();
+  });
   return *packed;
 }
 
-/// Weights from a device go back to it, in the library's own context, or to the CPU if it is
-/// absent.
-void restore(PackedMatrix* place, const nb::tuple& state) {
-  if (state.size() < 2 || state.size() > 3 || !state[0].equal(nb::int_(kPickleVersion))) {
-    refuse("this PackedMatrix was pickled in a format that cliffless ", version(),
-           " does not know; upgrade cliffless");
-  }
-  nb::object device = nb::none();
-  for (const DeviceSummary& each : state.size() == 3 ? devices() : std::vector<DeviceSummary>()) {
-    if (state[2].equal(nb::cast(to_string(each.device)))) device = state[2];
-  }
-  new (place) PackedMatrix(pack(state[1], device, Threads{}, PlanText{}));
+PackedMatrix borrow(nb::handle bytes, std::string_view format, Index n, Index k,
+                    std::string_view layout) {
+  const std::optional<DType> dtype = parse_dtype(format);
+  if (!dtype) refuse("'", format, "' is not a type of weights");
+  return borrow_packed(as_bytes("linear", bytes).view, *dtype, {n, k}, layout);
+}
+
+/// One row of bytes: a NumPy array, or on CUDA a DLPack capsule.
+nb::object exported_bytes(nb::pointer_and_handle<PackedMatrix> self) {
+  const PackedMatrix& w = *self.p;
+  if (w.device() == Device{})
+    return borrowed_array(View(w.storage().data(), DType::u8, {1, w.bytes()}), self.h, true);
+  return nb::cast(nb::ndarray<std::uint8_t>(
+      const_cast<void*>(w.storage().data()), {1, static_cast<std::size_t>(w.bytes())}, self.h, {},
+      nb::dtype<std::uint8_t>(), nb::device::cuda::value, w.device().index));
 }
 
 }  // namespace
 
 void bind_weights(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<PackedMatrix>(module, "PackedMatrix",
-                           "Weights laid out for this CPU or a device by pack().")
+  nb::class_<PackedMatrix>(module, "Packed")
       .def_prop_ro("shape",
                    [](const PackedMatrix& w) { return nb::make_tuple(w.shape()[0], w.shape()[1]); })
-      .def_prop_ro(
-          "dtype",
-          [](const PackedMatrix& w) {
-            return is_quantized(w.dtype()) ? nb::none() : numpy_dtype(w.dtype());
-          },
-          "None for quantized weights.")
       .def_prop_ro("format", [](const PackedMatrix& w) { return name_of(w.dtype()); })
       .def_prop_ro("device", [](const PackedMatrix& w) { return to_string(w.device()); })
+      .def_prop_ro("layout",
+                   [](const PackedMatrix& w) { return packed_layout(w.dtype(), w.device()); })
       .def_prop_ro("nbytes", &PackedMatrix::bytes)
-      .def(
-          "__repr__",
-          [](const PackedMatrix& w) {
-            return nb::str(concat("<cliffless.PackedMatrix ", w.dtype(), ' ', w.shape(),
-                                  w.device() == Device{} ? "" : " on " + to_string(w.device()), '>')
-                               .c_str());
-          })
-      .def("__getstate__",
-           [](const PackedMatrix& w) {
-             const nb::object weights = unpack(w, Threads{});
-             return w.device() == Device{}
-                        ? nb::make_tuple(kPickleVersion, weights)
-                        : nb::make_tuple(kPickleVersion, weights, to_string(w.device()));
-           })
-      .def("__setstate__", restore)
-      .attr("__module__") = "cliffless";
-  module.def("pack", pack, "w"_a.none(), "device"_a = nb::none(), nb::kw_only(),
-             "threads"_a = nb::none(), "plan"_a = nb::none(),
-             "Copies weights of shape (N, K) into the layout that linear() reads fastest.\n\n"
-             "On a device, named or given as a PyOpenCL queue, they stay there until released.");
-  module.def("unpack", unpack, "w"_a, nb::kw_only(), "threads"_a = nb::none(),
-             "The weights that were packed, bit for bit.");
+      .def("bytes", exported_bytes);
+  module.def("pack", pack, "w"_a.none(), "device"_a.none(), "threads"_a.none(), "plan"_a.none());
+  module.def("borrow", borrow, nb::keep_alive<0, 1>());
+  module.def("unpack", unpack, "w"_a, "threads"_a.none());
 }
 
 }  // namespace cliffless::python

@@ -6,7 +6,6 @@
 #include "core/dtype.hpp"
 #include "core/overlap.hpp"
 #include "core/text.hpp"
-#include "platform/settings.hpp"
 
 namespace cliffless {
 
@@ -157,7 +156,7 @@ int allowed_threads(const char* op, const Options& options) {
   }
   if (options.threads > 0) return options.threads;
   if (options.executor != nullptr) return std::clamp(options.executor->threads(), 1, kMaxThreads);
-  return settings().threads;
+  return default_threads();
 }
 
 }  // namespace cliffless

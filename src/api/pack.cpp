@@ -46,6 +46,33 @@ PackedMatrix pack(const View& w, const Options& options) {
       PackedMatrix::Storage{w.dtype, w.shape, panels.size(), std::move(panels)}));
 }
 
+std::string packed_layout(DType dtype, Device device) {
+  if (device.kind != Device::Kind::cpu) return std::string(name_of(device.kind));
+  return concat("cpu/", cpu::best_target().f32_geometry.packed_width(dtype));
+}
+
+PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
+                           std::string_view layout) {
+  if (const std::string needed = packed_layout(dtype, bytes.device); layout != needed) {
+    refuse("the weights were packed as '", layout, "', but ", to_string(bytes.device), " reads '",
+           needed, "'; pack them where they are used");
+  }
+  check_weights({"linear", "w", View(&dtype, dtype, shape)});
+  const bool on_cpu = bytes.device.kind == Device::Kind::cpu;
+  const Index size = on_cpu ? cpu::packed_bytes(cpu::best_target(), dtype, shape[0], shape[1])
+                            : gpu::packed_bytes(dtype, shape);
+  if (bytes.shape != Dims{1, size} || (size > 1 && bytes.strides[1] != 1)) {
+    refuse("packed ", dtype, " weights ", shape, " are one row of ", size, " bytes, not ",
+           bytes.shape, " with strides ", bytes.strides);
+  }
+  PackedMatrix::Storage storage{.dtype = dtype,
+                                .shape = shape,
+                                .bytes = size,
+                                .memory = {gpu::Handle(), const_cast<void*>(bytes.data)}};
+  if (!on_cpu) storage.home = {bytes.device, nullptr};
+  return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
+}
+
 void unpack(const PackedMatrix& packed, const MutableView& w, const Options& options) {
   const View output = w;
   const Named named{"unpack", "the output", output};
@@ -64,7 +91,8 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
         packed.storage().data(), w);
   }
   (is_quantized(w.dtype) ? cpu::unpack_quantized : cpu::unpack_panels)(
-      cpu::best_target(), packed.storage().panels.data(), w, {options.executor}, threads);
+      cpu::best_target(), static_cast<const std::byte*>(packed.storage().data()), w,
+      {options.executor}, threads);
 }
 
 }  // namespace cliffless

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cliffless/linear.hpp>
+#include <string>
 
 #include "gpu/device.hpp"
 #include "platform/buffer.hpp"
@@ -14,11 +15,19 @@ struct PackedMatrix::Storage {
   /// On the CPU: laid out as cpu/dense/panels.hpp or cpu/quant/routines.hpp says, for the best
   /// target.
   Buffer panels{};
-  /// On a device: as gpu/weights.hpp says.
+  /// Or else these. On a device: as gpu/weights.hpp says.
   gpu::Handle memory{};
   std::optional<gpu::Home> home{};
 
-  const void* data() const { return home ? memory.get() : panels.data(); }
+  const void* data() const { return memory ? memory.get() : panels.data(); }
 };
+
+/// Names the layout of packed weights, which differs among CPUs and kinds of device.
+std::string packed_layout(DType dtype, Device device);
+
+/// Packed weights whose bytes a framework holds, and may have copied or moved. They must outlive
+/// the result.
+PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
+                           std::string_view layout);
 
 }  // namespace cliffless

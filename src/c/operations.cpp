@@ -64,6 +64,10 @@ cliffless_status cliffless_default_threads(int32_t* threads) {
   return guarded([&] { required("default_threads", "threads", threads) = default_threads(); });
 }
 
+cliffless_status cliffless_set_default_threads(int32_t threads) {
+  return guarded([&] { set_default_threads(threads); });
+}
+
 cliffless_status cliffless_matmul(const cliffless_view* a, const cliffless_view* b,
                                   const cliffless_view* c, double alpha, double beta,
                                   const cliffless_options* options) {

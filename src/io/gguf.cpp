@@ -27,41 +27,41 @@ struct Type {
 
 std::optional<Type> type_of(std::uint32_t id) {
   using enum DType;
-  const Type types[] = {{0, f32},
-                        {1, f16},
-                        {2, q4_0},
-                        {3, q4_1},
-                        {6, q5_0},
-                        {7, q5_1},
-                        {8, q8_0},
-                        {10, q2_k},
-                        {11, q3_k},
-                        {12, q4_k},
-                        {13, q5_k},
-                        {14, q6_k},
-                        {20, iq4_nl},
-                        {23, iq4_xs},
-                        {24, i8},
-                        {25, i16},
-                        {26, i32},
-                        {27, i64},
-                        {28, f64},
-                        {30, bf16},
-                        {39, mxfp4},
-                        {9, {}, "q8_1", 32, 36},
-                        {15, {}, "q8_k", 256, 292},
-                        {16, {}, "iq2_xxs", 256, 66},
-                        {17, {}, "iq2_xs", 256, 74},
-                        {18, {}, "iq3_xxs", 256, 98},
-                        {19, {}, "iq1_s", 256, 50},
-                        {21, {}, "iq3_s", 256, 110},
-                        {22, {}, "iq2_s", 256, 82},
-                        {29, {}, "iq1_m", 256, 56},
-                        {34, {}, "tq1_0", 256, 54},
-                        {35, {}, "tq2_0", 256, 66},
-                        {40, {}, "nvfp4", 64, 36},
-                        {41, {}, "q1_0", 128, 18},
-                        {42, {}, "q2_0", 64, 18}};
+  static const Type types[] = {{0, f32},
+                               {1, f16},
+                               {2, q4_0},
+                               {3, q4_1},
+                               {6, q5_0},
+                               {7, q5_1},
+                               {8, q8_0},
+                               {10, q2_k},
+                               {11, q3_k},
+                               {12, q4_k},
+                               {13, q5_k},
+                               {14, q6_k},
+                               {20, iq4_nl},
+                               {23, iq4_xs},
+                               {24, i8},
+                               {25, i16},
+                               {26, i32},
+                               {27, i64},
+                               {28, f64},
+                               {30, bf16},
+                               {39, mxfp4},
+                               {9, {}, "q8_1", 32, 36},
+                               {15, {}, "q8_k", 256, 292},
+                               {16, {}, "iq2_xxs", 256, 66},
+                               {17, {}, "iq2_xs", 256, 74},
+                               {18, {}, "iq3_xxs", 256, 98},
+                               {19, {}, "iq1_s", 256, 50},
+                               {21, {}, "iq3_s", 256, 110},
+                               {22, {}, "iq2_s", 256, 82},
+                               {29, {}, "iq1_m", 256, 56},
+                               {34, {}, "tq1_0", 256, 54},
+                               {35, {}, "tq2_0", 256, 66},
+                               {40, {}, "nvfp4", 64, 36},
+                               {41, {}, "q1_0", 128, 18},
+                               {42, {}, "q2_0", 64, 18}};
   const Type* found = std::ranges::find(types, id, &Type::id);
   return found != std::end(types) ? std::optional(*found) : std::nullopt;
 }
@@ -205,6 +205,11 @@ void check_version(const MappedFile& file, std::uint32_t version) {
 }
 
 }  // namespace
+
+std::optional<DType> gguf_dtype(std::uint32_t id) {
+  const std::optional<Type> type = type_of(id);
+  return type ? type->dtype : std::nullopt;
+}
 
 void read_gguf(const MappedFile& file, Model::Contents& contents) {
   Reader reader(file);

@@ -1,5 +1,6 @@
 #include "platform/settings.hpp"
 
+#include <atomic>
 #include <cliffless/options.hpp>
 #include <cstdlib>
 
@@ -48,12 +49,24 @@ Settings read_settings() {
 }
 
 constinit Lazy<Settings> the_settings;
+constinit std::atomic<int> chosen_threads{0};
 
 }  // namespace
 
 const Settings& settings() { return the_settings.get(read_settings); }
 
-int default_threads() { return settings().threads; }
+int default_threads() {
+  const int chosen = chosen_threads.load(std::memory_order_relaxed);
+  return chosen > 0 ? chosen : settings().threads;
+}
+
+void set_default_threads(int threads) {
+  if (threads < 0 || threads > kMaxThreads) {
+    refuse("set_default_threads: threads is ", threads, "; use 1 to ", kMaxThreads,
+           ", or 0 for the default");
+  }
+  chosen_threads.store(threads, std::memory_order_relaxed);
+}
 
 std::string_view version() { return CLIFFLESS_VERSION; }
 

@@ -51,9 +51,9 @@ assert (c.host == a @ a.T).all()
 
 def test_other_frameworks_are_told_the_stream_and_waited_for(passes):
     passes("""
-x, y = JaxArray(a), JaxArray(a.T)
+x, y = Array(a), Array(a.T)
 c = cliffless.matmul(x, y)
-assert type(c) is JaxArray and x.streams == [1] and (c.host == a @ a.T).all()
+assert type(c) is Array and x.streams == [1] and (c.host == a @ a.T).all()
 c = cliffless.matmul(CupyArray(a), y)
 assert y.streams[-1] == current.ptr and (c.host == a @ a.T).all()
 """)

@@ -1,11 +1,13 @@
 """The library as a guest in a process: threads, the GIL and the environment."""
 
+import multiprocessing
 import re
 import sys
 import threading
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import cliffless
 
@@ -63,3 +65,31 @@ def test_a_verbose_line_can_be_replayed(python, cli):
     assert plan.startswith("scalar.")
     assert unit == "ms"
     assert problem in cli("bench", problem, "--plan", plan, "--time", "0").stdout
+
+
+def test_threadpoolctl_sees_and_limits_the_threads(python):
+    (ours,) = threadpoolctl.ThreadpoolController().select(internal_api="cliffless").info()
+    assert (ours["num_threads"], ours["version"]) == (
+        cliffless.default_threads(),
+        cliffless.__version__,
+    )
+    limited = "import threadpoolctl\nwith threadpoolctl.threadpool_limits(1, 'blas'): "
+    done = python(f"{limited}{PRODUCT})\n{THREADS}{PRODUCT})\n{THREADS}", CLIFFLESS_NUM_THREADS="3")
+    assert done.stdout.split() == ["1", "3"]
+    with pytest.raises(ValueError, match="threads is -1"):
+        cliffless.set_default_threads(-1)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_matrices_travel_to_other_processes(method, monkeypatch):
+    x = np.random.default_rng(0).integers(-8, 8, (300, 256)).astype(np.float32)
+    x[:, ::32] = -8
+    blocks = cliffless.quantize(x, "q4_0")
+    weights = [blocks, cliffless.pack(blocks), cliffless.pack(x.astype(np.float16))]
+    expected = cliffless.matmul(x, x.T, threads=2)
+    # A new interpreter then packs in another layout.
+    monkeypatch.setenv("CLIFFLESS_MAX_ISA", "scalar")
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        results = pool.starmap_async(cliffless.linear, [(x, w) for w in weights]).get(60)
+        results.append(cliffless.linear(x, pool.apply(cliffless.pack, (blocks,))))
+    np.testing.assert_array_equal(results, [expected] * 4)

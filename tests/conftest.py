@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("CLIFFLESS_BUILD", Path(__file__).parents[2] / "build" / "dev"))
+BUILD = Path(os.environ.get("CLIFFLESS_BUILD", Path(__file__).parents[1] / "build" / "dev"))
 # The user's tuning records must not sway the tests.
 os.environ["CLIFFLESS_CACHE_DIR"] = "/dev/null/none"
 

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Runs any program of a llama.cpp build with the plug-in:
+#   examples/llama.sh ~/llama.cpp ~/llama.cpp/build/bin/llama-bench -m model.gguf
+set -euo pipefail
+GGML_BACKEND_PATH=$("$(dirname "$0")/../scripts/build-ggml" "${1:-}")
+export GGML_BACKEND_PATH
+exec "${@:2}"

@@ -1,0 +1,27 @@
+"""Generates text with a Hugging Face model, before and after its linear layers are packed."""
+
+import time
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import cliffless.torch
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+tokenizer = AutoTokenizer.from_pretrained(NAME)
+model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
+prompt = tokenizer("The capital of France is", return_tensors="pt")
+
+
+def generate(label: str) -> None:
+    model.generate(**prompt, max_new_tokens=1)
+    start = time.perf_counter()
+    (tokens,) = model.generate(**prompt, min_new_tokens=16, max_new_tokens=16, do_sample=False)
+    print(f"{label}: {time.perf_counter() - start:.2f} s: {tokenizer.decode(tokens)!r}")
+
+
+generate("PyTorch")
+cliffless.torch.accelerate(model, weights="q8_0", accuracy="relaxed")
+print(model.cliffless_report)
+generate("cliffless")

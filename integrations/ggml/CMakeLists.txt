@@ -1,0 +1,13 @@
+set(ggml ${CLIFFLESS_LLAMA_SOURCE}/ggml)
+if(NOT EXISTS ${ggml}/src/ggml-backend-impl.h)
+  message(FATAL_ERROR "CLIFFLESS_LLAMA_SOURCE is not a llama.cpp source tree: "
+                      "${ggml}/src/ggml-backend-impl.h is missing")
+endif()
+
+# It takes ggml's types but none of its symbols, so that it loads in a static host too.
+add_library(cliffless_ggml MODULE backend.cpp buffers.cpp products.cpp)
+target_include_directories(cliffless_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
+target_link_libraries(cliffless_ggml PRIVATE cliffless_internal)
+target_link_options(cliffless_ggml PRIVATE LINKER:-z,defs,-z,nodelete,--exclude-libs,ALL)
+set_target_properties(cliffless_ggml PROPERTIES OUTPUT_NAME cliffless_ggml)
+install(TARGETS cliffless_ggml DESTINATION ${CMAKE_INSTALL_LIBDIR})

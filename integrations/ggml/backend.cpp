@@ -1,0 +1,130 @@
+// The registry, device and back end that ggml loads. Members are set by name, since their order
+// changes from one revision to the next.
+//
+// ggml gives a device one type of buffer, for its weights and its results alike. Packed weights
+// must be closed to the CPU back end, but results must be open to it, or each would be copied. So
+// the listed device has the type for weights, and its back ends belong to an unlisted twin.
+#include <ggml-impl.h>
+
+#include <cstring>
+
+#include "buffers.hpp"
+#include "platform/settings.hpp"
+#include "products.hpp"
+
+namespace cliffless::ggml {
+namespace {
+
+constexpr const char* kName = "CLIFFLESS";
+
+struct PlugIn {
+  ggml_backend_reg registry{};
+  ggml_backend_device listed{};
+  ggml_backend_device twin{};
+  ggml_backend_buffer_type weights = buffer_type(Holds::weights, &listed);
+  ggml_backend_buffer_type results = buffer_type(Holds::results, &twin);
+
+  PlugIn();
+};
+
+PlugIn& plug_in() {
+  static PlugIn only;
+  return only;
+}
+
+Products& products_of(ggml_backend_t backend) { return *static_cast<Products*>(backend->context); }
+
+bool is_view(const ggml_tensor& node) {
+  return node.op == GGML_OP_NONE || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_VIEW ||
+         node.op == GGML_OP_PERMUTE || node.op == GGML_OP_TRANSPOSE;
+}
+
+ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
+  for (const ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
+    if (is_view(*node) || (node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
+    try {
+      if (!Products::takes(*node)) refuse("this is not a product with weights of ours");
+      products_of(backend).run(*node);
+    } catch (const std::exception& error) {
+      report(node->name, error);
+      return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? GGML_STATUS_ALLOC_FAILED
+                                                                    : GGML_STATUS_FAILED;
+    }
+  }
+  return GGML_STATUS_SUCCESS;
+}
+
+ggml_backend_t new_backend(ggml_backend_dev_t /*device*/, const char* /*parameters*/) {
+  static ggml_guid guid = "cliffless ggml1";
+  auto* backend = new ggml_backend{};
+  backend->guid = &guid;
+  backend->device = &plug_in().twin;
+  backend->context = new Products;
+  backend->iface.get_name = [](ggml_backend_t) { return kName; };
+  backend->iface.graph_compute = compute;
+  backend->iface.free = [](ggml_backend_t self) {
+    delete &products_of(self);
+    delete self;
+  };
+  return backend;
+}
+
+ggml_backend_device_i device_interface() {
+  ggml_backend_device_i device{};
+  device.get_name = [](ggml_backend_dev_t) { return kName; };
+  device.get_description = [](ggml_backend_dev_t) { return "cliffless kernels on the CPU"; };
+  device.get_memory = [](ggml_backend_dev_t, std::size_t* free, std::size_t* total) {
+    *free = *total = 0;
+  };
+  device.get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_ACCEL; };
+  device.get_props = [](ggml_backend_dev_t self, ggml_backend_dev_props* props) {
+    *props = {};
+    props->name = kName;
+    props->description = self->iface.get_description(self);
+    props->type = GGML_BACKEND_DEVICE_TYPE_ACCEL;
+  };
+  device.init_backend = new_backend;
+  device.get_buffer_type = [](ggml_backend_dev_t self) {
+    return static_cast<ggml_backend_buffer_type_t>(self->context);
+  };
+  device.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
+    return is_view(*node) || Products::takes(*node);
+  };
+  device.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
+    return type == &plug_in().weights ||
+           (type->iface.is_host != nullptr && type->iface.is_host(type));
+  };
+  return device;
+}
+
+void set_threads(ggml_backend_t backend, int threads) { products_of(backend).set_threads(threads); }
+
+PlugIn::PlugIn() {
+  registry.api_version = GGML_BACKEND_API_VERSION;
+  registry.iface.get_name = [](ggml_backend_reg_t) { return kName; };
+  registry.iface.get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 1; };
+  registry.iface.get_device = [](ggml_backend_reg_t, std::size_t) { return &plug_in().listed; };
+  registry.iface.get_proc_address = [](ggml_backend_reg_t, const char* name) {
+    return std::strcmp(name, "ggml_backend_set_n_threads") == 0
+               ? reinterpret_cast<void*>(set_threads)
+               : nullptr;
+  };
+  listed.iface = twin.iface = device_interface();
+  listed.reg = twin.reg = &registry;
+  listed.context = &weights;
+  twin.context = &results;
+}
+
+}  // namespace
+}  // namespace cliffless::ggml
+
+/// Null declines, which leaves the host as it was.
+extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init() {
+  try {
+    cliffless::settings();
+    return &cliffless::ggml::plug_in().registry;
+  } catch (const std::exception& error) {
+    cliffless::ggml::report("not loaded", error);
+    return nullptr;
+  }
+}

@@ -1,0 +1,171 @@
+"""The public operations. Each hands its arguments to the extension, or to the module that makes
+them an operation of their framework. They are in Python so that torch.compile can follow them."""
+
+import sys
+from typing import Any, Literal, TypeAlias
+
+from numpy import ndarray
+
+from . import _core
+from ._packed import PackedMatrix, unpack
+from ._quantized import QuantizedMatrix
+
+Accuracy: TypeAlias = Literal["strict", "relaxed"]
+
+
+def _framework(out: Any, device: object, *inputs: Any) -> Any:
+    """The module for these operands, or None for the extension."""
+    if (torch := sys.modules.get("torch")) is not None:
+        for operand in (*inputs, out):
+            if isinstance(operand, torch.Tensor):
+                from .torch import _calls
+
+                return _calls
+    if out is None and device is None and (jax := sys.modules.get("jax")) is not None:
+        for operand in inputs:
+            if isinstance(operand, jax.Array):
+                from .jax import _calls as _jax_calls
+
+                return _jax_calls
+    return None
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    out: Any = None,
+    out_dtype: Any = None,
+    alpha: complex = 1.0,
+    beta: complex = 0.0,
+    accuracy: Accuracy = "strict",
+    *,
+    conj_a: bool = False,
+    conj_b: bool = False,
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.
+
+    Operands are float32, float64, float16, bfloat16, complex64 or complex128 in any mix, at any
+    strides. conj_a and conj_b take an operand's conjugate, with no copy. Sums are float32 or
+    wider, and are rounded once to the type of the result.
+    """
+    usual = type(a) is type(b) is ndarray and (out is None or type(out) is ndarray)
+    host = _core if usual else _framework(out, device, a, b) or _core
+    return host.matmul(
+        a, b, out, out_dtype, alpha, beta, accuracy, conj_a, conj_b, threads, plan, device
+    )
+
+
+def linear(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    out: Any = None,
+    accuracy: Accuracy = "strict",
+    *,
+    out_dtype: Any = None,
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, packed or
+    not.
+
+    The result has the type of x, or float64 if w has.
+    """
+    is_packed = isinstance(w, PackedMatrix)
+    if host := _framework(
+        out, device, x, w._data if is_packed or isinstance(w, QuantizedMatrix) else w, bias
+    ):
+        return host.linear(x, w, bias, out, accuracy, out_dtype, threads, plan, device)
+    return _core.linear(
+        x, w._native if is_packed else w, bias, out, accuracy, out_dtype, threads, plan, device
+    )
+
+
+def convert(
+    x: Any,
+    dtype: Any,
+    out: Any = None,
+    saturate: bool = False,
+    inplace: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """x in another floating-point type, rounded once to nearest even.
+
+    A new result is C-contiguous, so this also reorders a transposed view. With saturate, values
+    beyond the type's range become its largest. In place, the result is a view of the front of x,
+    whose own values are lost.
+    """
+    host = _framework(x if inplace else out, device, x) or _core
+    return host.convert(x, dtype, out, saturate, inplace, threads, plan, device)
+
+
+def softmax(
+    x: Any,
+    axis: int = -1,
+    out: Any = None,
+    out_dtype: Any = None,
+    accuracy: Accuracy = "strict",
+    zero_masked_rows: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """exp(x) / sum(exp(x)) along an axis, summed in float32 or wider. out may be x.
+
+    A row that is all -inf gives NaNs, or zeros with zero_masked_rows.
+    """
+    host = _framework(out, device, x) or _core
+    return host.softmax(
+        False, x, axis, out, out_dtype, accuracy, zero_masked_rows, threads, plan, device
+    )
+
+
+def log_softmax(
+    x: Any,
+    axis: int = -1,
+    out: Any = None,
+    out_dtype: Any = None,
+    accuracy: Accuracy = "strict",
+    zero_masked_rows: bool = False,
+    *,
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """The logarithm of softmax, with the same arguments."""
+    host = _framework(out, device, x) or _core
+    return host.softmax(
+        True, x, axis, out, out_dtype, accuracy, zero_masked_rows, threads, plan, device
+    )
+
+
+def quantize(w: Any, format: str, *, threads: int | None = None) -> QuantizedMatrix:
+    """Encodes weights as q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k or q6_k."""
+    blocks: QuantizedMatrix = (_framework(None, None, w) or _core).quantize(
+        w, format.lower(), threads
+    )
+    return blocks
+
+
+def dequantize(
+    w: QuantizedMatrix | PackedMatrix,
+    out: Any = None,
+    out_dtype: Any = None,
+    *,
+    threads: int | None = None,
+) -> Any:
+    """The weights' values, as float32 unless `out` or `out_dtype` says otherwise."""
+    if not isinstance(w, QuantizedMatrix) and not (isinstance(w, PackedMatrix) and w.dtype is None):
+        raise TypeError(f"dequantize: w must be a QuantizedMatrix, not {type(w).__name__}")
+    if host := _framework(out, None, w._data):
+        return host.dequantize(w, out, out_dtype, threads)
+    blocks = unpack(w, threads=threads) if isinstance(w, PackedMatrix) else w
+    return _core.dequantize(blocks, out, out_dtype, threads)

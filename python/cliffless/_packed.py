@@ -1,0 +1,110 @@
+import functools
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _core
+
+#: A pickle holds this and the unpacked weights, since the packed layout differs among CPUs, and
+#: then their device if they are on one.
+_PICKLE_VERSION = 1
+DENSE_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+class _CudaBytes:
+    """Packed weights for DLPack. They are complete, so no stream has to wait."""
+
+    def __init__(self, native: _core.Packed) -> None:
+        self._native = native
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self._native.bytes()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 2, int(self._native.device.removeprefix("cuda:"))
+
+
+class PackedMatrix:
+    """Weights laid out for this CPU or a device by pack(). They never change."""
+
+    __module__ = "cliffless"
+
+    def __init__(self, native: _core.Packed) -> None:
+        self._native = native
+        self._format, self._shape, self._layout = native.format, native.shape, native.layout
+        #: One row of bytes, which is what PyTorch's operators and JAX's calls are given.
+        self._data: Any = None
+        if native.device == "cpu":
+            self._data = native.bytes()
+        elif native.device.startswith("cuda"):
+            self._data = _CudaBytes(native)
+
+    @functools.cached_property
+    def _native(self) -> _core.Packed:
+        """For one that JAX has rebuilt around an array of its own."""
+        return _core.borrow(self._data, self._format, *self._shape, self._layout)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    @property
+    def format(self) -> str:
+        return self._format
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """None for quantized weights."""
+        return np.dtype(DENSE_TYPES[self._format]) if self._format in DENSE_TYPES else None
+
+    @property
+    def device(self) -> str:
+        return self._native.device
+
+    @property
+    def nbytes(self) -> int:
+        return self._native.nbytes
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError("a PackedMatrix can only be the w of linear(); else unpack() it")
+
+    def __repr__(self) -> str:
+        place = "" if self._layout.startswith("cpu") else f" on {self.device}"
+        return f"<cliffless.PackedMatrix {self._format} {self._shape}{place}>"
+
+    def __deepcopy__(self, memo: object) -> "PackedMatrix":
+        return self
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return _PICKLE_VERSION, unpack(self), *([] if self.device == "cpu" else [self.device])
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """Weights from a device go back to it, or to the CPU if it is absent."""
+        if len(state) not in (2, 3) or state[0] != _PICKLE_VERSION:
+            raise ValueError("this PackedMatrix was pickled in a newer format; upgrade cliffless")
+        is_present = len(state) == 3 and state[2] in [each.id for each in _core.devices()]
+        PackedMatrix.__init__(
+            self, _core.pack(state[1], state[2] if is_present else None, None, None)
+        )
+
+
+def pack(
+    w: Any, device: object = None, *, threads: int | None = None, plan: str | None = None
+) -> PackedMatrix:
+    """Copies weights of shape (N, K) into the layout that linear() reads fastest.
+
+    On a device, named or given as a PyOpenCL queue, they stay there until released.
+    """
+    if isinstance(w, PackedMatrix):
+        if device is None or (isinstance(device, str) and w.device in (device, f"{device}:0")):
+            return w
+        w = unpack(w, threads=threads)
+    return PackedMatrix(_core.pack(w, device, threads, plan))
+
+
+def unpack(w: PackedMatrix, *, threads: int | None = None) -> Any:
+    """The weights that were packed, bit for bit, in a NumPy array or a QuantizedMatrix."""
+    if not isinstance(w, PackedMatrix):
+        raise TypeError(f"unpack: w must be a PackedMatrix, not {type(w).__name__}")
+    return _core.unpack(w._native, threads)

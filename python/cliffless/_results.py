@@ -1,0 +1,40 @@
+"""The type of an operation's result, for frameworks that ask before there is any data. The
+extension runs on empty arrays, so that its rules and its refusals stand in one place."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._quantized import QuantizedMatrix
+
+DType: TypeAlias = np.dtype[Any]
+
+
+def _empty(dtype: DType, *shape: int) -> Any:
+    return np.empty(shape, dtype)
+
+
+def of_matmul(a: DType, b: DType, out: Any, alpha: complex, accuracy: str) -> Any:
+    operands = _empty(a, 0, 0), _empty(b, 0, 0)
+    return _core.matmul(*operands, None, out, alpha, 0, accuracy, False, False, 1, None, None).dtype
+
+
+def of_linear(x: DType, w: DType | None, bias: DType | None, out: Any, accuracy: str) -> Any:
+    """`w` is None for weights that are quantized or packed."""
+    weights = QuantizedMatrix(b"", "q8_0", (0, 0)) if w is None else _empty(w, 0, 0)
+    added = None if bias is None else _empty(bias, 0)
+    return _core.linear(_empty(x, 0, 0), weights, added, None, accuracy, out, 1, None, None).dtype
+
+
+def of_convert(x: DType, out: Any) -> Any:
+    return _core.convert(_empty(x, 0), out, None, False, False, 1, None, None).dtype
+
+
+def of_softmax(log: bool, x: DType, rank: int, axis: int, out: Any, accuracy: str) -> Any:
+    rows = _empty(x, *[0] * rank)
+    return _core.softmax(log, rows, axis, None, out, accuracy, False, 1, None, None).dtype
+
+
+def of_dequantize(out: Any) -> Any:
+    return _core.dequantize(QuantizedMatrix(b"", "q8_0", (0, 0)), None, out, 1).dtype

@@ -1,0 +1,22 @@
+"""PyTorch: `accelerate`, and the operators in torch.ops.cliffless, which importing this registers.
+
+The operations here are cliffless's own, which take and return tensors.
+"""
+
+from .._operations import convert, dequantize, linear, log_softmax, matmul, quantize, softmax
+from . import _gradients  # noqa: F401
+from ._accelerate import Report, accelerate
+from ._layer import PackedLinear
+
+__all__ = [
+    "PackedLinear",
+    "Report",
+    "accelerate",
+    "convert",
+    "dequantize",
+    "linear",
+    "log_softmax",
+    "matmul",
+    "quantize",
+    "softmax",
+]

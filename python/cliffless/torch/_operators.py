@@ -1,0 +1,254 @@
+"""The operators of torch.ops.cliffless: what they run, and what they give without data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _core, _results
+from .._quantized import QuantizedMatrix
+
+_OPTIONS = 'str accuracy="strict", int? threads=None, str? plan=None'
+#: Weights as bytes: a QuantizedMatrix's, or with a layout a PackedMatrix's.
+_BLOCKS = "Tensor data, str format, SymInt n, SymInt k, str layout"
+
+library = torch.library.Library("cliffless", "DEF")
+
+
+def _operator(name: str, arguments: str, run: Any, fake: Any) -> None:
+    library.define(f"{name}({arguments}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
+    for key in ("CPU", "CUDA"):
+        library.impl(name, run, key)
+    torch.library.register_fake(f"cliffless::{name}", fake, lib=library)
+
+
+def tensor_of(array: Any) -> Tensor:
+    """With no copy, even of a read-only array or one of ml_dtypes."""
+    if isinstance(array, Tensor):
+        return array
+    if not isinstance(array, np.ndarray):
+        return torch.from_dlpack(array) if hasattr(array, "__dlpack__") else torch.as_tensor(array)
+    if torch.compiler.is_compiling():
+        return torch.from_numpy(array)
+    if any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    bits = array if array.dtype.kind != "V" else array.view(f"u{array.itemsize}")
+    return torch.from_numpy(np.asarray(_Unlocked(bits))).view(getattr(torch, array.dtype.name))
+
+
+class _Unlocked:
+    """PyTorch has no read-only tensors, and warns of such arrays. Operators only read theirs."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+def _numpy_type(tensor: Tensor) -> np.dtype[Any]:
+    return np.dtype(str(tensor.dtype).removeprefix("torch."))
+
+
+def _result(
+    op: str, shape: Sequence[Any], dtype: np.dtype[Any], *operands: Tensor | None
+) -> Tensor:
+    tensors = [operand for operand in operands if operand is not None]
+    if len(devices := {str(tensor.device) for tensor in tensors}) > 1:
+        raise ValueError(f"{op}: the tensors are on {' and '.join(sorted(devices))}; move one")
+    return tensors[0].new_empty(shape, dtype=getattr(torch, dtype.name))
+
+
+def _matmul(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    conj_a: bool = False,
+    conj_b: bool = False,
+    accuracy: str = "strict",
+    threads: int | None = None,
+    plan: str | None = None,
+) -> Any:
+    out = None if c is None else c.resolve_conj().clone(memory_format=torch.contiguous_format)
+    return _core.matmul(
+        a, b, out, out_dtype, alpha, beta, accuracy, conj_a, conj_b, threads, plan, None
+    )
+
+
+def _fake_matmul(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    conj_a: bool = False,
+    conj_b: bool = False,
+    accuracy: str = "strict",
+    *_: Any,
+) -> Tensor:
+    torch._check_value(
+        a.dim() > 0 and b.dim() > 0 and a.shape[-1] == b.shape[max(b.dim() - 2, 0)],
+        lambda: f"matmul: shapes {tuple(a.shape)} and {tuple(b.shape)} do not fit",
+    )
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shape = (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
+    given = out_dtype if c is None else c.dtype
+    factor = 1j if isinstance(alpha, complex) and alpha.imag else 1
+    dtype = _results.of_matmul(_numpy_type(a), _numpy_type(b), given, factor, accuracy)
+    return _result("matmul", shape, dtype, a, b, c)
+
+
+_operator(
+    "matmul",
+    "Tensor a, Tensor b, Tensor? c=None, ScalarType? out_dtype=None, Scalar alpha=1, "
+    f"Scalar beta=0, bool conj_a=False, bool conj_b=False, {_OPTIONS}",
+    _matmul,
+    _fake_matmul,
+)
+# The kernels conjugate as they read, so the dispatcher need not copy.
+library.impl("matmul", torch.library.fallthrough_kernel, "Conjugate")
+
+
+def _linear(
+    x: Tensor,
+    w: Any,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    accuracy: str = "strict",
+    threads: int | None = None,
+    plan: str | None = None,
+) -> Any:
+    return _core.linear(x, w, bias, None, accuracy, out_dtype, threads, plan, None)
+
+
+def _fake_product(
+    x: Tensor,
+    w: Tensor,
+    shape: Sequence[Any],
+    dtype: np.dtype[Any] | None,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    accuracy: str = "strict",
+    *_: Any,
+) -> Tensor:
+    torch._check_value(
+        x.dim() > 0 and len(shape) == 2 and x.shape[-1] == shape[1],
+        lambda: f"linear: x {tuple(x.shape)} and w {tuple(shape)} do not fit",
+    )
+    added = None if bias is None else _numpy_type(bias)
+    result = _results.of_linear(_numpy_type(x), dtype, added, out_dtype, accuracy)
+    return _result("linear", (*x.shape[:-1], shape[0]), result, x, w, bias)
+
+
+def _weights(data: Tensor, format: str, n: int, k: int, layout: str) -> Any:
+    if layout:
+        return _core.borrow(data, format, n, k, layout)
+    return QuantizedMatrix(data, format, (n, k))
+
+
+def _linear_blocks(
+    x: Tensor, data: Tensor, format: str, n: int, k: int, layout: str, *rest: Any
+) -> Any:
+    if x.device != data.device:
+        raise ValueError(f"linear: the tensors are on {x.device} and {data.device}; move one")
+    return _linear(x, _weights(data, format, n, k, layout), *rest)
+
+
+_LINEAR = f"Tensor? bias=None, ScalarType? out_dtype=None, {_OPTIONS}"
+_operator(
+    "linear",
+    f"Tensor x, Tensor w, {_LINEAR}",
+    _linear,
+    lambda x, w, *rest: _fake_product(x, w, w.shape, _numpy_type(w), *rest),
+)
+_operator(
+    "linear_blocks",
+    f"Tensor x, {_BLOCKS}, {_LINEAR}",
+    _linear_blocks,
+    lambda x, data, _format, n, k, _layout, *rest: _fake_product(x, data, (n, k), None, *rest),
+)
+
+
+def _convert(
+    x: Tensor,
+    dtype: torch.dtype,
+    saturate: bool = False,
+    threads: int | None = None,
+    plan: str | None = None,
+) -> Any:
+    return _core.convert(x, dtype, None, saturate, False, threads, plan, None)
+
+
+_operator(
+    "convert",
+    "Tensor x, ScalarType dtype, bool saturate=False, int? threads=None, str? plan=None",
+    _convert,
+    lambda x, dtype, *_: _result("convert", x.shape, _results.of_convert(_numpy_type(x), dtype), x),
+)
+
+
+def _softmax_operator(name: str, log: bool) -> None:
+    def run(
+        x: Tensor,
+        axis: int = -1,
+        out_dtype: torch.dtype | None = None,
+        zero_masked_rows: bool = False,
+        accuracy: str = "strict",
+        threads: int | None = None,
+        plan: str | None = None,
+    ) -> Any:
+        return _core.softmax(
+            log, x, axis, None, out_dtype, accuracy, zero_masked_rows, threads, plan, None
+        )
+
+    def fake(x: Tensor, axis: int = -1, out_dtype: torch.dtype | None = None, *_: Any) -> Tensor:
+        dtype = _results.of_softmax(log, _numpy_type(x), x.dim(), axis, out_dtype, "strict")
+        return _result(name, x.shape, dtype, x)
+
+    arguments = "Tensor x, int axis=-1, ScalarType? out_dtype=None, bool zero_masked_rows=False"
+    _operator(name, f"{arguments}, {_OPTIONS}", run, fake)
+
+
+_softmax_operator("softmax", False)
+_softmax_operator("log_softmax", True)
+
+
+# These two run on the CPU, whatever the tensors' device.
+def _quantize(w: Tensor, format: str, threads: int | None = None) -> Any:
+    return _core.quantize(w.cpu(), format, threads).data.to(w.device)
+
+
+def _fake_quantize(w: Tensor, format: str, *_: Any) -> Tensor:
+    return w.new_empty(
+        (*w.shape[:-1], _core.row_bytes(format, int(w.shape[-1]))), dtype=torch.uint8
+    )
+
+
+def _dequantize(
+    data: Tensor,
+    format: str,
+    n: int,
+    k: int,
+    layout: str,
+    dtype: torch.dtype,
+    threads: int | None = None,
+) -> Tensor:
+    w = _weights(data if layout else data.cpu(), format, n, k, layout)
+    if layout:
+        w = _core.unpack(w, threads)
+    if isinstance(w, QuantizedMatrix):
+        w = _core.dequantize(w, torch.empty(n, k, dtype=dtype, device="cpu"), None, threads)
+    return tensor_of(w).to(data.device, dtype)
+
+
+_operator("quantize", "Tensor w, str format, int? threads=None", _quantize, _fake_quantize)
+_operator(
+    "dequantize",
+    f"{_BLOCKS}, ScalarType dtype, int? threads=None",
+    _dequantize,
+    lambda data, _format, n, k, _layout, dtype, *_: data.new_empty((n, k), dtype=dtype),
+)
