@@ -22,7 +22,7 @@ HOPELESS = 8
 class Contestant:
     """Its process is stopped between turns, so that its spinning threads take no core."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, script: str = "worker.py") -> None:
         self.name = name
         # A system may pin OpenBLAS to old kernels; the peers get their best.
         env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
@@ -30,7 +30,7 @@ class Contestant:
             env[f"{library}_NUM_THREADS"] = str(THREADS)
         env["CLIFFLESS_CACHE_DIR"] = "/dev/null/none"  # Untuned.
         env["POCL_AFFINITY"] = "1"  # Its threads otherwise often share one core.
-        command = [sys.executable, str(Path(__file__).with_name("worker.py")), name]
+        command = [sys.executable, str(Path(__file__).with_name(script)), name]
         self.process = subprocess.Popen(
             command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
         )

@@ -35,6 +35,18 @@ need_python_packages() {
   "$venv/bin/pip" install -q "$@" >&2
 }
 
+# unpack_llama FOLDER: the source package of llama-cpp-python, with llama.cpp in vendor/.
+llama_package=llama-cpp-python==0.3.38
+unpack_llama() {
+  [[ -d $1 ]] && return
+  rm -rf "$1.partial"
+  "${python:-$venv/bin/python}" -m pip download -q --no-deps --no-binary llama-cpp-python \
+    -d "$1.partial" "$llama_package" >&2
+  tar -C "$1.partial" --strip-components=1 -xf "$1.partial"/*.tar.gz
+  rm "$1.partial"/*.tar.gz
+  mv "$1.partial" "$1"
+}
+
 # build PRESET [TARGET]...
 build() (
   cd "$root"

@@ -30,7 +30,7 @@ class QuantizedMatrix:
             raise ValueError(f"QuantizedMatrix: the shape {self._shape} is not (..., N, K)")
         rows = (*self._shape[:-1], _core.row_bytes(self._format, self._shape[-1]))
         array: Any = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
-        if not hasattr(array, "reshape"):
+        if not hasattr(array, "dtype"):
             array = np.asarray(array)
         if str(array.dtype) not in ("uint8", "torch.uint8"):
             raise TypeError(

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from . import _core
 
-Tensor = torch.Tensor
 threads = torch.get_num_threads
 
 _TYPES: list[Any] = [getattr(torch, dtype.name, None) for dtype in _core.types]

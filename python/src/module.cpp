@@ -6,6 +6,8 @@ extern "C" [[gnu::visibility("default")]] void cliffless_python_extension() {}
 
 NB_MODULE(_core, module) {
   using namespace cliffless::python;
+  // Frameworks keep our objects past the interpreter's end.
+  nb::set_leak_warnings(false);
   import_array_libraries();
   module.attr("__version__") = cliffless::version();
   module.def("default_threads", cliffless::default_threads,

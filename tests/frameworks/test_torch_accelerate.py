@@ -177,6 +177,6 @@ def test_gradients_pass_through_and_it_compiles():
     model = accelerate(copy.deepcopy(stock))
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     for each in (stock, compiled):
-        each(TOKENS, labels=TOKENS, use_cache=False).loss.backward()
+        nn.functional.cross_entropy(each(TOKENS, use_cache=False).logits[0], TOKENS[0]).backward()
     for name in ("transformer.wpe.weight", "transformer.h.0.mlp.c_fc.bias"):
         torch.testing.assert_close(model.get_parameter(name).grad, stock.get_parameter(name).grad)

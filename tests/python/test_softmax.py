@@ -41,7 +41,8 @@ def test_f32_output_from_16_bit_input(op):
 @pytest.mark.parametrize("n", [2, 3, 17, 100, 4096, 151936])
 def test_f32_is_no_worse_than_pytorch(op, scale, n):
     torch = pytest.importorskip("torch")
-    x = logits((400_000 // n, n), scale)
+    # A row's errors all share the rounding of its sum, so a few rows are no sample.
+    x = logits((max(400_000 // n, 24), n), scale)
     true = reference(op, x)
     place = np.spacing(abs(true).astype(np.float32)).astype(float)
     ours = abs(getattr(cliffless, op)(x) - true) / place

@@ -32,6 +32,11 @@ def _register(name: str, backward: Any, keeps_output: bool = False) -> None:
     torch.library.register_autograd(f"cliffless::{name}", run, setup_context=setup, lib=library)
 
 
+def _conjugate(factor: complex) -> complex:
+    """torch.compile's symbolic numbers have no conjugate()."""
+    return factor.conjugate() if isinstance(factor, complex) else factor
+
+
 def _product_for(
     operand: Tensor,
     left: Tensor,
@@ -41,7 +46,7 @@ def _product_for(
     accuracy: str,
 ) -> Tensor:
     """left @ right as an operand's gradient: summed where it was broadcast, and rounded last."""
-    is_complex = left.is_complex() or right.is_complex() or alpha.imag != 0
+    is_complex = left.is_complex() or right.is_complex() or isinstance(alpha, complex)
     whole = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2]) == operand.shape[:-2]
     dtype = operand.dtype if whole else torch.promote_types(operand.dtype, torch.float32)
     if is_complex:
@@ -76,16 +81,16 @@ def _matmul(
     # Conjugating an operand conjugates its gradient, and so each of that's factors.
     for_a = for_b = None
     if needed[0]:
-        factor = alpha if conj_a else alpha.conjugate()
+        factor = alpha if conj_a else _conjugate(alpha)
         for_a = _product_for(
             left, g, right.mT, factor, (conj_a, conj_a == conj_b), accuracy
         ).reshape(a.shape)
     if needed[1]:
-        factor = alpha if conj_b else alpha.conjugate()
+        factor = alpha if conj_b else _conjugate(alpha)
         for_b = _product_for(
             right, left.mT, g, factor, (conj_a == conj_b, conj_b), accuracy
         ).reshape(b.shape)
-    return for_a, for_b, grad * beta.conjugate() if needed[2] else None
+    return for_a, for_b, grad * _conjugate(beta) if needed[2] else None
 
 
 def _rows(tensor: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._operations import quantize
+from .._operations import Accuracy, quantize
 from .._packed import PackedMatrix, pack, unpack
 from .._quantized import QuantizedMatrix
 from . import _calls
@@ -46,7 +46,7 @@ class PackedLinear(nn.Module):
     out_features: int
     bias: Tensor | None
     packed: PackedMatrix
-    accuracy: str
+    accuracy: Accuracy
     #: None for dense weights.
     _format: str | None
     #: The class that it had, and whether that keeps its weights as (K, N).

@@ -1,0 +1,115 @@
+"""Races whole programs with cliffless and without: Transformers, and llama.cpp.
+
+Run benchmarks/setup first, and this with the Python that it installs:
+
+    build/peers/py/bin/python benchmarks/programs.py [RACE]...
+
+It exits 1 if a target is missed. With --avx2, PyTorch and cliffless keep to AVX2, which makes a
+CPU with bf16 arithmetic stand for one without.
+"""
+
+import argparse
+import math
+import os
+import statistics
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from contest import Contestant
+from verdicts import Verdict
+
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "CLIFFLESS_MAX_ISA": "avx2",
+}
+
+
+@dataclass
+class Race:
+    stock: str
+    #: How cliffless is used: first the way that is judged, then any others.
+    ways: list[str]
+    #: The speed that each phase must reach, or 0 to report it.
+    needs: dict[str, float]
+    #: A measurement of quality, and how far above the stock program's it may be.
+    quality: dict[str, float] = field(default_factory=dict)
+
+
+Q8 = ["q8_0,relaxed", "q8_0,strict", "q8_0,relaxed,own_pool"]
+RACES = {
+    "bf16-small": Race(
+        "torch:small:bfloat16",
+        ["dense,strict"],
+        {"prompt": 3, "generation": 1.3},
+        {"logit error": 0},
+    ),
+    "bf16-wide": Race("torch:wide:bfloat16", ["dense,strict"], {"prompt": 3, "generation": 1.3}),
+    "q8_0-small": Race(
+        "torch:small:float32", Q8, {"prompt": 0, "generation": 1.5}, {"perplexity": 0.01}
+    ),
+    "q8_0-wide": Race("torch:wide:float32", Q8, {"prompt": 0, "generation": 3}),
+}
+for _kind in ("Q4_0", "Q4_K_M"):
+    RACES[f"{_kind}-small"] = Race(
+        f"llama:small:{_kind}", ["plug-in"], {"prompt": 1.4, "generation": 1}, {"perplexity": 0.005}
+    )
+    RACES[f"{_kind}-wide"] = Race(
+        f"llama:wide:{_kind}", ["plug-in"], {"prompt": 1.4, "generation": 1.15}
+    )
+
+
+def run(race: Race, rounds: int) -> Iterator[Verdict]:
+    names = [race.stock, *(f"{race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
+    contestants = []
+    try:
+        for name in names:
+            contestants.append(Contestant(name, "program_worker.py"))
+            contestants[-1].ask("generation")
+        for phase, needed in race.needs.items():
+            times: list[list[float]] = [[] for _ in names]
+            for round in range(rounds * (3 if phase == "generation" else 1)):
+                for i in range(len(names))[:: 1 if round % 2 else -1]:
+                    times[i].append(contestants[i].ask(phase) or 0)
+            stock, *ours, control = (statistics.mean(sorted(each)[:3]) for each in times)
+            speeds = ", ".join(
+                f"{way} {stock / t:.2f}x" for way, t in zip(race.ways, ours, strict=True)
+            )
+            print(f"  {phase}: stock {stock * 1e3:.3g} ms a token; {speeds}", flush=True)
+            if needed:
+                yield Verdict(phase, stock / ours[0], needed, abs(math.log(control / ours[0])))
+        for what, allowed in race.quality.items():
+            theirs, own = (contestant.ask(what) or 0 for contestant in contestants[:2])
+            print(f"  {what}: stock {theirs:.4f}, ours {own:.4f}")
+            yield Verdict(what, theirs / own, 1 / (1 + allowed), 0)
+    finally:
+        for contestant in contestants:
+            contestant.process.kill()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("races", nargs="*", default=RACES, help=", ".join(RACES))
+    parser.add_argument("--rounds", type=int, default=5, help="of prompts; generation has 3x")
+    parser.add_argument("--avx2", action="store_true")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.races) - set(RACES):
+        parser.error(f"there is no race {unknown.pop()!r}")
+    if arguments.avx2:
+        os.environ.update(AVX2)
+    missed = False
+    for name in arguments.races:
+        print(name, flush=True)
+        for verdict in run(RACES[name], arguments.rounds):
+            missed |= verdict.word == "MISSED"
+            figures = f"{verdict.measured:.3f}, needs {verdict.needed:.3f}"
+            print(f"    {figures} (noise {verdict.noise:.0%}): {verdict.word}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,184 @@
+import ctypes
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import gguf
+import llama_cpp
+import numpy as np
+import pytest
+
+from program_models import quantize, write_random
+
+ROOT = Path(__file__).parents[2]
+HOST = Path(llama_cpp.__file__).parents[1]
+TOKENS = list(range(5, 45))
+# On a CPU with AMX, the plug-in would otherwise take nothing.
+os.environ.setdefault(
+    "CLIFFLESS_MAX_ISA", "avx512vnni" if os.uname().machine == "x86_64" else "neondot"
+)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name, experts in (("plain", 0), ("experts", 4)):
+        write_random(folder / f"{name}.gguf", 256, 288, 2, 300, experts)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def library():
+    command = [ROOT / "scripts/build-ggml", HOST / "vendor/llama.cpp"]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.strip()
+
+
+@pytest.fixture
+def load_plug_in(library):
+    ggml = ctypes.CDLL("libggml.so.0")
+    ggml.ggml_backend_load.restype = ctypes.c_void_p
+    loaded = []
+    yield lambda: loaded.append(ctypes.c_void_p(ggml.ggml_backend_load(library)))
+    for registry in loaded:
+        ggml.ggml_backend_unload(registry)
+
+
+def logits(path, **options):
+    """Of a prompt, and then of single tokens."""
+    model = llama_cpp.Llama(str(path), logits_all=True, n_threads=2, n_threads_batch=2, **options)
+    for tokens in (TOKENS, [7], [8]):
+        model.eval(tokens)
+    scores = model.scores[: model.n_tokens].copy()
+    model.close()
+    return scores
+
+
+def errors(actual, expected):
+    return np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+
+
+def megabytes(log):
+    sizes = re.findall(r"CLIFFLESS model buffer size = *([\d.]+)", log)
+    return float(sizes[-1]) if sizes else 0
+
+
+@pytest.mark.parametrize("use_mmap", [True, False])
+@pytest.mark.parametrize("kind", ["F16", "BF16", "Q4_0", "Q4_K_M", "Q2_K", "IQ4_XS"])
+def test_it_takes_the_weights_and_keeps_the_logits(models, load_plug_in, capfd, kind, use_mmap):
+    path = quantize(models / "plain.gguf", kind)
+    expected = logits(path)
+    load_plug_in()
+    actual = logits(path, use_mmap=use_mmap)
+    weights = [
+        t for t in gguf.GGUFReader(path).tensors if len(t.shape) == 2 and "embd" not in t.name
+    ]
+    assert megabytes(capfd.readouterr().err) == pytest.approx(
+        sum(t.n_bytes for t in weights) / 2**20, abs=0.01
+    )
+    assert 0 < errors(actual, expected).max() < (0.002 if kind == "F16" else 0.04)
+
+
+def test_experts(models, load_plug_in):
+    path = quantize(models / "experts.gguf", "Q8_0")
+    expected = logits(path)
+    load_plug_in()
+    # Rounding may send a token to another expert.
+    off = errors(logits(path), expected)
+    assert 0 < np.quantile(off, 0.8) < 0.04
+    assert off[-2:].max() < 0.04
+
+
+def test_types_that_we_lack_stay_with_the_host(models, load_plug_in, capfd):
+    path = quantize(models / "plain.gguf", "TQ2_0")
+    expected = logits(path)
+    load_plug_in()
+    assert errors(logits(path), expected).max() < 0.04
+    tensors = gguf.GGUFReader(path).tensors
+    ours = sum(
+        t.n_bytes
+        for t in tensors
+        if len(t.shape) == 2 and "embd" not in t.name and t.tensor_type.name != "TQ2_0"
+    )
+    assert megabytes(capfd.readouterr().err) == pytest.approx(ours / 2**20, abs=0.01)
+
+
+def test_an_adapter(models, load_plug_in, tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "lora.gguf", "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    for name, shape in (("a", (4, 256)), ("b", (256, 4))):
+        values = np.random.default_rng(0).standard_normal(shape, np.float32) / 8
+        writer.add_tensor(f"blk.0.attn_v.weight.lora_{name}", values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    path, options = (
+        quantize(models / "plain.gguf", "Q8_0"),
+        {"lora_path": str(tmp_path / "lora.gguf")},
+    )
+    plain, adapted = logits(path), logits(path, **options)
+    load_plug_in()
+    assert errors(logits(path, **options), adapted).max() < 0.04 < errors(plain, adapted).min()
+
+
+def test_weights_can_be_read_back_and_changed_in_part(load_plug_in):
+    load_plug_in()
+    ggml, pointer, size = ctypes.CDLL("libggml.so.0"), ctypes.c_void_p, ctypes.c_size_t
+
+    def call(name, *arguments):
+        function = getattr(ggml, f"ggml_{name}")
+        function.restype = pointer
+        return pointer(function(*(size(a) if isinstance(a, int) else a for a in arguments)))
+
+    class Options(ctypes.Structure):
+        _fields_ = (("size", size), ("memory", pointer), ("no_alloc", ctypes.c_bool))
+
+    context = call("init", Options(1 << 16, None, True))
+    w = call("new_tensor_2d", context, gguf.GGMLQuantizationType.Q8_0, 64, 20)
+    rows = call("view_2d", context, w, 64, 2, 68, 3 * 68)
+    kind = call("backend_dev_buffer_type", call("backend_dev_by_name", b"CLIFFLESS"))
+    buffer = call("backend_alloc_ctx_tensors_from_buft", context, kind)
+
+    def read(tensor, offset, count):
+        call("backend_tensor_get", tensor, got := ctypes.create_string_buffer(count), offset, count)
+        return got.raw
+
+    data = np.random.default_rng(0).bytes(20 * 68)
+    call("backend_tensor_set", w, data, 0, len(data))
+    assert (read(w, 0, len(data)), read(rows, 5, 100)) == (data, data[209:309])
+    call("backend_tensor_set", rows, b"new", 1, 3)
+    assert read(w, 0, len(data)) == data[:205] + b"new" + data[208:]
+    call("backend_buffer_free", buffer)
+    call("free", context)
+
+
+def run_example(model, **env):
+    program = [HOST / "build/bin/llama-simple", "-m", model, "-n", "3", "hello"]
+    command = [ROOT / "examples/llama.sh", HOST / "vendor/llama.cpp", *program]
+    done = subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, errors="replace"
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def test_an_unmodified_program_loads_it(models):
+    log = run_example(quantize(models / "plain.gguf", "Q4_0"), CLIFFLESS_VERBOSE="1")
+    rows = {int(m) for m in re.findall(r"cliffless: linear:\S*?:(\d+)x256x256\S* \w+\.qint", log)}
+    assert min(rows) == 1 < max(rows)
+
+
+def test_a_bad_variable_leaves_the_host_as_it_was(models):
+    log = run_example(models / "plain.gguf", CLIFFLESS_NUM_THREADS="many")
+    assert "not loaded: CLIFFLESS_NUM_THREADS" in log
+    assert megabytes(log) == 0
+
+
+def test_it_starts_no_threads_beside_the_hosts(tmp_path, load_plug_in):
+    write_random(tmp_path / "wide.gguf", 512, 1024, 1, 300)
+    load_plug_in()
+    logits(tmp_path / "wide.gguf")
+    assert "cliffless\n" not in [
+        path.read_text() for path in Path("/proc/self/task").glob("*/comm")
+    ]
