@@ -86,7 +86,7 @@ class Llama:
 
         if how:
             plug_in = Path(__file__).parents[1] / "build" / "ggml" / "libcliffless_ggml.so"
-            if not ctypes.CDLL("libggml.so.0").ggml_backend_load(bytes(plug_in)):
+            if not ctypes.CDLL(llama_cpp.llama_cpp._lib._name).ggml_backend_load(bytes(plug_in)):
                 raise SystemExit(f"{plug_in} does not load")
         path = model_file(size, kind)
         # Flash attention is the default of llama.cpp's own programs.

@@ -3,5 +3,6 @@
 #   examples/llama.sh ~/llama.cpp ~/llama.cpp/build/bin/llama-bench -m model.gguf
 set -euo pipefail
 GGML_BACKEND_PATH=$("$(dirname "$0")/../scripts/build-ggml" "${1:-}")
-export GGML_BACKEND_PATH
+# Programs that have the CPU back end linked in may never read that variable.
+export GGML_BACKEND_PATH LD_PRELOAD=$GGML_BACKEND_PATH${LD_PRELOAD:+:$LD_PRELOAD}
 exec "${@:2}"

@@ -4,6 +4,7 @@
 // ggml gives a device one type of buffer, for its weights and its results alike. Packed weights
 // must be closed to the CPU back end, but results must be open to it, or each would be copied. So
 // the listed device has the type for weights, and its back ends belong to an unlisted twin.
+#include <dlfcn.h>
 #include <ggml-impl.h>
 
 #include <cstring>
@@ -127,4 +128,20 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
     cliffless::ggml::report("not loaded", error);
     return nullptr;
   }
+}
+
+/// Most of llama.cpp's programs read GGML_BACKEND_PATH only if no back end is linked into them. In
+/// the others, a plug-in that is preloaded asks to be loaded.
+[[gnu::constructor]] static void join_if_preloaded() {
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  const auto count =
+      reinterpret_cast<decltype(&ggml_backend_reg_count)>(dlsym(program, "ggml_backend_reg_count"));
+  const auto load =
+      reinterpret_cast<decltype(&ggml_backend_load)>(dlsym(program, "ggml_backend_load"));
+  Dl_info own{};
+  Dl_info first{};
+  dladdr(reinterpret_cast<void*>(join_if_preloaded), &own);
+  dladdr(dlsym(program, "ggml_backend_init"), &first);
+  if (first.dli_fbase == own.dli_fbase && count != nullptr && load != nullptr && count() > 0)
+    load(own.dli_fname);
 }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "core/arithmetic.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"
 #include "io/gguf.hpp"

@@ -36,7 +36,7 @@ def library():
 
 @pytest.fixture
 def load_plug_in(library):
-    ggml = ctypes.CDLL("libggml.so.0")
+    ggml = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
     ggml.ggml_backend_load.restype = ctypes.c_void_p
     loaded = []
     yield lambda: loaded.append(ctypes.c_void_p(ggml.ggml_backend_load(library)))
@@ -124,7 +124,11 @@ def test_an_adapter(models, load_plug_in, tmp_path):
 
 def test_weights_can_be_read_back_and_changed_in_part(load_plug_in):
     load_plug_in()
-    ggml, pointer, size = ctypes.CDLL("libggml.so.0"), ctypes.c_void_p, ctypes.c_size_t
+    ggml, pointer, size = (
+        ctypes.CDLL(llama_cpp.llama_cpp._lib._name),
+        ctypes.c_void_p,
+        ctypes.c_size_t,
+    )
 
     def call(name, *arguments):
         function = getattr(ggml, f"ggml_{name}")
@@ -167,6 +171,16 @@ def test_an_unmodified_program_loads_it(models):
     log = run_example(quantize(models / "plain.gguf", "Q4_0"), CLIFFLESS_VERBOSE="1")
     rows = {int(m) for m in re.findall(r"cliffless: linear:\S*?:(\d+)x256x256\S* \w+\.qint", log)}
     assert min(rows) == 1 < max(rows)
+
+
+def test_the_variable_alone_loads_it_once(load_plug_in, library, monkeypatch):
+    ggml = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
+    before = ggml.ggml_backend_dev_count()
+    monkeypatch.setenv("GGML_BACKEND_PATH", library.decode())
+    ggml.ggml_backend_load_all()
+    assert ggml.ggml_backend_dev_count() == before + 1
+    load_plug_in()
+    assert ggml.ggml_backend_dev_count() == before + 1
 
 
 def test_a_bad_variable_leaves_the_host_as_it_was(models):

@@ -15,7 +15,7 @@ class UnpackedWeight(Tensor):
     layer: Any
 
     @staticmethod
-    def __new__(cls, layer: Any) -> "UnpackedWeight":
+    def __new__(cls, layer: Any) -> Any:
         shape = layer.packed.shape[:: -1 if layer._is_transposed else 1]
         weight = Tensor._make_wrapper_subclass(
             cls, shape, dtype=layer._dtype, device=layer.packed.device
