@@ -13,7 +13,6 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from native import PEERS_FOLDER
 from program_models import SMALL_MODEL, WIDE_MODEL, model_file
@@ -119,10 +118,13 @@ class Llama:
         return self.scorer.scores[: len(tokens)]
 
 
+def passages(program: Transformers | Llama) -> list[list[int]]:
+    return [program.tokens[first : first + CONTEXT] for first in range(0, 8 * CONTEXT, CONTEXT)]
+
+
 def perplexity(program: Transformers | Llama) -> float:
     losses = []
-    for first in range(0, 8 * CONTEXT, CONTEXT):
-        tokens = program.tokens[first : first + CONTEXT]
+    for tokens in passages(program):
         logits = program.logits(tokens)[:-1]
         logits = logits - logits.max(1, keepdims=True)
         losses.append(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(logits)), tokens[1:]])
@@ -131,11 +133,9 @@ def perplexity(program: Transformers | Llama) -> float:
 
 def logit_error(program: Transformers | Llama) -> float:
     """The root mean square, against the f32 model."""
-    tokens = program.tokens[:CONTEXT]
-    difference: NDArray[Any] = program.logits(tokens) - Transformers("small", "float32").logits(
-        tokens
-    )
-    return math.sqrt(np.mean(difference**2))
+    exact = Transformers("small", "float32")
+    squares = [np.mean((program.logits(t) - exact.logits(t)) ** 2) for t in passages(program)]
+    return math.sqrt(np.mean(squares))
 
 
 def seconds(work: Callable[[], None]) -> float:

@@ -15,6 +15,11 @@ Accuracy: TypeAlias = Literal["strict", "relaxed"]
 
 def _framework(out: Any, device: object, *inputs: Any) -> Any:
     """The module for these operands, or None for the extension."""
+    for operand in (out, *inputs):
+        if operand is not None and type(operand) is not ndarray:
+            break
+    else:
+        return None
     if (torch := sys.modules.get("torch")) is not None:
         for operand in (*inputs, out):
             if isinstance(operand, torch.Tensor):

@@ -16,28 +16,26 @@ _CODES = {dtype: code for code, dtype in enumerate(_TYPES)}
 
 def describe(tensor: Tensor, op: str, name: str) -> tuple[Any, ...]:
     """Its address, type, shape and strides, its CUDA device or -1, and whether it is conjugated."""
-    if not (tensor.is_cpu or tensor.is_cuda):
+    is_cpu = tensor.is_cpu
+    if not is_cpu and not tensor.is_cuda:
         raise ValueError(f"{op}: {name} is on {tensor.device}; move it to the CPU or a CUDA device")
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise TypeError(f"{op}: {name} is sparse or nested; make a dense tensor of it")
     if tensor.is_neg():
         raise ValueError(f"{op}: {name} is lazily negated; pass {name}.resolve_neg()")
-    code = _CODES.get(tensor.dtype)
-    if code is None:
-        raise TypeError(f"{op}: {name} has dtype {tensor.dtype}; convert it to float32")
-    return (
-        tensor.data_ptr(),
-        code,
-        tensor.shape,
-        tensor.stride(),
-        tensor.get_device(),
-        tensor.is_conj(),
-    )
+    dtype = tensor.dtype
+    if dtype not in _CODES:
+        raise TypeError(f"{op}: {name} has dtype {dtype}; convert it to float32")
+    try:
+        memory = tensor.data_ptr(), _CODES[dtype], tensor.shape, tensor.stride()
+    except RuntimeError as error:
+        raise TypeError(
+            f"{op}: {name} is sparse, nested or has no memory; make it dense"
+        ) from error
+    return *memory, -1 if is_cpu else tensor.get_device(), dtype.is_complex and tensor.is_conj()
 
 
 def empty(like: Tensor, code: int, shape: list[int]) -> tuple[Tensor, int, int]:
     tensor = like.new_empty(shape, dtype=_TYPES[code])
-    return tensor, tensor.data_ptr(), tensor.get_device()
+    return tensor, tensor.data_ptr(), -1 if like.is_cpu else like.get_device()
 
 
 def retyped(tensor: Tensor, dtype: np.dtype[Any], strides: list[int]) -> Tensor:

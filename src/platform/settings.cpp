@@ -33,6 +33,7 @@ Settings read_settings() {
       refuse("CLIFFLESS_MAX_ISA: ", error.what());
     }
   }
+  result.defers_to_amx = cpu_has_amx() && !result.max_isa;
   const auto verbose = variable("CLIFFLESS_VERBOSE");
   result.verbose = !verbose.empty() && verbose != "0";
   if (const auto folder = variable("CLIFFLESS_CACHE_DIR"); !folder.empty()) {

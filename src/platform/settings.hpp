@@ -12,6 +12,9 @@ struct Settings {
   int cores = 1;
   int threads = 1;
   std::optional<Isa> max_isa;
+  /// There are no kernels for AMX, so on a CPU that has it the plug-ins leave bf16 and integer
+  /// products to their host, unless the instruction set is capped.
+  bool defers_to_amx = false;
   bool verbose = false;
   /// For tuning records; empty if there is none.
   std::filesystem::path cache_folder;
@@ -22,9 +25,5 @@ struct Settings {
 
 /// Throws std::invalid_argument if a variable has a value that makes no sense.
 const Settings& settings();
-
-/// There are no kernels for AMX, so on a CPU that has it the plug-ins leave bf16 and integer
-/// products to their host, unless the instruction set is capped.
-inline bool defers_to_amx() { return cpu_has_amx() && !settings().max_isa; }
 
 }  // namespace cliffless

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from .. import _core
 from .._packed import PackedMatrix
@@ -27,7 +28,7 @@ _SHORT_NAMES = {
 }
 
 
-def _is_plain(*operands: Any) -> bool:
+def is_plain(*operands: Any) -> bool:
     if (
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
@@ -36,12 +37,16 @@ def _is_plain(*operands: Any) -> bool:
     ):
         return False
     for operand in operands:
-        if isinstance(operand, Tensor) and (
-            type(operand) not in (Tensor, torch.nn.Parameter)
-            or (operand.requires_grad and torch.is_grad_enabled())
-            or operand.is_meta
-            or operand.is_neg()
-        ):
+        if operand is None:
+            continue
+        if type(operand) is Tensor or type(operand) is Parameter:
+            if (
+                (operand.requires_grad and torch.is_grad_enabled())
+                or operand.is_meta
+                or operand.is_neg()
+            ):
+                return False
+        elif isinstance(operand, Tensor):
             return False
     return True
 
@@ -104,7 +109,7 @@ def matmul(
     plan: str | None,
     device: object,
 ) -> Any:
-    if _is_plain(a, b, out):
+    if is_plain(a, b, out):
         return _written(
             out,
             _core.matmul(
@@ -132,7 +137,7 @@ def linear(
 ) -> Any:
     is_packed = isinstance(w, PackedMatrix)
     has_blocks = is_packed or isinstance(w, QuantizedMatrix)
-    if _is_plain(x, w._data if has_blocks and not is_packed else w, bias, out):
+    if is_plain(x, w._data if has_blocks and not is_packed else w, bias, out):
         weights = w._native if is_packed else w
         return _written(
             out, _core.linear(x, weights, bias, out, accuracy, out_dtype, threads, plan, device)
@@ -156,7 +161,7 @@ def convert(
     plan: str | None,
     device: object,
 ) -> Any:
-    if _is_plain(x, out):
+    if is_plain(x, out):
         return _written(
             x if inplace else out,
             _core.convert(x, dtype, out, saturate, inplace, threads, plan, device),
@@ -181,7 +186,7 @@ def softmax(
     plan: str | None,
     device: object,
 ) -> Any:
-    if _is_plain(x, out):
+    if is_plain(x, out):
         return _written(
             out,
             _core.softmax(
@@ -205,7 +210,7 @@ def quantize(w: Tensor, format: str, threads: int | None) -> QuantizedMatrix:
 def dequantize(
     w: PackedMatrix | QuantizedMatrix, out: Any, out_dtype: Any, threads: int | None
 ) -> Any:
-    if out is not None and isinstance(w, QuantizedMatrix) and _is_plain(w._data, out):
+    if out is not None and isinstance(w, QuantizedMatrix) and is_plain(w._data, out):
         return _written(out, _core.dequantize(w, out, out_dtype, threads))
     dtype = _result_type("dequantize", out, out_dtype, None) or torch.float32
     return _into("dequantize", out, ops.dequantize(*_blocks(w), dtype, threads).view(w._shape))

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import _core
 from .._operations import Accuracy, quantize
 from .._packed import PackedMatrix, pack, unpack
 from .._quantized import QuantizedMatrix
@@ -77,7 +78,14 @@ class PackedLinear(nn.Module):
         layer.__class__ = cls
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._product(x, self._parameters["bias"])
+        parameters = self._parameters
+        bias = parameters["bias"]
+        # A small model spends as long in calls as in kernels, so the usual case makes few.
+        if parameters["weight"] is None and _calls.is_plain(x, bias):
+            return _core.linear(
+                x, self.packed._native, bias, None, self.accuracy, None, None, None, None
+            )
+        return self._product(x, bias)
 
     def _product(self, x: Tensor, bias: Tensor | None) -> Tensor:
         self._follow_tie()
