@@ -8,6 +8,7 @@ option(CLIFFLESS_TESTS "Build the tests" OFF)
 option(CLIFFLESS_TEST_GPU "Have the tests run on an NVIDIA GPU, in place of all emulation" OFF)
 option(CLIFFLESS_PYTHON "Build the Python extension" OFF)
 set(CLIFFLESS_LLAMA_SOURCE "" CACHE PATH "A llama.cpp source tree, to build the ggml plug-in for")
+set(CLIFFLESS_SANITIZER "" CACHE STRING "address, which adds UBSan and with clang the fuzzer, or thread")
 option(CLIFFLESS_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -35,7 +36,15 @@ add_library(cliffless_options INTERFACE)
 target_include_directories(cliffless_options INTERFACE include src)
 target_compile_options(cliffless_options INTERFACE
   -fno-fast-math -ffp-contract=off -Wall -Wextra $<$<BOOL:${CLIFFLESS_WERROR}>:-Werror>)
+# clang reports what libstdc++ 12's own std::stable_sort calls.
+target_compile_options(cliffless_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 target_link_libraries(cliffless_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+if(CLIFFLESS_SANITIZER)
+  set(checks -fsanitize=${CLIFFLESS_SANITIZER} $<$<STREQUAL:${CLIFFLESS_SANITIZER},address>:-fsanitize=undefined>)
+  target_compile_options(cliffless_options INTERFACE ${checks} -fno-sanitize-recover=all -DCLIFFLESS_SANITIZED)
+  add_link_options(${checks})
+endif()
 
 add_subdirectory(src)
 if(CLIFFLESS_BLAS)

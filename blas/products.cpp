@@ -130,6 +130,7 @@ void multiply(const Entry& entry, const View& a, const View& b, const MutableVie
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a view of over 8 axes throws.
 void gemm(const Entry& entry, const Gemm& call) noexcept {
   if (is_refused(entry, call) || call.m == 0 || call.n == 0 || call.count == 0) return;
   // By columns it is Cᵀ = Bᵀ·Aᵀ by rows, in which form a tiny product needs no plan.
@@ -150,6 +151,7 @@ void gemm(const Entry& entry, const Gemm& call) noexcept {
            call.beta, options);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 void gemv(const Entry& entry, const Gemv& call) noexcept {
   if (is_refused(entry, call) || call.m == 0 || call.n == 0) return;
   const bool transposed = call.op == kTransposed || call.op == kAdjoint;

@@ -1,5 +1,12 @@
-find_package(CLI11 2 REQUIRED)
-find_package(fmt 8 REQUIRED)
+# PyPI has neither, and the package must install without them.
+if(NOT SKBUILD)
+  set(required REQUIRED)
+endif()
+find_package(CLI11 2 ${required})
+find_package(fmt 8 ${required})
+if(NOT CLI11_FOUND OR NOT fmt_FOUND)
+  return()
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cliffless_cli ${sources})
@@ -9,4 +16,8 @@ target_link_libraries(cliffless_cli PRIVATE
 add_dependencies(cliffless_cli cliffless_trials)
 # Nothing here is hot, and its libraries are slow to optimise.
 target_compile_options(cliffless_cli PRIVATE -O1)
-install(TARGETS cliffless_cli)
+if(SKBUILD)
+  install(TARGETS cliffless_cli DESTINATION cliffless COMPONENT python)
+else()
+  install(TARGETS cliffless_cli)
+endif()

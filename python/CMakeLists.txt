@@ -9,6 +9,9 @@ target_link_libraries(_core PRIVATE cliffless_internal Python::NumPy)
 add_dependencies(_core cliffless_trials)
 
 if(SKBUILD)
+  if(TARGET cliffless_cli)
+    add_dependencies(_core cliffless_cli)
+  endif()
   install(TARGETS _core cliffless_trials DESTINATION cliffless COMPONENT python)
 else()
   # A package that can be imported from <build>/python.

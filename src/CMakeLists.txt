@@ -3,7 +3,7 @@ function(cliffless_add_target name source)
   add_library(${name} OBJECT ${PROJECT_SOURCE_DIR}/src/cpu/targets/${source}.cpp)
   target_link_libraries(${name} PRIVATE cliffless_options)
   # The kernels unroll by hand; -O3 would only multiply their code.
-  target_compile_options(${name} PRIVATE -O2 ${ARGN})
+  target_compile_options(${name} PRIVATE $<$<NOT:$<BOOL:${CLIFFLESS_SANITIZER}>>:-O2> ${ARGN})
 endfunction()
 
 set(isas scalar)
@@ -45,6 +45,10 @@ set_source_files_properties(gpu/kernel_files.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
+
+if(CLIFFLESS_SANITIZER STREQUAL address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  target_compile_options(cliffless_portable PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 
 # What users link. It exports the public API alone, and stays loaded since its threads do.
 add_library(cliffless_shared SHARED $<TARGET_OBJECTS:cliffless_portable> ${kernel_objects})

@@ -22,6 +22,8 @@ target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_s
 function(add_suite name program isa)
   if(isa MATCHES "vnni|dot")
     set(filter --gtest_filter=*Quantized*)
+  elseif(CLIFFLESS_SANITIZER STREQUAL thread)
+    set(filter --gtest_filter=Pool.*:Callers.*:HostExecutor.*:*SameBits*:LargeProducts.*:Pack.*:Differential.*)
   elseif(CMAKE_CROSSCOMPILING)
     # qemu-user 7.2 aborts if the child of a threaded process starts a thread.
     set(filter --gtest_filter=-Fork.*)
@@ -35,6 +37,14 @@ foreach(isa IN LISTS CLIFFLESS_ISAS)
     add_suite(${isa} cliffless_tests ${isa})
   endif()
 endforeach()
+if(CLIFFLESS_SANITIZER STREQUAL address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_executable(cliffless_fuzz fuzz/fuzz.cpp)
+  target_link_libraries(cliffless_fuzz PRIVATE cliffless_internal -fsanitize=fuzzer)
+endif()
+if(CLIFFLESS_SANITIZER)
+  return()
+endif()
+
 foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
   add_test(NAME ${source}_shares_no_code COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/shares_no_code
            ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${source}>)

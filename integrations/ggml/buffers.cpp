@@ -35,8 +35,8 @@ Contents& contents_of(ggml_backend_buffer_t buffer) {
 
 const char* weights_name(ggml_backend_buffer_type_t /*type*/) { return "CLIFFLESS"; }
 
-const ggml_tensor& whole_of(const ggml_tensor& tensor) {
-  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+const ggml_tensor& whole_of(const ggml_tensor* tensor) {
+  return *(tensor->view_src != nullptr ? tensor->view_src : tensor);
 }
 
 std::size_t size_in_bytes(const ggml_tensor& whole) { return whole.nb[2] * whole.ne[2]; }
@@ -55,6 +55,7 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
     try {
       OpenMpTeam team = team_of(default_threads());
       std::vector<PackedMatrix> matrices;
+      matrices.reserve(tensor->ne[2]);
       for (Index i = 0; i < tensor->ne[2]; ++i)
         matrices.push_back(pack(matrix_of(*tensor, i, data), {.executor = &team}));
       return contents.keep(*tensor, std::move(matrices));
@@ -62,7 +63,7 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
       report(tensor->name, error);  // It still works unpacked.
     }
   }
-  const ggml_tensor& whole = whole_of(*tensor);
+  const ggml_tensor& whole = whole_of(tensor);
   if (const auto matrices = contents.find(whole); !matrices.empty()) {
     unpack_to(whole, matrices, whole.data);
     contents.keep(whole, {});
@@ -72,7 +73,7 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
 
 void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor* tensor, void* data,
                 std::size_t offset, std::size_t size) {
-  const ggml_tensor& whole = whole_of(*tensor);
+  const ggml_tensor& whole = whole_of(tensor);
   const auto matrices = contents_of(buffer).find(whole);
   const auto* bytes = static_cast<const std::byte*>(whole.data);
   Buffer unpacked;

@@ -66,8 +66,8 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
 
 /// `extent` and `stride` give an axis's, the latter in bytes.
 template <class Extent, class Stride>
-void set_axes(const char* op, const char* name, MutableView& view, int rank, Extent extent,
-              Stride stride) {
+void set_axes(const char* op, const char* name, MutableView& view, int rank, const Extent& extent,
+              const Stride& stride) {
   check_rank(op, name, rank);
   const int shift = __builtin_ctzll(size_of(view.dtype));
   for (int axis = 0; axis < rank; ++axis) {

@@ -6,8 +6,8 @@
 /// The same for a lambda; it stands after the parameters.
 #define CLIFFLESS_LAMBDA __attribute__((always_inline))
 /// Before a loop of constant length over registers, which stay registers only once it is unrolled.
-#if defined(CLIFFLESS_AVX512_EMULATION)
-#define CLIFFLESS_UNROLL  // Emulated registers are memory anyway, and take minutes to unroll.
+#if defined(CLIFFLESS_AVX512_EMULATION) || defined(CLIFFLESS_SANITIZED)
+#define CLIFFLESS_UNROLL  // Such registers are memory anyway, and take minutes to unroll.
 #else
 #define CLIFFLESS_UNROLL _Pragma("GCC unroll 32")
 #endif

@@ -39,7 +39,7 @@ void store(const fs::path& file, const std::string& key, const Compiler& compile
   const std::string binary = compiler.binary();
   if (!binary.empty()) replace_file(file, key + hash_of(binary) + binary);
 } catch (const fs::filesystem_error&) {
-  // The next process compiles again.
+  return;  // The next process compiles again.
 }
 
 }  // namespace

@@ -92,6 +92,16 @@ void Guarded::fill(const std::vector<double>& values) const {
   });
 }
 
+void Guarded::sprinkle(const std::vector<double>& values, std::uint64_t seed) const {
+  if (values.empty() || is_quantized(view_.dtype)) return;
+  std::vector<Index> places;
+  for_each_part([&](Index offset) { places.push_back(offset); });
+  Dice dice(seed + places.size());
+  for (const double value : values)
+    set_element(view_.data, part_of(view_.dtype), places[dice.between(0, std::ssize(places) - 1)],
+                value);
+}
+
 void Guarded::make_read_only() const { mprotect(open_, open_bytes_, PROT_READ); }
 
 std::vector<double> Guarded::values() const {
@@ -133,6 +143,8 @@ std::string expect_right(const std::string& word, const Call& call) {
   const Guarded c = make(layout.c, 3);
   const Guarded old_c = make(layout.c, 3);
   const Guarded bias = make(View(nullptr, call.bias.value_or(DType::f32), {problem.n}), 4);
+  a.sprinkle(call.special_values, 1);
+  b.sprinkle(call.special_values, 2);
   for (const Guarded* input : {&a, &b, &bias}) input->make_read_only();
   if (call.beta == 0.0) c.fill({NAN});
   const std::string around = c.surroundings();

@@ -41,6 +41,8 @@ class Guarded {
 
   const MutableView& view() const { return view_; }
   void fill(const std::vector<double>& values) const;
+  /// Puts each at a seeded place.
+  void sprinkle(const std::vector<double>& values, std::uint64_t seed) const;
   void make_read_only() const;
   /// In row-major order; a complex element is two values.
   std::vector<double> values() const;
@@ -82,6 +84,8 @@ struct Call {
   std::optional<DType> bias{};
   Placement placement = Placement::ends_at_guard;
   Index most_terms = Index{1} << 40;
+  /// Each takes the place of one value of A, and one of B unless that is quantized.
+  std::vector<double> special_values{};
 };
 
 /// Runs the problem that `word` spells on random, read-only inputs. Expects every element to be

@@ -149,7 +149,8 @@ TEST(Stress, CountsEveryWrongResult) {
   Index reported = 0;
   const auto run = [&] {
     // The first and the fourth write nothing, and the seventh has one bit wrong.
-    if (++calls != 1 && calls != 4) workload.run(Options{});
+    ++calls;
+    if (calls != 1 && calls != 4) workload.run(Options{});
     if (calls == 7) const_cast<std::byte&>(workload.output()[400]) ^= std::byte{1};
   };
   endure(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -174,6 +175,33 @@ def test_ctrl_c_keeps_what_is_done(build, cache, env):
         assert "softmax:f32:50x50" in process.communicate(timeout=120)[0]
     assert process.returncode == 130
     assert "softmax" in (cache / "tuning.json").read_text()
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_full_disk_or_a_kill_while_storing_loses_nothing(
+    build, cache, env, record, cli, is_killed
+):
+    """A limit on the size of files stands for both: its signal kills in the middle of the write."""
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    (cache / "tuning.json").write_text(before := document(record()))
+    tune = ["tune", "softmax:f32:50x50", "--budget", "1ms"]
+    done = subprocess.run(
+        [build / "cliffless", *tune],
+        env=os.environ | env,
+        preexec_fn=limit,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == (-signal.SIGXFSZ if is_killed else 2)
+    assert is_killed or ("File too large" in done.stderr and "tuning.json" in done.stderr)
+    assert (cache / "tuning.json").read_text() == before
+    cli(*tune, **env)
+    assert len(json.loads((cache / "tuning.json").read_text())["records"]) == 2
 
 
 def test_a_folder_that_cannot_be_written_is_refused_at_once(cli):

@@ -80,6 +80,41 @@ class QuantFloats {
     }
   }
 
+  /// The panels are read in step, as `QuantRounded` reads them.
+  template <class Packed>
+  static void multiply_row(const float* a, const PanelPointers& panels, Index depth, float* sums) {
+    for (Index first = 0, offset = 0; first < depth; first += kChunk) {
+      Tile<V, 1, kQuantPanels> tile;
+      tile.clear();
+      const float* terms = a + first / kChunk * kChunkStride;
+      for (Index k = first; k < lesser(depth, first + kChunk);
+           k += 32, terms += 32, offset += Packed::kBlockBytes) {
+        Reg scales[kQuantPanels];
+        Reg offsets[kQuantPanels];
+        tile.each([&](Reg& /*sum*/, int /*i*/, int j) CLIFFLESS_LAMBDA {
+          const Packed block{panels.at[j] + offset, 0};
+          block.prefetch();
+          scales[j] = __builtin_bit_cast(Reg, block.scale(0));
+          offsets[j] = kSigned ? scales[j] : __builtin_bit_cast(Reg, block.offset(0));
+        });
+        CLIFFLESS_UNROLL
+        for (int word = 0; word < 8; ++word) {
+          tile.each([&](Reg& sum, int /*i*/, int j) CLIFFLESS_LAMBDA {
+            const auto codes = L::in_order(Packed{afresh(panels.at[j] + offset), 0}.word(word));
+            CLIFFLESS_UNROLL
+            for (int byte = 0; byte < 4; ++byte) {
+              sum = L::in_order(V::fma(V::splat(terms[4 * word + byte]),
+                                       weight(codes, byte, scales[j], offsets[j]), sum));
+            }
+          });
+        }
+      }
+      tile.each([&](Reg& sum, Index /*i*/, Index j)
+                    CLIFFLESS_LAMBDA { V::store(sums + j * V::kLanes, sum); });
+      sums += kQuantPanels * V::kLanes;
+    }
+  }
+
   static void expand(const std::byte* __restrict decoded, Index depth, float* __restrict to,
                      Index stride) {
     const auto& panel = *reinterpret_cast<const Decoded<L>*>(decoded);

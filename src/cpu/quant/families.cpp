@@ -32,7 +32,9 @@ struct Regions {
 
 template <bool kRounded>
 bool decodes_in_registers(const Product& part) {
-  return kRounded && part.packed && part.m <= (*part.target->quant)[part.b.dtype].fused_rows;
+  const QuantRoutines::ForFormat& routines = (*part.target->quant)[part.b.dtype];
+  return part.packed &&
+         part.m <= (kRounded ? routines.fused_rows : routines.multiply_row != nullptr);
 }
 
 template <bool kRounded>
@@ -135,11 +137,14 @@ class Groups {
     PanelPointers panels{};
     for (int j = 0; j < kQuantPanels; ++j) panels.at[j] = block.b.from(0, group.column(j)).data;
     if (kRounded) std::memset(partial_, 0, regions_.sums);
-    if (decodes_in_registers<kRounded>(block)) {
+    if (!decodes_in_registers<kRounded>(block)) {
+      multiply_decoded(block, group, panels, c);
+    } else if (kRounded) {
       routines_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations_), block.m,
                                 panels, block.k, partial_);
     } else {
-      multiply_decoded(block, group, panels, c);
+      routines_.multiply_row(reinterpret_cast<const float*>(activations_), panels, block.k,
+                             partial_);
     }
     const Index chunks = kRounded ? 1 : ceil_div(block.k, kChunk);
     const Index calls = group.spacing == lanes_ ? 1 : group.count;

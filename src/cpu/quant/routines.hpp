@@ -60,6 +60,10 @@ struct QuantRoutines {
                             Index depth, float* sums);
     int fused_rows;
     void (*round)(const float* row, Index depth, RoundedChunk* to);
+    /// As `multiply_floats`, for one row and packed panels of any depth, with a row of sums for
+    /// each chunk. Null for long blocks, whose unrolled loop would be too large.
+    void (*multiply_row)(const float* a, const PanelPointers& panels, Index depth,
+                         float* sums) = nullptr;
   };
 
   ForFormat for_format[kQuantFormats];

@@ -19,7 +19,7 @@ double gemm_cycles(const Job& job);
 
 /// With the `choice`th of the algorithms that cuBLASLt offers, or its last. Where it offers none,
 /// with our own tiles.
-void gemm(Stream& stream, const Job& job, const Arguments& arguments, Index choice);
+void gemm(Stream& any, const Job& job, const Arguments& arguments, Index choice);
 
 inline constexpr Knob kChoiceKnob = {"choice", {0, 1, 2, 3}};
 

@@ -9,6 +9,6 @@ namespace emulated {
 using namespace cliffless::gpu::cuda;
 
 /// Into a stream of the current context, or into the graph that it is recording.
-Status enqueue(Object stream, std::function<Status()> work);
+Status enqueue(Object handle, std::function<Status()> work);
 
 }  // namespace emulated

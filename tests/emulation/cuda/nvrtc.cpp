@@ -86,6 +86,7 @@ int nvrtcCompileProgram(Program* program, int /*count*/, const char* const* opti
       " -fno-strict-aliasing -ffp-contract=off -fsanitize=alignment,bounds"
       " -fsanitize-undefined-trap-on-error -x c++ " +
       source.path() + " -x none '" DRIVER "' -lm -lc -o " + binary.path() + " 2>" + log.path();
+  // NOLINTNEXTLINE(bugprone-command-processor)
   const int status = std::system(command.c_str());
   program->log = log.contents();
   program->binary = binary.contents();
