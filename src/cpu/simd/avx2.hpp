@@ -45,7 +45,7 @@ CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
 // is told one: sum number `slot` lives in ymm(4 + slot).
 #define CLIFFLESS_FMA_IN(instruction, number)                              \
   if (slot + 4 == (number)) {                                              \
-    register Reg held asm("xmm" #number) = sum;                            \
+    register Reg held asm("ymm" #number) = sum;                            \
     asm volatile(instruction " %2, %1, %0" : "+x"(held) : "x"(a), "x"(b)); \
     return held;                                                           \
   }
