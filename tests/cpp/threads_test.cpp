@@ -95,9 +95,9 @@ TEST(Fork, WhileAnotherThreadIsInsideACall) {
 }
 
 TEST(Callers, ThreeHundredAtOnce) {
+  std::atomic<bool> go = false;
   std::vector<std::jthread> callers;
   callers.reserve(300);
-  std::atomic<bool> go = false;
   for (int id = 0; id < 300; ++id) {
     callers.emplace_back([&go, id] {
       const Guarded a(DType::f32, {50, 60}, {static_cast<double>(id)});

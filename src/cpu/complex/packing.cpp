@@ -1,8 +1,8 @@
 #include "cpu/complex/packing.hpp"
 
 #include <array>
-#include <cstring>
 
+#include "core/copy_bytes.hpp"
 #include "core/scalar.hpp"
 
 namespace cliffless::cpu {
@@ -21,7 +21,7 @@ void copy_as(const Matrix& from, Index rows, Index cols, const Matrix& to) {
     for (Index i = 0; i < rows; ++i, source += from_stride, target += to_stride) {
       for (Index j = 0; j < count; ++j) {
         if constexpr (kComplex && std::is_same_v<To, From>) {
-          std::memcpy(target + j * to_step, source + j * from_step, 2 * sizeof(To));
+          copy_bytes(target + j * to_step, source + j * from_step, 2 * sizeof(To));
         } else {
           const auto z = read_as<std::array<From, kParts>>(source + j * from_step);
           write_as(target + j * to_step,

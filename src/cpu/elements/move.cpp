@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/copy_bytes.hpp"
 #include "core/scalar.hpp"
 #include "cpu/costs.hpp"
 
@@ -31,7 +32,7 @@ void copy_as(const Matrix& from, Index rows, Index cols, const Matrix& to) {
   if (from.col_stride == 1 && to.col_stride == 1 && cols >= kPiece) {
     each_row([=](const Bits* a, Bits* b) {
       for (Index j = 0; j < cols; j += kPiece)
-        std::memcpy(b + lesser(j, cols - kPiece), a + lesser(j, cols - kPiece), 16);
+        copy_bytes(b + lesser(j, cols - kPiece), a + lesser(j, cols - kPiece), 16);
     });
   } else if (from.col_stride == -1 && to.col_stride == 1) {
     copy_strided(std::integral_constant<Index, -1>{}, forward);

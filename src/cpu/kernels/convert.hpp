@@ -1,6 +1,7 @@
 // Converts rows from one floating-point type to another, four vectors of f32 at a time.
 #pragma once
 
+#include "core/copy_bytes.hpp"
 #include "cpu/elements/routines.hpp"
 #include "cpu/kernels/recode.hpp"
 #include "cpu/kernels/rounding.hpp"
@@ -160,11 +161,11 @@ class Convert {
       run_steps(source + done, target + done, count - kWays * each, 1, stream);
       // A plain store must keep out of a line that was streamed.
       if (head > 0)
-        stream ? __builtin_memcpy(target, first, head * sizeof(To))
-               : __builtin_memcpy(target, first, sizeof first);
+        stream ? copy_bytes(target, first, head * sizeof(To))
+               : copy_bytes(target, first, sizeof first);
       if (tail > 0 && stream)
-        __builtin_memcpy(target + cols - tail, last + kEnd - tail, tail * sizeof(To));
-      if (tail > 0 && !stream) __builtin_memcpy(target + cols - kStep, last, sizeof(Converted));
+        copy_bytes(target + cols - tail, last + kEnd - tail, tail * sizeof(To));
+      if (tail > 0 && !stream) copy_bytes(target + cols - kStep, last, sizeof(Converted));
     }
   }
 };
