@@ -9,10 +9,16 @@ else()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
+if(CLIFFLESS_SANITIZER STREQUAL thread)
+  # It replaces operator new, as TSan does.
+  list(FILTER sources EXCLUDE REGEX memory_test)
+else()
+  set(wrapping LINKER:--wrap=posix_memalign)
+endif()
 add_library(cliffless_test_objects OBJECT ${sources})
 target_link_libraries(cliffless_test_objects PUBLIC cliffless_survey GTest::gtest)
 target_compile_options(cliffless_test_objects PRIVATE -O1)
-target_link_options(cliffless_test_objects PUBLIC LINKER:--wrap=posix_memalign)
+target_link_options(cliffless_test_objects PUBLIC ${wrapping})
 
 add_executable(cliffless_tests)
 target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_survey cliffless_internal)
@@ -23,7 +29,8 @@ function(add_suite name program isa)
   if(isa MATCHES "vnni|dot")
     set(filter --gtest_filter=*Quantized*)
   elseif(CLIFFLESS_SANITIZER STREQUAL thread)
-    set(filter --gtest_filter=Pool.*:Callers.*:HostExecutor.*:*SameBits*:LargeProducts.*:Pack.*:Differential.*)
+    # TSan cannot follow a child of fork that starts threads.
+    set(filter --gtest_filter=Pool.*:Callers.*:HostExecutor.*:*SameBits*:LargeProducts.*:Pack.*:Differential.*-*NoThreadCanBe*)
   elseif(CMAKE_CROSSCOMPILING)
     # qemu-user 7.2 aborts if the child of a threaded process starts a thread.
     set(filter --gtest_filter=-Fork.*)
