@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 import cliffless
 import cliffless.torch
@@ -122,6 +122,8 @@ def test_bad_tensors_are_refused():
     ]:
         with pytest.raises(error, match=cause):
             call()
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="reverse mode"):
+        cliffless.softmax(forward_ad.make_dual(x, x))
     packed = cliffless.pack(x)
     with pytest.raises(ValueError, match="one row of"):
         ops.linear_blocks(x, torch.from_numpy(packed._data), "f32", 200, 2, packed._layout)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from .. import _core
@@ -36,6 +37,10 @@ def is_plain(*operands: Any) -> bool:
         or torch._C._is_tracing()
     ):
         return False
+    if forward_ad._current_level >= 0:
+        tensors = (operand for operand in operands if isinstance(operand, Tensor))
+        if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+            raise NotImplementedError("cliffless has gradients in reverse mode only")
     for operand in operands:
         if operand is None:
             continue
