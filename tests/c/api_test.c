@@ -167,6 +167,10 @@ int main(int count, char** arguments) {
   EXPECT(strcmp(cliffless_last_error(), "") == 0);
   OK(cliffless_default_threads(&threads));
   EXPECT(threads >= 1);
+  OK(cliffless_set_default_threads(3));
+  OK(cliffless_default_threads(&threads));
+  EXPECT(threads == 3);
+  OK(cliffless_set_default_threads(0));
   products();
   weights();
   tensors();
