@@ -147,10 +147,10 @@ def softmax(
     _device: None,
 ) -> Any:
     dtype = _results.of_softmax(log, x.dtype, x.ndim, axis, out_dtype, accuracy)
-    from_end = axis if axis < 0 else axis - max(x.ndim, 1)
     options = _options(dtype, accuracy, threads, plan)
     if x.ndim == 0:
         return _ffi.softmax(x[None], log, -1, bool(zero_masked_rows), options)[0]
+    from_end = axis if axis < 0 else axis - x.ndim
     return _ffi.softmax(x, log, from_end, bool(zero_masked_rows), options)
 
 

@@ -140,16 +140,14 @@ def linear(
     plan: str | None,
     device: object,
 ) -> Any:
-    is_packed = isinstance(w, PackedMatrix)
-    has_blocks = is_packed or isinstance(w, QuantizedMatrix)
-    if is_plain(x, w._data if has_blocks and not is_packed else w, bias, out):
-        weights = w._native if is_packed else w
+    if is_plain(x, w._data if isinstance(w, QuantizedMatrix) else w, bias, out):
+        weights = w._native if isinstance(w, PackedMatrix) else w
         return _written(
             out, _core.linear(x, weights, bias, out, accuracy, out_dtype, threads, plan, device)
         )
     added = None if bias is None else tensor_of(bias)
     rest = added, _result_type("linear", out, out_dtype, device), accuracy, threads, plan
-    if not has_blocks:
+    if not isinstance(w, (PackedMatrix, QuantizedMatrix)):
         return _into("linear", out, ops.linear(tensor_of(x), tensor_of(w), *rest))
     if len(w._shape) != 2:
         raise ValueError(f"linear: w has shape {w._shape}, not (N, K); pick an expert")

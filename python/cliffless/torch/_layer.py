@@ -48,8 +48,6 @@ class PackedLinear(nn.Module):
     bias: Tensor | None
     packed: PackedMatrix
     accuracy: Accuracy
-    #: None for dense weights.
-    _format: str | None
     #: The class that it had, and whether that keeps its weights as (K, N).
     _original: type[nn.Module]
     _is_transposed: bool
@@ -68,7 +66,6 @@ class PackedLinear(nn.Module):
             accuracy=accuracy,
             out_features=matrix.shape[0],
             in_features=matrix.shape[1],
-            _format=matrix.format if matrix.dtype is None else None,
             _original=type(layer),
             _is_transposed=is_transposed,
             _dtype=weight.dtype,
@@ -76,6 +73,11 @@ class PackedLinear(nn.Module):
         )
         layer.weight = weight if is_tied else None
         layer.__class__ = cls
+
+    @property
+    def _format(self) -> str | None:
+        """None for dense weights."""
+        return self.packed.format if self.packed.dtype is None else None
 
     def forward(self, x: Tensor) -> Tensor:
         parameters = self._parameters
