@@ -55,10 +55,11 @@ add_device_suite(cuda_others cuda WITH ${emulated}
                  TESTS ${others} OnDevice.Every* ${cuda_only} EmulatedCuda.* CudaPlans.*)
 # Turing's instructions, with no pools, and grids too small for one launch.
 add_device_suite(cuda_turing cuda:3 TESTS CudaKernels.Tensor* CudaKernels.Scaling* WITH ${emulated})
-# NVRTC is the one that scripts/test installs, or else the system's.
+# NVRTC is the one that scripts/test installs, or else the system's. A cuBLASLt beside it must not
+# come before the emulated one.
 file(GLOB nvrtc ${PROJECT_SOURCE_DIR}/build/venv/lib/python*/site-packages/nvidia/cu13/lib)
 add_device_suite(nvrtc cuda TESTS Cards/Nvrtc.*
-                 WITH ${driver} CLIFFLESS_CUDA_PATH=${nvrtc} CLIFFLESS_VERBOSE=1)
+                 WITH ${driver}:${nvrtc} CLIFFLESS_VERBOSE=1)
 
 find_path(CUDA_INCLUDE cublasLt.h PATHS /usr/local/cuda ENV CUDA_HOME PATH_SUFFIXES include)
 if(CUDA_INCLUDE)
