@@ -9,6 +9,8 @@ option(CLIFFLESS_TEST_GPU "Have the tests run on an NVIDIA GPU, in place of all 
 option(CLIFFLESS_PYTHON "Build the Python extension" OFF)
 set(CLIFFLESS_LLAMA_SOURCE "" CACHE PATH "A llama.cpp source tree, to build the ggml plug-in for")
 set(CLIFFLESS_SANITIZER "" CACHE STRING "address, which adds UBSan and with clang the fuzzer, or thread")
+set(CLIFFLESS_WITHOUT "" CACHE STRING "Instruction sets to build no kernels for: avx512, avx2, neon")
+option(CLIFFLESS_PRECOMPILE "Precompile the libraries' headers, which ccache cannot cache" OFF)
 option(CLIFFLESS_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -39,6 +41,9 @@ target_compile_options(cliffless_options INTERFACE
 # clang reports what libstdc++ 12's own std::stable_sort calls.
 target_compile_options(cliffless_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 target_link_libraries(cliffless_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+# What every shared library is linked with. Its own calls stay within it.
+set(CLIFFLESS_EXPORTS LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-Bsymbolic-functions)
 
 if(CLIFFLESS_SANITIZER)
   set(checks -fsanitize=${CLIFFLESS_SANITIZER} $<$<STREQUAL:${CLIFFLESS_SANITIZER},address>:-fsanitize=undefined>)

@@ -2,6 +2,7 @@
 add_library(cliffless_blas SHARED exports.cpp products.cpp errors.cpp)
 add_library(cliffless::blas ALIAS cliffless_blas)
 target_link_libraries(cliffless_blas PRIVATE $<BUILD_INTERFACE:cliffless_options> cliffless_shared)
+target_link_options(cliffless_blas PRIVATE ${CLIFFLESS_EXPORTS})
 set_target_properties(cliffless_blas PROPERTIES
   EXPORT_NAME blas VERSION ${PROJECT_VERSION} SOVERSION 0 INSTALL_RPATH "$ORIGIN")
 install(TARGETS cliffless_blas EXPORT cliffless)

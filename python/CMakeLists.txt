@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_core PRIVATE cliffless_internal Python::NumPy)
+target_link_options(_core PRIVATE ${CLIFFLESS_EXPORTS})
 add_dependencies(_core cliffless_trials)
 
 if(SKBUILD)

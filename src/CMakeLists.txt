@@ -18,6 +18,10 @@ else()
   set(neon_flags $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   set(neondot_flags ${neon_flags} -march=armv8.2-a+dotprod)
 endif()
+foreach(isa IN LISTS CLIFFLESS_WITHOUT)
+  list(FILTER isas EXCLUDE REGEX ^${isa})
+  set_property(SOURCE cpu/targets.cpp APPEND PROPERTY COMPILE_DEFINITIONS CLIFFLESS_WITHOUT_${isa})
+endforeach()
 # An extension for integer dot products has only quantized kernels of its own.
 foreach(isa IN LISTS isas)
   foreach(source ${isa} ${isa}_quant ${isa}_elements)
@@ -45,6 +49,10 @@ set_source_files_properties(gpu/kernel_files.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
+if(CLIFFLESS_PRECOMPILE)
+  target_precompile_headers(cliffless_portable PRIVATE <cliffless/cliffless.hpp> core/text.hpp
+                            core/kernel.hpp <atomic> <cmath> <fstream> <map> <mutex>)
+endif()
 
 if(CLIFFLESS_SANITIZER STREQUAL address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   target_compile_options(cliffless_portable PRIVATE -fsanitize=fuzzer-no-link)
@@ -57,7 +65,7 @@ target_include_directories(cliffless_shared PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(cliffless_shared PUBLIC cxx_std_20)
 target_link_libraries(cliffless_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(cliffless_shared PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+target_link_options(cliffless_shared PRIVATE LINKER:-z,nodelete ${CLIFFLESS_EXPORTS})
 set_target_properties(cliffless_shared PROPERTIES
   OUTPUT_NAME cliffless EXPORT_NAME cliffless VERSION ${PROJECT_VERSION} SOVERSION 0)
 

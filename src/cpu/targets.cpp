@@ -10,10 +10,14 @@ namespace cliffless::cpu {
 namespace {
 
 constexpr std::array kTargets = {
-#if defined(__x86_64__)
-    &kAvx512VnniTarget, &kAvx512Target, &kAvx2Target,
-#elif defined(__aarch64__)
-    &kNeonDotTarget, &kNeonTarget,
+#if defined(__x86_64__) && !defined(CLIFFLESS_WITHOUT_avx512)
+    &kAvx512VnniTarget, &kAvx512Target,
+#endif
+#if defined(__x86_64__) && !defined(CLIFFLESS_WITHOUT_avx2)
+    &kAvx2Target,
+#endif
+#if defined(__aarch64__) && !defined(CLIFFLESS_WITHOUT_neon)
+    &kNeonDotTarget,    &kNeonTarget,
 #endif
     &kScalarTarget};
 

@@ -9,7 +9,7 @@
 
 namespace cliffless {
 
-struct Model::Contents {
+struct [[gnu::visibility("hidden")]] Model::Contents {
   struct Tensor {
     View view;
     /// If not empty, the error to give in place of the view.
