@@ -50,6 +50,16 @@ TEST(Pool, RunsEveryTaskOnceOnAtMostTheThreadsAsked) {
   }
 }
 
+TEST(Pool, RunsEveryTaskOfItsStretchesOnce) {
+  for (const int threads : {1, 2, 3, 40}) {
+    for (const Index count : {0, 1, 3, 41, 1000}) {
+      std::vector<std::atomic<int>> runs(count);
+      parallel_stretches({}, count, threads, [&](Index task) { ++runs[task]; });
+      EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), count) << threads;
+    }
+  }
+}
+
 TEST(Pool, WakesAfterSleeping) {
   EXPECT_TRUE(has_a_worker());
   std::this_thread::sleep_for(std::chrono::milliseconds(30));

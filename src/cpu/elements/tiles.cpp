@@ -61,7 +61,7 @@ void Tiles::share(const Context& context, int threads, FunctionRef<void(Index, I
     if (task == count) return count_;
     return task == 0 || count == count_ ? task : nearest_to(problem_.elements() / count * task);
   };
-  parallel_for(context, count, threads, [&](Index task) {
+  parallel_stretches(context, count, threads, [&](Index task) {
     if (const Index begin = start(task), end = start(task + 1); begin < end) run(begin, end);
   });
 }
