@@ -77,6 +77,14 @@ struct Merge {
   Factor<T> turn;
 };
 
+/// Several products of one shape, and the bytes from each one's operands to the next one's.
+struct Repeat {
+  Index count = 1;
+  Index a = 0;
+  Index b = 0;
+  Index c = 0;
+};
+
 /// The product of a row-major A (m x k) and B (k x n). If it is complex, n and all the strides
 /// count real numbers.
 template <class T>
@@ -89,6 +97,8 @@ struct Block {
   Panels<const void> b;
   Update<T> c;
   const Merge<T>* merge = nullptr;
+  /// Only `multiply` takes it, and then with no Lookahead.
+  const Repeat* repeat = nullptr;
 };
 
 /// A panel of B that is yet to be packed: where each vector of its first row lies.
@@ -212,6 +222,8 @@ struct Geometry {
   int stream_width;
   int dot_rows;
   int quant_width;
+  /// What a block may take of L2.
+  int block_bytes;
 
   /// The rows of weights in a packed panel.
   CLIFFLESS_INLINE int packed_width(DType weights) const {

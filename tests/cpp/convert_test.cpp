@@ -136,6 +136,16 @@ TEST(Convert, ReordersImagesAndBroadcasts) {
     expect_right_tensor(concat("convert:f32:bf16:", rest), {.options = {.threads = 2}});
 }
 
+TEST(Convert, TransposesShortSidesOfAnyLength) {
+  for (Index side = 2; side <= 9; ++side) {
+    for (const Index length : {5, 16, 37, 300}) {
+      const Call call{.options = {.plan = on_device() ? "" : "transpose"}};
+      expect_right_tensor(concat("convert:f32:f16:", side, 'x', length, ":t"), call);
+      expect_right_tensor(concat("convert:f32:f16:", length, 'x', side, ":t"), call);
+    }
+  }
+}
+
 TEST(Convert, NarrowsInPlace) {
   for (const DType from : kFloats) {
     for (const DType to : kFloats) {

@@ -123,6 +123,21 @@ TEST_P(EveryKernel, WithAnyValuesOfItsParameters) {
 INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(kernels_for("matmul:f32:64")),
                          [](const auto& each) { return each.param; });
 
+TEST(SmallProducts, GoThroughTheirBatchInGroupsOfAnySize) {
+  for (const char* type : {"f32", "f64", "c64"}) {
+    for (const char* size : {"1x1x1", "8", "13x35x4", "27x7x9", "2x3x300"}) {
+      for (const char* batch : {"2", "150", "3x41"}) {
+        for (const char* threads : {"1", "3"}) {
+          const std::string plan = concat("direct,threads=", threads);
+          expect_right(
+              concat("matmul:", type, ':', size, ":batch=", batch),
+              {.options = {.plan = plan}, .alpha = 2, .beta = threads[0] == '1' ? 0 : 0.5});
+        }
+      }
+    }
+  }
+}
+
 TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {
   if (const char* expected = std::getenv("EXPECTED_ISA")) {
     EXPECT_EQ(name_of(cpu::best_target().isa), expected);

@@ -51,6 +51,17 @@ template <class Reg>
   std::memcpy(to, &v, sizeof v);
 }
 
+template <class Reg>
+[[gnu::noinline]] static std::uint32_t greater_halves(Reg a, Reg b) {
+  std::uint16_t x[32];
+  std::uint16_t y[32];
+  std::memcpy(x, &a, sizeof x);
+  std::memcpy(y, &b, sizeof y);
+  std::uint32_t mask = 0;
+  for (unsigned i = 0; i < 32; ++i) mask |= (x[i] > y[i] ? 1U : 0U) << i;
+  return mask;
+}
+
 static __m128i truncate_to_16(__m256i v) {
   const __m256i low = _mm256_and_si256(v, _mm256_set1_epi32(0xFFFF));
   return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
@@ -75,6 +86,7 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtpd_ps
 #undef _mm512_stream_si512
+#undef _mm512_cmpgt_epu16_mask
 
 // These stand in for the intrinsics.
 #define CLIFFLESS_BY_HALVES(Result, In, v, expression) \
@@ -96,4 +108,5 @@ static __m128i truncate_to_16(__m256i v) {
   CLIFFLESS_BY_HALVES(__m256i, __m256i, v, cliffless::emulation::truncate_to_16(x))
 #define _mm512_cvtepu8_epi16(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu8_epi16(x))
 #define _mm512_cvtpd_ps(v) CLIFFLESS_BY_HALVES(__m256, __m256d, v, _mm256_cvtpd_ps(x))
+#define _mm512_cmpgt_epu16_mask cliffless::emulation::greater_halves
 #define _mm512_stream_si512 cliffless::emulation::aligned_store

@@ -77,8 +77,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
                          prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
                                        distance(whole.a, whole.m, whole.k));
-  const double fetch_b =
-      slices * real(part.n) / real(cols) * prefetch_b_cost(whole, blocks.depth, cols);
+  const double fetch_b = (part.packed || part.quantized() ? 1 : weights_of(part).short_runs) *
+                         slices * real(part.n) / real(cols) *
+                         prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
   const double walk = 360.0 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.

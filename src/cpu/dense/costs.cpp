@@ -2,6 +2,12 @@
 
 namespace cliffless::cpu {
 
+Weights weights_of(const Product& product) {
+  if (product.target->isa < Isa::avx512) return {};
+  // Fitted on two cores of a Xeon, model 207, with 235 problems.
+  return {.dot = 1.3, .stream = 1.1, .short_runs = 2.6, .in_place = 0.15};
+}
+
 double prefetch_b_cost(const Product& whole, Index rows, Index cols) {
   const double far = distance(whole.b, whole.k, whole.n);
   if (!whole.packed && !whole.quantized()) return prefetch_cost(whole.b, rows, cols, far);
@@ -32,6 +38,8 @@ double in_place_slowdown(const Product& part, Index depth) {
   double more = !spills ? 0 : stride > 2048 ? 0.27 : 0.11;
   if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * kL1Bytes)
     more += alignment < 2048 ? 0.11 : 0.71;
+  if (stride <= 2048 && part.m > Index{4} * part.geometry().tile_rows)
+    more *= weights_of(part).in_place;
   if (alignment < part.elements_in(part.geometry().lanes * part.sum_size()))
     more += spills ? 0.081 : 0.14;
   return 1 + more;

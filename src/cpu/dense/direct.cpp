@@ -31,9 +31,9 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   // Every band of rows reads all of B again.
   const double bands = real(ceil_div(part.m * part.parts(), part.geometry().tile_rows));
   const double bytes = real(part.k) * real(part.n * part.b.element_size());
-  const double again =
-      (bands - 1) * bytes *
-      (0.51 * distance(part.b, part.k, part.n) + (2 * bytes > kBlockBytes ? 0.0036 : 0));
+  const double again = (bands - 1) * bytes *
+                       (0.51 * distance(part.b, part.k, part.n) +
+                        (2 * bytes > real(part.block_bytes()) ? 0.0036 : 0));
   const double far = distance(whole.b, whole.k, whole.n);
   const double a = fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
   if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
@@ -47,24 +47,26 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
          bytes * far * (strides ? 1.46 : 0.62);
 }
 
-/// For a complex product, or one of a batch that comes from memory: the hardware fetches nothing of
-/// the next while this one is summed. Out of line, since a batch of tiny real products would
-/// notice.
+/// For a complex product, several at once, or one of a batch that comes from memory: the hardware
+/// fetches nothing of the next while this one is summed. Out of line, since a small real product
+/// would notice.
 template <class T>
 [[gnu::noinline]] void compute_any(const Product& part, const Blocking& blocking,
                                    const Update<T>& sums) {
   const Geometry& g = part.geometry();
   const Merge<T> merge = part.merge<T>();
-  const Block<T> block{part.m,
-                       part.n * part.parts(),
-                       part.k,
-                       reinterpret_cast<const T*>(part.a.data),
-                       part.a.row_stride * part.parts(),
-                       part.b_panels(),
-                       sums,
-                       &merge};
+  Block<T> block{part.m,
+                 part.n * part.parts(),
+                 part.k,
+                 reinterpret_cast<const T*>(part.a.data),
+                 part.a.row_stride * part.parts(),
+                 part.b_panels(),
+                 sums,
+                 &merge};
   const auto multiply = part.target->routines<T>()[part.b.dtype].multiply;
-  if (blocking.next_b == 0 || part.k * part.n * part.b.element_size() < kLeastFetched)
+  if (blocking.repeat.count > 1) block.repeat = &blocking.repeat;
+  if (blocking.next_b == 0 || block.repeat != nullptr ||
+      part.k * part.n * part.b.element_size() < kLeastFetched)
     return multiply(block, nullptr);
   Product next = part;
   next.a.data += blocking.next_a;
@@ -80,7 +82,8 @@ template <class T>
 template <class T>
 void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
              std::byte* /*scratch*/) {
-  if (part.complex() || blocking.next_b != 0) return compute_any(part, blocking, sums);
+  if (part.complex() || blocking.next_b != 0 || blocking.repeat.count > 1)
+    return compute_any(part, blocking, sums);
   const auto* a = reinterpret_cast<const T*>(part.a.data);
   part.target->routines<T>()[part.b.dtype].multiply(
       {part.m, part.n, part.k, a, part.a.row_stride, part.b_panels(), sums}, nullptr);
@@ -88,9 +91,18 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
 
 }  // namespace
 
-constinit const Family kDirect{
-    "direct",        "lanes", kChunk,  {},   &Geometry::tile_rows, &Geometry::panel_width,
-    variants,        refusal, scratch, cost, compute<float>,       compute<double>,
-    kReal | kComplex};
+constinit const Family kDirect{"direct",
+                               "lanes",
+                               kChunk,
+                               {},
+                               &Geometry::tile_rows,
+                               &Geometry::panel_width,
+                               variants,
+                               refusal,
+                               scratch,
+                               cost,
+                               compute<float>,
+                               compute<double>,
+                               kReal | kComplex | kRepeats};
 
 }  // namespace cliffless::cpu

@@ -39,6 +39,8 @@ struct Blocking {
   /// In a batch that comes from memory, the bytes from one product's A and B to the next one's.
   Index next_a = 0;
   Index next_b = 0;
+  /// For a family that takes kRepeats.
+  Repeat repeat{};
 };
 
 /// A parameter, and where its value goes.
@@ -82,6 +84,7 @@ struct Product {
   }
 
   const Geometry& geometry() const { return target->geometry(compute); }
+  Index block_bytes() const { return geometry().block_bytes; }
   /// Bytes a sum.
   Index sum_size() const { return size_of(compute); }
 
@@ -138,7 +141,7 @@ using Compute = void (*)(const Product& part, const Blocking& blocking, const Up
                          std::byte* scratch);
 
 /// What a family multiplies, as a set of bits.
-enum Takes : unsigned { kReal = 1, kComplex = 2, kQuantized = 4, kOnlyRelaxed = 8 };
+enum Takes : unsigned { kReal = 1, kComplex = 2, kQuantized = 4, kOnlyRelaxed = 8, kRepeats = 16 };
 
 struct Family {
   std::string_view name;

@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "cpu/costs.hpp"
 #include "cpu/dense/packing.hpp"
 #include "platform/parallel.hpp"
 #include "platform/scratch.hpp"
@@ -84,7 +85,8 @@ class Tasks {
     // A task takes several tiles where there are many: claiming one costs a cache miss.
     const Index each = greater(uncut / (Index{16} * threads), 1);
     const Index groups = ceil_div(uncut, each);
-    parallel_for(context, groups + cut * (blocking_.taper + 1), threads, [&](Index task) {
+    const auto share = cut > 0 ? parallel_for : parallel_stretches;
+    share(context, groups + cut * (blocking_.taper + 1), threads, [&](Index task) {
       if (task < groups) return run_tiles(task * each, lesser(uncut, (task + 1) * each));
       const Index index = uncut + (task - groups) % cut;
       run_tiles(index, index + 1, (task - groups) / cut);
@@ -92,13 +94,19 @@ class Tasks {
   }
 
  private:
-  /// Moves to another product of the batch.
-  void step(Product& part, int axis, Index count) const {
+  Repeat steps(int axis) const {
+    const auto bytes = [&](const Operand& x) { return x.batch_strides[axis] * size_of(x.dtype); };
     const Operand& left = blocking_.swap != 0 ? problem_.b : problem_.a;
     const Operand& right = blocking_.swap != 0 ? problem_.a : problem_.b;
-    part.a.data += count * left.batch_strides[axis] * part.a.element_size();
-    part.b.data += count * right.batch_strides[axis] * part.b.element_size();
-    part.c.data += count * problem_.c.batch_strides[axis] * part.c.element_size();
+    return {1, bytes(left), bytes(right), bytes(problem_.c)};
+  }
+
+  /// Moves to another product of the batch.
+  void step(Product& part, int axis, Index count) const {
+    const Repeat apart = steps(axis);
+    part.a.data += count * apart.a;
+    part.b.data += count * apart.b;
+    part.c.data += count * apart.c;
   }
 
   Product product(Index item) const {
@@ -128,20 +136,34 @@ class Tasks {
           level < 0 ? Piece{0, 0, tile.m, tile.n} : tapered(family_, tile, blocking_, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
       const Product part = tile.tile(piece.i, piece.j, piece.rows, piece.cols);
-      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part));
+      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part), blocking_);
     }
+  }
+
+  /// How many products the family takes in one call. Each of its tiles goes through them all, so
+  /// they must fit in L1.
+  Index repeats(const Product& part) const {
+    if ((family_.takes & kRepeats) == 0 || !part.c.is_plain(part.compute) ||
+        arguments_.bias != nullptr || arguments_.beta_imag != 0)
+      return 1;
+    return greater(kL1Bytes / part.sum_size() / (part.m * part.n + (part.m + part.n) * part.k), 1);
   }
 
   /// Whole products of a batch, which may take only nanoseconds each.
   void run_products(Index begin, Index end) const {
     Product part = product(begin);
     const Workspace workspace(*this, part);
+    if (begin + 1 == end) return run_tile(part, 0, 0, workspace, blocking_);
     const int last = problem_.batch.size() - 1;
+    const Index together = repeats(part);
+    Blocking blocking = blocking_;
+    blocking.repeat = steps(last);
     for (Index item = begin, wrap = last > 0 ? round_up(begin + 1, problem_.batch[last]) : end;;) {
-      run_tile(part, 0, 0, workspace);
-      if (++item == end) return;
+      const Index count = blocking.repeat.count = lesser(lesser(end, wrap) - item, together);
+      run_tile(part, 0, 0, workspace, blocking);
+      if ((item += count) == end) return;
       if (item < wrap) {
-        step(part, last, 1);
+        step(part, last, count);
       } else {
         part = product(item);
         wrap += problem_.batch[last];
@@ -160,11 +182,11 @@ class Tasks {
   };
 
   [[gnu::always_inline]] void run_tile(const Product& part, Index i, Index j,
-                                       const Workspace& workspace) const {
+                                       const Workspace& workspace, const Blocking& blocking) const {
     const Sums<T> sums(part, arguments_, workspace.scratch.data() + workspace.own,
                        sums_stride(part));
     sums.begin(bias_from(i, j));
-    compute_(part, blocking_, sums.update(), workspace.scratch.data());
+    compute_(part, blocking, sums.update(), workspace.scratch.data());
     sums.end();
   }
 

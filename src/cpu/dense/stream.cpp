@@ -24,7 +24,9 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double bands = real(ceil_div(part.m, g.stream_rows));
   const double widening = part.b.dtype != part.compute ? 0.086 : 0;
   const double edge = part.n < g.stream_width ? 6.2 * bands : 0;
-  const double step = vectors * (0.6 * real(part.m) + (0.21 + widening) * bands) + edge + 7.2;
+  const double step =
+      vectors * (0.6 * weights_of(part).stream * real(part.m) + (0.21 + widening) * bands) + edge +
+      7.2;
   const double per_chunk = copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) +
                            17.0 * vectors * real(part.m) + 370.0;
   const double work = step * real(round_up(part.k, 8)) + per_chunk * real(ceil_div(part.k, kChunk));

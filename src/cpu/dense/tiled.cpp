@@ -31,7 +31,7 @@ Index block_elements(const Product& part, const Blocking& blocking) {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index width = whole.elements_in(whole.geometry().panel_width);
-  const Index budget = kBlockBytes / whole.sum_size();
+  const Index budget = whole.block_bytes() / whole.sum_size();
   const bool far_a = distance(whole.a, whole.m, whole.k) > 0;
   const bool far =
       far_a || distance(whole.b, whole.k, whole.n) > 0 || distance(whole.c, whole.m, whole.n) > 0;

@@ -85,6 +85,9 @@ struct ElementRoutines {
   SoftmaxRoutines<float> f32;
   SoftmaxRoutines<double> f64;
 
+  /// Whether a vector is a whole cache line.
+  CLIFFLESS_INLINE bool line_wide() const { return lanes * Index{sizeof(float)} == kCacheLine; }
+
   template <class T>
   CLIFFLESS_INLINE const SoftmaxRoutines<T>& in() const {
     if constexpr (sizeof(T) == sizeof(float)) {

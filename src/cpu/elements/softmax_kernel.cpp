@@ -192,11 +192,13 @@ class SoftmaxKernel final : public Kernel {
       if (!across_ && piece.cols < layout.lanes) work += pieces * 5 * real(piece.rows);
       held += regions.values;
     }
-    // The working copy shares each cache with two tiles of operands.
-    work += vectors * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
+    // The working copy shares each cache with two tiles of operands. Where a vector is a whole
+    // line, the passes wait for L2 as soon as it leaves L1.
+    const bool wide = routines_.line_wide();
+    work += vectors * (wide ? 9 : 1) * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
             (held <= kBlockBytes / 4 ? 1.13 : 0.95);
     if (!regions.keeps()) work *= 1.6;
-    const double each = overlapped(work, 0.71 * tiles.fetch_cost(400));
+    const double each = overlapped(work, 0.71 * tiles.fetch_cost(wide ? 300 : 400));
     if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
     // Pieces move between the cores' caches, and nothing overlaps the first pass.
     const double longest =
@@ -254,7 +256,7 @@ class SoftmaxKernel final : public Kernel {
       // Stretches, so that a piece tends to stay with one core through the passes.
       const Index tasks =
           lesser(count, plan.threads * std::clamp<Index>(count / plan.threads / 16, 1, 8));
-      parallel_for(context, tasks, plan.threads, [&](Index task) {
+      parallel_stretches(context, tasks, plan.threads, [&](Index task) {
         const Scratch own(Scratch::Use::task, own_bytes(regions));
         for (Index i = count * task / tasks; i < count * (task + 1) / tasks; ++i)
           visit(i, own.data());

@@ -18,6 +18,8 @@ class Convert {
   static constexpr Index kStep = 4 * kLanes;
   static constexpr Index kStepBytes = kStep * sizeof(From);
   static constexpr int kVectors = sizeof(To);
+  /// Stores of whole lines soon fill the queue in which they wait for those.
+  static constexpr bool kFetchesOutput = sizeof(U32) == kCacheLine;
   template <class T, class U>
   static constexpr bool kIs = std::is_same_v<T, U>;
 
@@ -106,6 +108,8 @@ class Convert {
         To* target = to + way * apart;
         for (const To* end = target + lesser(turn, count) * kStep; target < end; source += kStep) {
           prefetch_bytes<kStepBytes>(source + 512 / sizeof(From));
+          if (kFetchesOutput && !stream)
+            prefetch_bytes<sizeof(Converted), 1>(target + 512 / sizeof(To));
           const Converted out = convert<kSaturate>(source);
           CLIFFLESS_UNROLL
           for (int i = 0; i < kVectors; ++i, target += kStep / kVectors)
@@ -170,10 +174,47 @@ class Convert {
   }
 };
 
+/// Transposes kLanes x kShort elements with no gaps on that side, which are kShort vectors, into
+/// kShort rows; or the other way. It goes backwards, as `transpose_squares` does.
+template <class E, int kShort, bool kApart>
+void transpose_short(Rows<const float> from, Index length, Rows<float> to) {
+  for (Index at = (length - 1) / E::kLanes * E::kLanes; at >= 0; at -= E::kLanes) {
+    typename E::F32 in[kShort];
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kShort; ++i) {
+      in[i] = read_as<typename E::F32>(kApart ? from.data + at * kShort + i * E::kLanes
+                                              : from.data + i * from.stride + at);
+    }
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kShort; ++i) {
+      // Each lane's place in all of `in`.
+      const auto element = E::kEachLane + i * E::kLanes;
+      const auto place =
+          kApart ? E::kEachLane * kShort + i : element % kShort * E::kLanes + element / kShort;
+      auto out = E::pick(in[0], in[1], place);
+      CLIFFLESS_UNROLL
+      for (int v = 2; v < kShort; ++v) {
+        out = E::pick(out, in[v], place / E::kLanes == v ? place | E::kLanes : E::kEachLane);
+      }
+      write_as(kApart ? to.data + i * to.stride + at : to.data + at * kShort + i * E::kLanes, out);
+    }
+  }
+}
+
 template <class E, class T>
 void transpose_squares(Rows<const T> from, Index rows, Index cols, Rows<T> to) {
   using Reg = std::conditional_t<std::is_same_v<T, float>, typename E::F32, typename E::F64>;
   constexpr Index kSide = sizeof(Reg) / sizeof(T);
+  if constexpr (std::is_same_v<T, float> && requires { E::kEachLane; }) {
+    const bool apart = cols < rows;
+    if (const Index side = lesser(rows, cols);
+        side >= 2 && side <= 8 && side == (apart ? from.stride : to.stride)) {
+      return with_constant<7>(side - 1, [&](auto n) CLIFFLESS_LAMBDA {
+        apart ? transpose_short<E, n + 1, true>(from, rows, to)
+              : transpose_short<E, n + 1, false>(from, cols, to);
+      });
+    }
+  }
   // From the last rows to the first, and so a row's overflow is written before the next row is.
   for (Index i = (rows - 1) / kSide * kSide; i >= 0; i -= kSide) {
     T* target = to.data + i;

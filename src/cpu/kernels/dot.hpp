@@ -39,6 +39,10 @@ class Dot {
     };
     const auto whole = [](const auto* p) CLIFFLESS_LAMBDA { return V::load(p); };
     for (; k + kStepsALine * kLanes <= end; k += kStepsALine * kLanes) {
+      if constexpr (L::kPrefetches && (kRows > 2 || sizeof(S) == 2)) {
+        CLIFFLESS_UNROLL
+        for (int s = 0; s < kCols; ++s) prefetch_bytes<1>(b[s] + k + 512 / sizeof(S));
+      }
       CLIFFLESS_UNROLL
       for (int u = 0; u < kStepsALine; ++u) step(k + u * kLanes, whole);
     }

@@ -64,7 +64,8 @@ consteval Geometry make_geometry() {
           .stream_rows = L::kStreamRows,
           .stream_width = L::kStreamVectors * lanes,
           .dot_rows = L::kDotRows,
-          .quant_width = kQuantPanels * lanes};
+          .quant_width = kQuantPanels * lanes,
+          .block_bytes = L::kBlockBytes};
 }
 
 template <class L>

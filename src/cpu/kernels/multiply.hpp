@@ -77,6 +77,12 @@ class Multiply {
     }
   };
 
+  template <class Element>
+  CLIFFLESS_INLINE static Element* moved(Element* place, Index bytes) {
+    using Byte = std::conditional_t<std::is_const_v<Element>, const std::byte, std::byte>;
+    return reinterpret_cast<Element*>(reinterpret_cast<Byte*>(place) + bytes);
+  }
+
   template <int kSteps, class AnyTile, class A, class B>
   CLIFFLESS_INLINE static void take_steps(AnyTile& tile, A& a, B& b) {
     CLIFFLESS_UNROLL
@@ -89,18 +95,22 @@ class Multiply {
     b.advance(kSteps);
   }
 
-  /// Computes the tiles of kRows x kVectors in row `i` and columns [j, end), for all of K.
+  /// Computes the tiles of kRows x kVectors in row `i` and columns [first, end), for all of K, in
+  /// each repeat.
   template <int kRows, int kVectors, bool kDense, bool kRagged>
-  [[gnu::noinline]] static void tiles(const Block<T>& block, Index i, Index j, Index end,
+  [[gnu::noinline]] static void tiles(const Block<T>& block, Index i, Index first, Index end,
                                       Lookahead* ahead) {
     constexpr Index kWidth = Index{kVectors} * V::kLanes;
-    for (; j < end; j += kWidth) {
+    const T* rows = block.a + i * block.a_stride;
+    const auto* columns = static_cast<const S*>(block.b.data);
+    T* sums = block.c.data + i * block.c.row_stride;
+    for (Index j = first, done = 0;;) {
       const auto last = static_cast<int>(lesser(end - j - (kWidth - V::kLanes), V::kLanes));
-      Rows<kRows> a(block.a + i * block.a_stride, block.a_stride);
-      Columns<kVectors, kDense, kRagged> b{
-          static_cast<const S*>(block.b.data) + j / kPanelWidth * block.b.panel_stride,
-          block.b.row_stride, block.b.panel_stride, last - V::kLanes};
-      T* c = block.c.data + i * block.c.row_stride + j;
+      Rows<kRows> a(rows, block.a_stride);
+      Columns<kVectors, kDense, kRagged> b{columns + j / kPanelWidth * block.b.panel_stride,
+                                           block.b.row_stride, block.b.panel_stride,
+                                           last - V::kLanes};
+      T* c = sums + j;
       const std::byte* const* fetch = nullptr;
       const std::byte* const* fetched = nullptr;
       if (ahead != nullptr) {
@@ -122,6 +132,12 @@ class Multiply {
             kRagged || !std::is_same_v<S, T> ? last : V::kLanes);
       }
       if (ahead != nullptr) ahead->next = fetch;
+      if ((j += kWidth) < end) continue;
+      if (block.repeat == nullptr || ++done == block.repeat->count) return;
+      j = first;
+      rows = moved(rows, block.repeat->a);
+      columns = moved(columns, block.repeat->b);
+      sums = moved(sums, block.repeat->c);
     }
   }
 

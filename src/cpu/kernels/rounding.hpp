@@ -51,7 +51,8 @@ struct Rounding {
     CLIFFLESS_UNROLL
     for (int i = 0; i < 4; ++i) {
       signs[i] = I32(v[i]);
-      auto magnitude = F32(signs[i] & 0x7FFFFFFF);
+      // On some CPUs, a subnormal in the FMA takes a hundred cycles.
+      auto magnitude = E::max(F32{} + 0x1p-60F, F32(signs[i] & 0x7FFFFFFF));
       // Any code past 127 is packed as that, which is NaN. So is e4m3fn's overflow.
       if (!kE4) magnitude = E::min(F32{} + 65536.0F, magnitude);
       const F32 power = E::max(F32(U32(magnitude) & 0x7F800000U), F32{} + kLeastNormal);

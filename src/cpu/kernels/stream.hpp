@@ -13,8 +13,11 @@ class Stream {
   using Reg = typename V::Reg;
   static constexpr int kVectors = L::kStreamVectors;
   static constexpr Index kWidth = Index{kVectors} * V::kLanes;
-  /// Rows of B a pass. More would evict each other from an 8-way cache at a power-of-two stride.
-  static constexpr int kDepth = 8;
+  /// Rows of B a pass. More would evict each other from an 8-way cache at a power-of-two stride,
+  /// but those that prefetches have put in L2 are soon back, and many rows of sums then move less
+  /// often.
+  template <int kRows>
+  static constexpr int kDepth = L::kPrefetches&& kRows > 4 ? 16 : 8;
 
   /// Adds `depth` steps to one tile's sums, which lie at `sums` with no gaps.
   template <int kRows, class Depth, class LoadB>
@@ -35,7 +38,7 @@ class Stream {
       for (int k = 0; k < depth; ++k) step(k);
     } else {
       CLIFFLESS_UNROLL
-      for (int k = 0; k < kDepth; ++k) step(k);
+      for (int k = 0; k < Depth::value; ++k) step(k);
     }
     tile.each([&](Reg& sum, int i, int j)
                   CLIFFLESS_LAMBDA { V::store(sums + i * kWidth + j * V::kLanes, sum); });
@@ -65,11 +68,13 @@ class Stream {
   template <int kRows>
   [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const T* a, const S* b,
                                      Index stride, T* sums, bool fresh) {
-    constexpr std::integral_constant<int, kDepth> kWhole;
+    constexpr std::integral_constant<int, kDepth<kRows>> kWhole;
+    const Index ahead = kDepth<kRows> * stride;
     for (; strips > 0; --strips, b += kWidth, sums += m * kWidth) {
       const S* row = nullptr;
       add_bands<kRows>(bands, sums, fresh, a, kWhole, [&](int k, int j) CLIFFLESS_LAMBDA {
         if (j == 0) row = opaque(k == 0 ? b : row + stride);
+        if (L::kPrefetches && kRows > 2 && j == 0) prefetch_bytes<kWidth * sizeof(S)>(row + ahead);
         return V::load(row + j * V::kLanes);
       });
     }
@@ -94,15 +99,15 @@ class Stream {
   template <int kRows>
   static void sum_chunk(const Block<T>& block, Bands bands, T* partial) {
     const Index stride = block.b.row_stride;
-    for (Index k = 0; k < block.k; k += kDepth) {
-      const auto depth = static_cast<int>(lesser(block.k - k, kDepth));
+    for (Index k = 0; k < block.k; k += kDepth<kRows>) {
+      const auto depth = static_cast<int>(lesser(block.k - k, kDepth<kRows>));
       const S* b = static_cast<const S*>(block.b.data) + k * stride;
-      const Index whole = depth == kDepth ? block.n / kWidth : 0;
+      const Index whole = depth == kDepth<kRows> ? block.n / kWidth : 0;
       pass<kRows>(bands, block.m, whole, block.a + k, b, stride, partial, k == 0);
       for (Index j = whole * kWidth; j < block.n; j += kWidth) {
         const Index first = j - overlap(block, j);
         T* sums = partial + j * block.m;
-        depth == kDepth&& block.n >= kWidth
+        depth == kDepth<kRows>&& block.n >= kWidth
             ? pass<kRows>(bands, block.m, 1, block.a + k, b + first, stride, sums, k == 0)
             : edge<kRows>(bands, depth, block.n - first, block.a + k, b + first, stride, sums,
                           k == 0);

@@ -75,11 +75,12 @@ CLIFFLESS_INLINE T* afresh(T* place) {
   return place;
 }
 
-template <Index kBytes>
+/// Into the cache of that level.
+template <Index kBytes, int kLevel = 2>
 CLIFFLESS_INLINE void prefetch_bytes(const void* first) {
   CLIFFLESS_UNROLL
   for (Index at = 0; at < kBytes; at += kCacheLine) {
-    __builtin_prefetch(static_cast<const char*>(first) + at, 0, 2);
+    __builtin_prefetch(static_cast<const char*>(first) + at, 0, 4 - kLevel);
   }
 }
 

@@ -184,6 +184,8 @@ struct Layer {
   using F64 = avx512::F64;
   static constexpr int kRegisters = 32;
   static constexpr bool kFused = true;
+  static constexpr bool kPrefetches = true;
+  static constexpr int kBlockBytes = 512 << 10;
   // Tall and narrow, since B is the operand that comes from L2.
   static constexpr int kTileRows = 12;
   static constexpr int kTileVectors = 2;

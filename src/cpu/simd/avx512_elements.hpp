@@ -44,6 +44,20 @@ struct Elements {
     return U32(_mm512_permutexvar_epi64(__m512i(U64{0, 2, 4, 6, 1, 3, 5, 7}),
                                         _mm512_packus_epi32(__m512i(a), __m512i(b))));
   }
+  /// For Rounding::to_bf16. In 16-bit lanes it is half the work.
+  CLIFFLESS_INLINE static U32 pack_bf16(F32 a, F32 b) {
+    const __m512i apart =
+        _mm512_broadcast_i32x4(_mm_set_epi64x(0x0F0E0B0A07060302, 0x0D0C090805040100));
+    const __m512i x = _mm512_shuffle_epi8(__m512i(a), apart);
+    const __m512i y = _mm512_shuffle_epi8(__m512i(b), apart);
+    const __m512i high = _mm512_unpackhi_epi64(x, y);
+    const auto low = __m512i(U32(_mm512_unpacklo_epi64(x, y)) | (U32(high) & 0x00010001U));
+    const __m512i up = _mm512_mask_adds_epi16(
+        high, _mm512_cmpgt_epu16_mask(low, _mm512_set1_epi16(-0x8000)), high, _mm512_set1_epi16(1));
+    // The NaNs 0x7FFF and 0xFFFF must not wrap round.
+    return U32(
+        _mm512_permutexvar_epi64(__m512i(U64{0, 2, 4, 6, 1, 3, 5, 7}), _mm512_max_epu16(high, up)));
+  }
   CLIFFLESS_INLINE static U32 pack_bytes(const I32 (&v)[4]) {
     const __m512i mixed = _mm512_packs_epi16(_mm512_packs_epi32(__m512i(v[0]), __m512i(v[1])),
                                              _mm512_packs_epi32(__m512i(v[2]), __m512i(v[3])));
@@ -55,6 +69,12 @@ struct Elements {
   CLIFFLESS_INLINE static U32 pick_bytes(const std::uint8_t (&table)[16], U8 indices) {
     return U32(
         _mm512_shuffle_epi8(_mm512_broadcast_i32x4(read_as<__m128i>(table)), __m512i(indices)));
+  }
+
+  /// For transpose_short: the lanes of a and then b, by each index's low five bits.
+  static constexpr I32 kEachLane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  CLIFFLESS_INLINE static F32 pick(F32 a, F32 b, I32 indices) {
+    return _mm512_permutex2var_ps(a, __m512i(indices), b);
   }
 
   CLIFFLESS_INLINE static F64 half(F32 v, int which) {

@@ -64,6 +64,11 @@ struct Layer {
   static constexpr int kRegisters = 16;
   /// Whether `fma` rounds once.
   static constexpr bool kFused = false;
+  /// Whether the kernels that stream an operand must fetch it themselves, since the hardware falls
+  /// behind beside their arithmetic.
+  static constexpr bool kPrefetches = false;
+  /// What a block may take of L2, beside the lines that stream through it.
+  static constexpr int kBlockBytes = 256 << 10;
   /// The kernels' tiles of C, in rows and vectors. For complex products, widths and kColumnRows are
   /// even.
   static constexpr int kTileRows = 3;

@@ -56,7 +56,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
       const Index side = Index{1056} << levels;
       offer({.tm = side,
              .tn = side,
-             .mc = 48,
+             .mc = 48 * whole.block_bytes() / kBlockBytes,
              .kc = 4096 / size_of(part_of(whole.compute)),
              .levels = levels,
              .team = team});
