@@ -84,10 +84,7 @@ def main() -> int:
                 print(describe(results[-1]), flush=True)
             for verdict in suite.judge(results):
                 missed |= verdict.word == "MISSED"
-                print(
-                    f"{name}: {verdict.what}: {verdict.measured:.2f}, needs {verdict.needed:.2f}"
-                    f" (noise {verdict.noise:.0%}): {verdict.word}"
-                )
+                print(f"{name}: {verdict}")
     if arguments.json:
         arguments.json.write_text(json.dumps({"version": 1, "seconds": rounds}))
     return int(missed)

@@ -67,6 +67,10 @@ class Verdict:
             return "met"
         return "tie" if self.measured * (1 + self.noise) >= self.needed else "MISSED"
 
+    def __str__(self) -> str:
+        figures = f"{self.measured:.2f}, needs {self.needed:.2f} (noise {self.noise:.0%})"
+        return f"{self.what}: {figures}: {self.word}"
+
 
 Figure = Callable[[Result[C]], float]
 
