@@ -120,7 +120,8 @@ TEST_F(EmulatedCuda, ACallWaitsForNothingAndKeepsToItsStreamAndContext) {
 TEST_F(EmulatedCuda, AnOldCardIsSentToOpenCl) {
   const std::string failure = failure_of([] { gpu::open_stream({Device::Kind::cuda, 4}); });
   EXPECT_EQ(failure,
-            "cuda:4 (Emulated GTX 1080) is sm_61, and the CUDA back end needs sm_75 or later; use "
+            "cuda:4 (Emulated GTX 1080 <b>\"{}\\x1b[2J) is sm_61, and the CUDA back end needs "
+            "sm_75 or later; use "
             "opencl");
   EXPECT_EQ(std::ranges::count(devices(), Device::Kind::cuda,
                                [](const auto& d) { return d.device.kind; }),

@@ -1,10 +1,34 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import torch
+
+import cliffless
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_example_of(page, **given):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1], given)
+    return given
+
+
+def test_the_example_in_the_page_on_pytorch():
+    model = torch.nn.Sequential(torch.nn.Linear(64, 32))
+    run_example_of("pytorch.md", model=model)
+    assert isinstance(model[0], cliffless.torch.PackedLinear)
+
+
+def test_the_example_in_the_page_on_jax():
+    ones = np.ones((4, 32), np.float32)
+    np.testing.assert_array_equal(run_example_of("jax.md", x=ones, weights=ones)["y"], 0.25)
+
 
 def output_of(name, *arguments):
-    example = Path(__file__).parents[2] / "examples" / name
+    example = ROOT / "examples" / name
     done = subprocess.run(
         [sys.executable, example, *arguments], capture_output=True, text=True, timeout=600
     )

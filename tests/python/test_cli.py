@@ -135,6 +135,18 @@ def test_bench_lists_what_it_skipped(cli, model):
         assert expected in text
 
 
+def test_a_tensors_name_stays_text(cli, tmp_path):
+    name = '<b>"{0}%s\\ \x1b]0;x\x07\x9b2J\né'
+    path = tmp_path / "m\x1b[2J.safetensors"
+    save_file({name: np.ones((8, 8), np.float32), name + "2": np.ones(3, np.int8)}, path)
+    as_json = cli("bench", path, "--json", *QUICK)
+    assert json.loads(as_json.stdout)
+    table = cli("bench", path, *QUICK)
+    assert r'<b>"{0}%s\ \x1b]0;x\x07\x9b2J\x0aé' in table.stdout
+    for text in (table.stdout, table.stderr, as_json.stdout, as_json.stderr):
+        assert text.replace("\n", "").isprintable()
+
+
 def test_a_built_in_model_needs_no_file(cli):
     results = json.loads(cli("bench", "llama-7b", "--batch", "1", "--json", *QUICK).stdout)
     sizes = ([int(size) for size in r["problem"].split(":")[2].split("x")] for r in results)

@@ -97,6 +97,15 @@ def test_a_second_process_compiles_nothing(passes):
     assert "compiled" not in second
 
 
+def test_a_devices_name_stays_text(cli, emulated):
+    name = 'Emulated GTX 1080 <b>"{}\x1b[2J'
+    shown = name.replace("\x1b", r"\x1b")
+    assert json.dumps(name) in cli("info", "--json", **emulated).stdout
+    assert shown in cli("info", **emulated).stdout
+    refusal = cli("explain", "matmul:f32:8", "--device", "cuda:4", status=2, **emulated)
+    assert shown in refusal.stderr
+
+
 def test_info_lists_the_cards_or_says_why_not(cli, emulated):
     def cuda(**env):
         backends = json.loads(cli("info", "--json", **emulated, **env).stdout)["backends"]

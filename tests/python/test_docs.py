@@ -1,14 +1,87 @@
+import contextlib
+import os
 import re
-from pathlib import Path
+import shlex
+import subprocess
 
 import pytest
+from safetensors.numpy import save_file
 
-ROOT = Path(__file__).parents[2]
+from installs import ROOT, example
+from test_gguf import write
+from test_quantized import normal, random_blocks
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# By test_install.py, or by frameworks/test_examples.py.
+RUN_ELSEWHERE = {
+    "README.md": ["python", "cpp"],
+    "c.md": ["c"],
+    "jax.md": ["python"],
+    "opencl.md": ["python", "cpp", "c"],
+    "pytorch.md": ["python"],
+}
 
 
+@pytest.fixture
+def files(tmp_path, monkeypatch, cli):
+    """A working folder with the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CLIFFLESS_CACHE_DIR", str(tmp_path / "cache"))
+    shapes = {"blk.0.ffn_up.weight": (8, 256), "blk.0.ffn_up_exps.weight": (4, 8, 256)}
+    write("model.gguf", {name: (random_blocks("q4_0", s), "q4_0") for name, s in shapes.items()})
+    os.makedirs("path/to")
+    save_file({"w": normal(8, 256)}, "path/to/model.safetensors")
+    for name in ("old.json", "new.json"):
+        (tmp_path / name).write_text(cli("bench", "matmul:f32:8", "--json", "--time", "0").stdout)
+
+
+def test_every_program_in_the_docs_has_a_test():
+    found = {p.name: re.findall(r"```(python|cpp|c)\n", p.read_text()) for p in PAGES}
+    here = {"quantized.md": ["python"], "tuning.md": ["python"]}
+    assert {name: kinds for name, kinds in found.items() if kinds} == RUN_ELSEWHERE | here
+
+
+@pytest.mark.usefixtures("files")
+def test_the_example_of_quantized_weights(python):
+    given = (
+        "n, k = 8, 256; x = weights = np.ones((n, k), 'f4'); uint8_array = np.zeros((n, 144), 'u1')"
+    )
+    shapes = "print(y.shape, expert.shape, values.shape)"
+    done = python("\n".join([given, example("python", "docs/quantized.md"), shapes]))
+    assert done.stdout == "(8, 8) (8, 256) (8, 256)\n", done.stderr
+
+
+@pytest.mark.usefixtures("files")
+def test_the_example_of_tuning(python):
+    hurried = (
+        "tune = cliffless.tune; cliffless.tune = lambda *a, **k: tune(*a, **k | {'budget': 0.2})"
+    )
+    done = python(hurried + "\n" + example("python", "docs/tuning.md"))
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[0]) >= 1
+
+
+@pytest.mark.usefixtures("files")
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "line",
+    [
+        line
+        for page in PAGES
+        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+        for line in re.findall(
+            r"^(?:cliffless|scripts/run) +(\w.*?)(?: +#.*)?$", block, re.MULTILINE
+        )
+    ],
 )
+def test_a_command_in_the_docs_is_accepted(build, line):
+    """Many take minutes, but input is checked before anything runs."""
+    arguments = shlex.split(line.replace("libopenblas.so", "libblas.so.3"))
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        done = subprocess.run([build / "cliffless", *arguments], capture_output=True, timeout=0.7)
+        assert done.returncode in (0, 1), done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):

@@ -2,18 +2,12 @@
 
 import re
 import subprocess
-from pathlib import Path
+
+import pytest
 
 import cliffless
+from installs import ROOT, example, output_of_project, run
 
-ROOT = Path(__file__).parents[2]
-PROJECT = """
-cmake_minimum_required(VERSION 3.22)
-project(user CXX)
-find_package(cliffless REQUIRED)
-add_executable(user main.cpp)
-target_link_libraries(user cliffless::cliffless)
-"""
 BLAS_USER = r"""
 #include <stdio.h>
 void dgemm_();
@@ -31,37 +25,51 @@ int main(void) {
 """
 
 
-def run(*command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+@pytest.fixture
+def prefix(build, tmp_path):
+    """It has been moved since it was installed."""
+    run("cmake", "--install", build, "--prefix", tmp_path / "staged")
+    return (tmp_path / "staged").rename(tmp_path / "prefix")
 
 
-def example(language, page="README.md"):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+@pytest.fixture
+def lib(prefix):
+    (path,) = prefix.glob("lib*/**/libcliffless.so")
+    return path.parent
 
 
-def test_the_readme_cpp_example_builds_with_find_package(build, tmp_path):
-    run("cmake", "--install", build, "--prefix", tmp_path / "prefix")
-    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
-    (tmp_path / "main.cpp").write_text(example("cpp"))
-    run(
-        "cmake",
-        "-GNinja",
-        "-S",
-        tmp_path,
-        "-B",
-        tmp_path / "build",
-        f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix",
-    )
-    run("cmake", "--build", tmp_path / "build")
-    assert run(tmp_path / "build" / "user") == "19 22 43 50\n"
+@pytest.fixture
+def flags(lib):
+    found = run("pkg-config", "--cflags", "--libs", lib / "pkgconfig" / "cliffless.pc")
+    return [*found.split(), f"-Wl,-rpath,{lib}"]
 
 
-def test_the_c_example_and_the_drop_in_link_from_an_installation(build, tmp_path):
-    run("cmake", "--install", build, "--prefix", tmp_path)
-    (lib,) = tmp_path.glob("lib*/**/libcliffless_blas.so")
-    flags = [f"-I{tmp_path}/include", f"-L{lib.parent}", f"-Wl,-rpath,{lib.parent}"]
+def test_the_readme_cpp_example_builds_with_find_package(prefix, tmp_path):
+    finding, path = "find_package(cliffless REQUIRED)", f"-DCMAKE_PREFIX_PATH={prefix}"
+    assert output_of_project(tmp_path, finding, tmp_path / "build", path) == "19 22 43 50\n"
+
+
+def test_only_the_public_api_is_exported(prefix, lib):
+    headers = "".join(path.read_text() for path in prefix.glob("include/cliffless/*"))
+    for library in (
+        lib / "libcliffless.so",
+        lib / "libcliffless_blas.so",
+        cliffless._core.__file__,
+    ):
+        symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
+        assert symbols
+        for symbol in symbols:
+            if re.fullmatch(r"PyInit__core|cliffless_python_extension|\w*gem[mv]\w*", symbol):
+                continue
+            name = re.sub(r"^.* for |\[abi:\w+\]|\(.*", "", symbol)
+            assert name.startswith("cliffless"), symbol
+            assert re.search(rf"\b{name.split('::')[-1]}\b(\(| :| {{)", headers), symbol
+            assert not re.search("::(Contents|Storage)::", name)
+
+
+def test_the_c_example_and_the_drop_in_link_with_pkg_config(flags, tmp_path):
     (tmp_path / "api.c").write_text(example("c", "docs/c.md"))
-    run("cc", "-std=c99", tmp_path / "api.c", "-o", tmp_path / "api", *flags, "-lcliffless")
+    run("cc", "-std=c99", tmp_path / "api.c", "-o", tmp_path / "api", *flags)
     assert run(tmp_path / "api") == "7 10 15 22\n"
     (tmp_path / "blas.c").write_text(BLAS_USER)
     libraries = ["-lcliffless_blas", "-l:libblas.so.3"]
@@ -73,18 +81,17 @@ def test_the_c_example_and_the_drop_in_link_from_an_installation(build, tmp_path
     assert "cliffless: matmul:f64:1x1x1" in done.stderr
 
 
-def test_the_opencl_examples_run_and_an_installation_tunes_a_device(build, python, tmp_path):
-    run("cmake", "--install", build, "--prefix", tmp_path)
-    (lib,) = tmp_path.glob("lib*/**/libcliffless_blas.so")
-    flags = [f"-I{tmp_path}/include", f"-L{lib.parent}", f"-Wl,-rpath,{lib.parent}"]
+def test_the_opencl_examples_run_and_an_installation_tunes_a_device(
+    prefix, flags, python, tmp_path
+):
     for compiler, language in (("c++ -std=c++20", "cpp"), ("cc -std=c99", "c")):
         source = tmp_path / f"user.{language}"
         source.write_text(example(language, "docs/opencl.md"))
-        run(*compiler.split(), source, "-o", tmp_path / "user", *flags, "-lcliffless", "-lOpenCL")
+        run(*compiler.split(), source, "-o", tmp_path / "user", *flags, "-lOpenCL")
         assert run(tmp_path / "user") == "7 10 15 22\n"
     done = python(example("python", "docs/opencl.md"))
     assert done.stdout == "(8, 512) (8, 512)\n", done.stderr
-    tune = [tmp_path / "bin" / "cliffless", "tune", "convert:f32:bf16:999", "--budget", "1ms"]
+    tune = [prefix / "bin" / "cliffless", "tune", "convert:f32:bf16:999", "--budget", "1ms"]
     assert "opencl.runs" in run(
         "env", f"CLIFFLESS_CACHE_DIR={tmp_path}", *tune, "--device", "opencl"
     )

@@ -54,7 +54,7 @@ const Device kDevices[] = {{"Emulated H100", 90, 132, 1980, 3350},
                            {"Emulated Tesla T4", 75, 40, 1590, 320},
                            {"Emulated A100", 80, 108, 1410, 1555},
                            {"Emulated GTX 1650", 75, 14, 1665, 128, false},
-                           {"Emulated GTX 1080", 61, 20, 1733, 320}};
+                           {"Emulated GTX 1080 <b>\"{}\x1b[2J", 61, 20, 1733, 320}};
 
 struct Function {
   const Device* device;

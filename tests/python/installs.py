@@ -1,0 +1,30 @@
+"""What the tests of installations and of the docs' examples share."""
+
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def example(language, page="README.md"):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def output_of_project(folder, finding, build, *settings):
+    """Builds and runs the README's C++ example, in a project that gets cliffless by `finding`."""
+    (folder / "main.cpp").write_text(example("cpp"))
+    (folder / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(user CXX)
+        {finding}
+        add_executable(user main.cpp)
+        target_link_libraries(user cliffless::cliffless)
+    """)
+    run("cmake", "-GNinja", "-S", folder, "-B", build, *settings)
+    run("cmake", "--build", build)
+    return run(build / "user")
