@@ -10,14 +10,16 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
 if(CLIFFLESS_SANITIZER STREQUAL thread)
-  # It replaces operator new, as TSan does.
-  list(FILTER sources EXCLUDE REGEX memory_test)
+  list(FILTER sources INCLUDE REGEX "/(main|support|(threads|determinism|random|pack|softmax|differential)_test)\\.cpp$")
 else()
   set(wrapping LINKER:--wrap=posix_memalign)
 endif()
 add_library(cliffless_test_objects OBJECT ${sources})
 target_link_libraries(cliffless_test_objects PUBLIC cliffless_survey GTest::gtest)
 target_compile_options(cliffless_test_objects PRIVATE -O1)
+if(CLIFFLESS_PRECOMPILE)
+  target_precompile_headers(cliffless_test_objects PRIVATE cpp/support.hpp)
+endif()
 target_link_options(cliffless_test_objects PUBLIC ${wrapping})
 
 add_executable(cliffless_tests)
