@@ -199,6 +199,12 @@ bool is_instance(nb::handle value, const char* module, const char* name) {
   return loaded.is_valid() && nb::hasattr(loaded, name) && nb::isinstance(value, loaded.attr(name));
 }
 
+Dims dims_of(nb::handle numbers) {
+  Dims dims;
+  for (const nb::handle number : nb::tuple(numbers)) dims.push_back(nb::cast<std::int64_t>(number));
+  return dims;
+}
+
 nb::list to_list(const Dims& numbers) {
   nb::list list;
   for (const std::int64_t number : numbers) list.append(number);

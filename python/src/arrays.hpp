@@ -37,6 +37,7 @@ bool is_array(nb::handle value);
 bool is_instance(nb::handle value, const char* module, const char* name);
 
 nb::list to_list(const Dims& numbers);
+Dims dims_of(nb::handle numbers);
 
 void check_rank(const char* op, const char* name, int rank);
 

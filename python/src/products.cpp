@@ -1,5 +1,4 @@
 #include <nanobind/stl/complex.h>
-#include <nanobind/stl/vector.h>
 
 #include <cliffless/linear.hpp>
 #include <cliffless/matmul.hpp>
@@ -57,11 +56,8 @@ nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
 }
 
 template <Dims (*kShape)(const Dims&, const Dims&)>
-nb::list shape_of(const std::vector<std::int64_t>& a, const std::vector<std::int64_t>& b) {
-  std::array<Dims, 2> shapes;
-  for (const std::int64_t size : a) shapes[0].push_back(size);
-  for (const std::int64_t size : b) shapes[1].push_back(size);
-  return to_list(kShape(shapes[0], shapes[1]));
+nb::list shape_of(nb::handle a, nb::handle b) {
+  return to_list(kShape(dims_of(a), dims_of(b)));
 }
 
 }  // namespace

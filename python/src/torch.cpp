@@ -22,13 +22,6 @@ void find_helpers() {
              kept("empty"), kept("threads"), OpenMpTeam::runtime_of("libtorch_cpu.so")};
 }
 
-Dims dims_of(nb::handle tuple) {
-  Dims dims;
-  for (const nb::handle number : nb::borrow<nb::tuple>(tuple))
-    dims.push_back(nb::cast<std::int64_t>(number));
-  return dims;
-}
-
 }  // namespace
 
 bool is_tensor(nb::handle value) {
