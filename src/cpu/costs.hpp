@@ -1,7 +1,7 @@
 // The parts of the cost model that all operations share. Costs are cycles on a nominal core with
 // two vector FMAs a cycle, 32 KB of L1 and 512 KB of L2; the constants were fitted on two Zen 3
 // cores, for the least time lost by choosing among the timed candidates of about 1,100 drawn
-// problems.
+// problems. Where AVX-512 is unlike that, the terms have weights.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@
 namespace cliffless::cpu {
 
 inline constexpr Index kL1Bytes = 32 << 10;
-/// What a block may take of L2, beside the lines that stream through it.
+/// What a block may take of that L2. A target may have room for more: see Geometry.
 inline constexpr Index kBlockBytes = 256 << 10;
 
 constexpr double real(Index x) { return static_cast<double>(x); }
