@@ -45,6 +45,17 @@ TEST_P(SoftmaxKernel, IsWithinTheBoundAtEveryEdgeOfAVector) {
   }
 }
 
+TEST(LongRows, StartAnywhereInACacheLine) {
+  Dice dice(2);
+  for (const DType type : kRealDTypes) {
+    for (const Placement placement : {Placement::ends_at_guard, Placement::misaligned}) {
+      for (const char* shape : {":33x129", ":33x159"})
+        expect_right_tensor(concat("softmax:", type, shape), {.placement = placement},
+                            logits(dice, 0, 9));
+    }
+  }
+}
+
 TEST_P(SoftmaxKernel, IsWithinTheBoundForAnyScaleOfLogits) {
   Dice dice(1);
   for (const double centre : {0.0, 0.3, 100.0, -255.0, 257.0, -2040.0, 5e4, -1e30}) {

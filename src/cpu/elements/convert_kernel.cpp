@@ -85,9 +85,10 @@ class ConvertKernel final : public Kernel {
       // In place, the output's lines have just been read. A transposition's runs are too short for
       // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
-      const Index cached = problem.in_place                       ? 6 * kCachedBytes
-                           : transposes_ && slab.cols < problem.n ? 2 * kBlockBytes
-                                                                  : kCachedBytes;
+      const Index cached = problem.in_place ? 6 * kCachedBytes
+                           : transposes_ && slab.cols < problem.n
+                               ? (routines_.line_wide() ? 16 : 2) * kBlockBytes
+                               : kCachedBytes;
       const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
       const bool pays = bytes_moved(problem) > cached && has_lines && slab.y.col_stride == 1;
       fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);

@@ -162,8 +162,11 @@ double Stage::cost(const Matrix& other) const {
     return convert_rows_cost(routines_, other, rows_, cols_, own_);
   const Index side = Index{4} * routines_.lanes / own_.element_size();
   const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
-  return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 +
-         2.7 * real(round_up(rows_, side) * ceil_div(cols_, side));
+  const Index shortest = lesser(rows_, cols_);
+  const bool picks = routines_.line_wide() && own_.dtype == DType::f32 && shortest <= kMostPicked;
+  const double moves = picks ? real(shortest * shortest * ceil_div(greater(rows_, cols_), side))
+                             : 2.7 * real(round_up(rows_, side) * ceil_div(cols_, side));
+  return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 + moves;
 }
 
 }  // namespace cliffless::cpu

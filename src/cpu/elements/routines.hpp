@@ -40,6 +40,9 @@ struct Lines {
   Index vectors;
 };
 
+/// With line-wide vectors, a transposition with a side this short picks lanes and needs no squares.
+inline constexpr int kMostPicked = 8;
+
 /// Vectors whose exponentials go along together.
 inline constexpr int kSoftmaxGroup = 4;
 /// Each lane adds at most this many terms before that sum joins an f64 total. It fixes a result's

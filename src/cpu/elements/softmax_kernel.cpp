@@ -153,8 +153,11 @@ class SoftmaxKernel final : public Kernel {
                   FunctionRef<void(const Plan&)> offer) const override {
     const SoftmaxLayout layout(routines_, across_, problem);
     const Index unit = across_ ? 16 : 1;
+    // Runs of one line would each be fetched alone.
+    const Index least =
+        across_ && routines_.line_wide() ? 2 * kCacheLine / size_of(problem.a.dtype) : unit;
     for (Index elements = 1024, last = 0; elements <= 1 << 20; elements *= 2) {
-      const Index limit = std::clamp<Index>(elements / problem.n, unit, 4096);
+      const Index limit = std::clamp<Index>(elements / problem.n, least, 4096);
       const Index tm = lesser(even_piece(problem.m, limit, unit), problem.m);
       if (std::exchange(last, tm) == tm) continue;
       offer({this, threads, {tm, 0}});
@@ -195,8 +198,9 @@ class SoftmaxKernel final : public Kernel {
     // The working copy shares each cache with two tiles of operands. Where a vector is a whole
     // line, the passes wait for L2 as soon as it leaves L1.
     const bool wide = routines_.line_wide();
-    work += vectors * (wide ? 9 : 1) * std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0) *
-            (held <= kBlockBytes / 4 ? 1.13 : 0.95);
+    const double octaves = std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0);
+    work += vectors * (octaves * (held <= kBlockBytes / 4 ? 1.13 : 0.95) +
+                       (wide ? 9 * std::min(octaves, 2.0) : 0));
     if (!regions.keeps()) work *= 1.6;
     const double each = overlapped(work, 0.71 * tiles.fetch_cost(wide ? 300 : 400));
     if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);

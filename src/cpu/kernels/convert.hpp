@@ -208,8 +208,8 @@ void transpose_squares(Rows<const T> from, Index rows, Index cols, Rows<T> to) {
   if constexpr (std::is_same_v<T, float> && requires { E::kEachLane; }) {
     const bool apart = cols < rows;
     if (const Index side = lesser(rows, cols);
-        side >= 2 && side <= 8 && side == (apart ? from.stride : to.stride)) {
-      return with_constant<7>(side - 1, [&](auto n) CLIFFLESS_LAMBDA {
+        side >= 2 && side <= kMostPicked && side == (apart ? from.stride : to.stride)) {
+      return with_constant<kMostPicked - 1>(side - 1, [&](auto n) CLIFFLESS_LAMBDA {
         apart ? transpose_short<E, n + 1, true>(from, rows, to)
               : transpose_short<E, n + 1, false>(from, cols, to);
       });

@@ -219,6 +219,11 @@ class Softmax {
       const Finish<S> finish(log, factors + 2 * i * kLanes);
       const auto result = [&](Index at) CLIFFLESS_LAMBDA { return finish(line + at); };
       Index j = 0;
+      if (sizeof(Reg) == kCacheLine && cols >= 8 * kLanes) {
+        // Most stores would straddle two lines. Loads from the working copy do that more cheaply.
+        j = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(target) / sizeof(S) % kLanes);
+        if (j > 0) store(target, result(0), target, result(0));
+      }
       for (; j + 2 * kLanes <= cols; j += 2 * kLanes)
         store(target + j, result(j), target + j + kLanes, result(j + kLanes));
       if (j == cols) continue;
