@@ -34,7 +34,7 @@ Scalar scalar(const T* x) {
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parts of names.
-#define CLIFFLESS_ALIAS(name, of) [[gnu::alias(#of)]] CLIFFLESS_API decltype(of) name
+#define CLIFFLESS_ALIAS(name, of) [[gnu::alias(#of), gnu::nothrow]] CLIFFLESS_API decltype(of) name
 
 #define CLIFFLESS_FORTRAN_GEMM(symbol, name, Int, T, type, three_m)                         \
   CLIFFLESS_API void symbol(const char* op_a, const char* op_b, const Int* m, const Int* n, \

@@ -91,7 +91,12 @@ struct Pairs : PairVector<L, T> {
   }
   template <int (*kSource)(int), int... kLane>
   CLIFFLESS_INLINE static Reg pick(Reg a, Reg b, std::integer_sequence<int, kLane...> /*lanes*/) {
+#if defined(__clang__)
     return __builtin_shufflevector(a, b, std::integral_constant<int, kSource(kLane)>::value...);
+#else
+    using Indices = decltype(a == b);
+    return __builtin_shuffle(a, b, Indices{std::integral_constant<int, kSource(kLane)>::value...});
+#endif
   }
 };
 

@@ -55,7 +55,7 @@ class QueueStream final : public Stream {
   void launch(const Program& program, const Launch& launch) override {
     programs_->with_kernel(program, [&](Object kernel) {
       const auto set = [&](Count index, const auto& value) {
-        check(cl().SetKernelArg(kernel, index, sizeof(std::array{value}), &value), info_,
+        check(cl().SetKernelArg(kernel, index, std::span(&value, 1).size_bytes(), &value), info_,
               "pass argument ", index, " to ", program.name);
       };
       for (Count i = 0; i < launch.memory.size(); ++i) set(i, launch.memory[i]);
