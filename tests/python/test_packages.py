@@ -51,7 +51,8 @@ def test_a_wheel_built_from_the_sdist(sdist, tmp_path):
     tests += [
         ROOT / "tests/python/test_opencl.py::test_tuning_a_device_keeps_a_record_for_it_alone"
     ]
-    run("env", f"PYTHONPATH={site}", sys.executable, "-m", "pytest", "-q", *tests)
+    installed = (f"PYTHONPATH={site}", f"CLIFFLESS_BUILD={site}/cliffless")
+    run("env", *installed, sys.executable, "-m", "pytest", "-q", *tests)
 
 
 def test_pip_installs_the_last_commit_from_git(tmp_path, monkeypatch):
