@@ -5,7 +5,7 @@ namespace cliffless::cpu {
 Weights weights_of(const Product& product) {
   if (product.target->isa < Isa::avx512) return {};
   // Fitted on two cores of a Xeon, model 207, with 235 problems.
-  return {.dot = 1.3, .stream = 1.1, .short_runs = 2.6, .in_place = 0.15};
+  return {.dot = 1.3, .stream = 1.25, .dot_a = 1.7, .short_runs = 2.6, .in_place = 0.15};
 }
 
 double prefetch_b_cost(const Product& whole, Index rows, Index cols) {

@@ -11,6 +11,8 @@ struct Weights {
   /// The arithmetic of `dot`, and of `stream`, whose operands or sums come from L2.
   double dot = 1;
   double stream = 1;
+  /// What `dot` waits for a distant A, which it reads a chunk at a time.
+  double dot_a = 1;
   /// What `blocked` spends on prefetching a distant B.
   double short_runs = 1;
   /// What many rows lose by reading a B of short rows where it lies.

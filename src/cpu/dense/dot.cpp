@@ -66,11 +66,11 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   if (!reads_b_in_place(part))
     copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  // Beside a distant B, a copy of A stays in the cache better than A itself does.
-  const double b = (blocking.copy_a ? 1.39 : 1.5) * blocks * real(part.n) / real(together) *
+  const double b = 1.39 * blocks * real(part.n) / real(together) *
                    fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
   return overlapped(work * weights_of(part).dot, b) + copies + 56.0 +
-         fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
+         weights_of(part).dot_a *
+             fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
 }
 
 template <class T>
