@@ -4,7 +4,8 @@ namespace cliffless::cpu {
 
 Weights weights_of(const Product& product) {
   if (product.target->isa < Isa::avx512) return {};
-  // Fitted on two cores of a Xeon, model 207, with 235 problems.
+  // From two cores of a Xeon, model 207. `dot` and `short_runs` were fitted to 235 problems; the
+  // others were set by comparing plans on a few.
   return {.dot = 1.3, .stream = 1.25, .dot_a = 1.7, .short_runs = 2.6, .in_place = 0.15};
 }
 
