@@ -10,10 +10,6 @@
 
 namespace cliffless::cpu {
 
-inline constexpr Index kL1Bytes = 32 << 10;
-/// What a block may take of that L2. A target may have room for more: see Geometry.
-inline constexpr Index kBlockBytes = 256 << 10;
-
 constexpr double real(Index x) { return static_cast<double>(x); }
 
 /// Cycles a byte to read this much from where it is likely to be: 0 within L2.

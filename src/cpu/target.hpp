@@ -19,6 +19,10 @@ inline constexpr Index kDotChunk = 1024;
 /// The row stride of a copy of A that is one chunk deep; the padding spreads rows over cache sets.
 inline constexpr Index kChunkStride = kChunk + 16;
 
+/// The caches of the nominal core: all of L1, and what a block may take of L2.
+inline constexpr Index kL1Bytes = 32 << 10;
+inline constexpr Index kBlockBytes = 256 << 10;
+
 /// Elements of any type, at any strides.
 template <class Void>
 struct Strided {
@@ -222,8 +226,8 @@ struct Geometry {
   int stream_width;
   int dot_rows;
   int quant_width;
-  /// What a block may take of L2.
-  int block_bytes;
+  /// The L2 of the target's CPUs, as a multiple of the nominal one.
+  int l2_scale;
 
   /// The rows of weights in a packed panel.
   CLIFFLESS_INLINE int packed_width(DType weights) const {

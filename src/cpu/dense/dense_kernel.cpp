@@ -226,17 +226,6 @@ void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments&
                       const Context& context) const {
   Blocking blocking = blocking_of(plan);
   blocking.context = context;
-  if (!problem.batch.empty()) {
-    const auto step = [&](const Operand& x) {
-      return x.batch_strides[problem.batch.size() - 1] * size_of(x.dtype);
-    };
-    const Index each =
-        std::abs(step(problem.a)) + std::abs(step(problem.b)) + std::abs(step(problem.c));
-    if (real(each) * real(problem.batch_count()) > real(10 << 20)) {
-      blocking.next_a = step(blocking.swap != 0 ? problem.b : problem.a);
-      blocking.next_b = step(blocking.swap != 0 ? problem.a : problem.b);
-    }
-  }
   run_tasks(family_, target_, problem, blocking, arguments, context,
             blocking.team != 0 ? 1 : plan.threads);
 }

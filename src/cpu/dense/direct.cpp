@@ -65,12 +65,12 @@ template <class T>
                  &merge};
   const auto multiply = part.target->routines<T>()[part.b.dtype].multiply;
   if (blocking.repeat.count > 1) block.repeat = &blocking.repeat;
-  if (blocking.next_b == 0 || block.repeat != nullptr ||
+  if (!blocking.distant || block.repeat != nullptr ||
       part.k * part.n * part.b.element_size() < kLeastFetched)
     return multiply(block, nullptr);
   Product next = part;
-  next.a.data += blocking.next_a;
-  next.b.data += blocking.next_b;
+  next.a.data += blocking.repeat.a;
+  next.b.data += blocking.repeat.b;
   PrefetchList list;
   list.add(next.b, part.k, part.n);
   list.add(next.a, part.m, part.k);
@@ -82,7 +82,7 @@ template <class T>
 template <class T>
 void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
              std::byte* /*scratch*/) {
-  if (part.complex() || blocking.next_b != 0 || blocking.repeat.count > 1)
+  if (part.complex() || blocking.distant || blocking.repeat.count > 1)
     return compute_any(part, blocking, sums);
   const auto* a = reinterpret_cast<const T*>(part.a.data);
   part.target->routines<T>()[part.b.dtype].multiply(

@@ -36,11 +36,10 @@ struct Blocking {
   /// The rest are not parameters. What a team has to work with:
   int threads = 1;
   Context context{};
-  /// In a batch that comes from memory, the bytes from one product's A and B to the next one's.
-  Index next_a = 0;
-  Index next_b = 0;
-  /// For a family that takes kRepeats.
+  /// For a family that takes kRepeats. With a count of 1, it still leads to the next product.
   Repeat repeat{};
+  /// Whether that one comes from memory.
+  bool distant = false;
 };
 
 /// A parameter, and where its value goes.
@@ -84,7 +83,7 @@ struct Product {
   }
 
   const Geometry& geometry() const { return target->geometry(compute); }
-  Index block_bytes() const { return geometry().block_bytes; }
+  Index block_bytes() const { return geometry().l2_scale * kBlockBytes; }
   /// Bytes a sum.
   Index sum_size() const { return size_of(compute); }
 

@@ -1,6 +1,7 @@
 #include "cpu/dense/schedule.hpp"
 
 #include <array>
+#include <cstdlib>
 #include <numeric>
 
 #include "cpu/costs.hpp"
@@ -157,7 +158,9 @@ class Tasks {
     const int last = problem_.batch.size() - 1;
     const Index together = repeats(part);
     Blocking blocking = blocking_;
-    blocking.repeat = steps(last);
+    const Repeat& apart = blocking.repeat = steps(last);
+    const Index each = std::abs(apart.a) + std::abs(apart.b) + std::abs(apart.c);
+    blocking.distant = apart.b != 0 && real(each) * real(problem_.batch_count()) > real(10 << 20);
     for (Index item = begin, wrap = last > 0 ? round_up(begin + 1, problem_.batch[last]) : end;;) {
       const Index count = blocking.repeat.count = lesser(lesser(end, wrap) - item, together);
       run_tile(part, 0, 0, workspace, blocking);

@@ -258,12 +258,9 @@ class SoftmaxKernel final : public Kernel {
     const StandardFloatMode mode;
     run_slabs(0, tiles.count(), shared.data(), [&](Index count, auto visit) {
       // Stretches, so that a piece tends to stay with one core through the passes.
-      const Index tasks =
-          lesser(count, plan.threads * std::clamp<Index>(count / plan.threads / 16, 1, 8));
-      parallel_stretches(context, tasks, plan.threads, [&](Index task) {
+      parallel_stretches(context, count, plan.threads, [&](Index piece) {
         const Scratch own(Scratch::Use::task, own_bytes(regions));
-        for (Index i = count * task / tasks; i < count * (task + 1) / tasks; ++i)
-          visit(i, own.data());
+        visit(piece, own.data());
       });
     });
   }

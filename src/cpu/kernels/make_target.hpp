@@ -65,7 +65,7 @@ consteval Geometry make_geometry() {
           .stream_width = L::kStreamVectors * lanes,
           .dot_rows = L::kDotRows,
           .quant_width = kQuantPanels * lanes,
-          .block_bytes = L::kBlockBytes};
+          .l2_scale = L::kL2Scale};
 }
 
 template <class L>

@@ -185,7 +185,7 @@ struct Layer {
   static constexpr int kRegisters = 32;
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = true;
-  static constexpr int kBlockBytes = 512 << 10;
+  static constexpr int kL2Scale = 2;
   // Tall and narrow, since B is the operand that comes from L2.
   static constexpr int kTileRows = 12;
   static constexpr int kTileVectors = 2;

@@ -132,7 +132,7 @@ struct Layer {
   static constexpr int kRegisters = 32;
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = false;
-  static constexpr int kBlockBytes = 256 << 10;
+  static constexpr int kL2Scale = 1;
   static constexpr int kTileRows = 6;
   static constexpr int kTileVectors = 4;
   static constexpr int kColumnRows = 8;

@@ -67,8 +67,8 @@ struct Layer {
   /// Whether the kernels that stream an operand must fetch it themselves, since the hardware falls
   /// behind beside their arithmetic.
   static constexpr bool kPrefetches = false;
-  /// What a block may take of L2, beside the lines that stream through it.
-  static constexpr int kBlockBytes = 256 << 10;
+  /// See Geometry.
+  static constexpr int kL2Scale = 1;
   /// The kernels' tiles of C, in rows and vectors. For complex products, widths and kColumnRows are
   /// even.
   static constexpr int kTileRows = 3;

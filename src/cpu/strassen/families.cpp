@@ -56,7 +56,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
       const Index side = Index{1056} << levels;
       offer({.tm = side,
              .tn = side,
-             .mc = 48 * whole.block_bytes() / kBlockBytes,
+             .mc = Index{48} * whole.geometry().l2_scale,
              .kc = 4096 / size_of(part_of(whole.compute)),
              .levels = levels,
              .team = team});
