@@ -90,7 +90,10 @@ class ConvertKernel final : public Kernel {
                                ? (routines_.line_wide() ? 16 : 2) * kBlockBytes
                                : kCachedBytes;
       const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
-      const bool pays = bytes_moved(problem) > cached && has_lines && slab.y.col_stride == 1;
+      // Where the output is most of the traffic, sending it to memory costs more than it frees.
+      const Index spared = transposes_ || problem.in_place ? 0 : problem.elements() * size * 2 / 3;
+      const bool pays =
+          bytes_moved(problem) - spared > cached && has_lines && slab.y.col_stride == 1;
       fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);
     }
     if (!transposes_) {
