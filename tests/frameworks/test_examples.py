@@ -1,18 +1,15 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import cliffless
-
-ROOT = Path(__file__).parents[2]
+from installs import ROOT, example
 
 
 def run_example_of(page, **given):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1], given)
+    exec(example("python", f"docs/{page}"), given)
     return given
 
 
@@ -28,9 +25,9 @@ def test_the_example_in_the_page_on_jax():
 
 
 def output_of(name, *arguments):
-    example = ROOT / "examples" / name
+    script = ROOT / "examples" / name
     done = subprocess.run(
-        [sys.executable, example, *arguments], capture_output=True, text=True, timeout=600
+        [sys.executable, script, *arguments], capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()

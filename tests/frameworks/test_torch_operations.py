@@ -179,6 +179,13 @@ def test_linear_softmax_and_convert_have_gradients():
     torch.testing.assert_close(ours, theirs, rtol=0.02, atol=0.02)
 
 
+def test_softmax_and_convert_do_not_keep_their_input_for_the_gradient():
+    x, kept = random(3, 4, grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.data_ptr()), id):
+        results = cliffless.softmax(x), cliffless.log_softmax(x), cliffless.convert(x, "f16")
+    assert kept == [y.data_ptr() for y in results[:2]]
+
+
 def samples():
     x, w, z = (
         random(2, 3, 32, grad=True),

@@ -17,6 +17,7 @@ from ._operators import tensor_of
 
 ops = torch.ops.cliffless
 
+# The extension knows these too, but torch.compile cannot trace a call to it.
 _SHORT_NAMES = {
     "f32": torch.float32,
     "f64": torch.float64,

@@ -10,11 +10,11 @@ from ._operators import library
 ops = torch.ops.cliffless
 
 
-def _register(name: str, backward: Any, keeps_output: bool = False) -> None:
-    """backward(needed, grad, *inputs) gives the gradients of the first inputs."""
+def _register(name: str, backward: Any, keep: Any = lambda inputs, _output: inputs) -> None:
+    """backward(needed, grad, *keep(inputs, output)) gives the gradients of the first inputs."""
 
     def setup(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        values = (*inputs, output) if keeps_output else inputs
+        values = keep(inputs, output)
         ctx.places = [i for i, value in enumerate(values) if isinstance(value, Tensor)]
         ctx.others = [None if isinstance(value, Tensor) else value for value in values]
         ctx.save_for_backward(*(values[i] for i in ctx.places))
@@ -25,9 +25,8 @@ def _register(name: str, backward: Any, keeps_output: bool = False) -> None:
             values[i] = tensor
         # The dispatcher leaves out last arguments that have their defaults.
         needed = [*ctx.needs_input_grad, *[False] * len(values)]
-        return (*backward(needed, grad, *values), *[None] * len(values))[
-            : len(ctx.needs_input_grad)
-        ]
+        gradients = (*backward(needed, grad, *values), *[None] * len(needed))
+        return gradients[: len(ctx.needs_input_grad)]
 
     torch.library.register_autograd(f"cliffless::{name}", run, setup_context=setup, lib=library)
 
@@ -140,29 +139,33 @@ def _linear_blocks(
     return for_x, *[None] * 5, _for_bias(grad, bias) if needed[6] else None
 
 
-def _softmax(_needed: Any, grad: Tensor, x: Tensor, axis: int, *rest: Any) -> tuple[Tensor]:
-    y = rest[-1]
-    return (torch.ops.aten._softmax_backward_data(grad, y, axis, y.dtype).to(x.dtype),)
+def _without_x(inputs: tuple[Any, ...], y: Tensor) -> tuple[Any, ...]:
+    x, axis, _out_dtype, zero_masked_rows, *_ = inputs
+    return y, x.dtype, axis, zero_masked_rows
+
+
+def _softmax(
+    _needed: Any, grad: Tensor, y: Tensor, dtype: torch.dtype, axis: int, _zero_masked_rows: bool
+) -> tuple[Tensor]:
+    return (torch.ops.aten._softmax_backward_data(grad, y, axis, y.dtype).to(dtype),)
 
 
 def _log_softmax(
-    _needed: Any,
-    grad: Tensor,
-    x: Tensor,
-    axis: int,
-    _dtype: Any,
-    zero_masked_rows: bool,
-    *rest: Any,
+    _needed: Any, grad: Tensor, y: Tensor, dtype: torch.dtype, axis: int, zero_masked_rows: bool
 ) -> tuple[Tensor]:
-    y = rest[-1]
     if zero_masked_rows:
-        grad = grad.masked_fill(x.isneginf().all(axis, keepdim=True), 0)
-    return (torch.ops.aten._log_softmax_backward_data(grad, y, axis, y.dtype).to(x.dtype),)
+        # Any other row of zeros has one element, and so no gradient either.
+        grad = grad.masked_fill((y == 0).all(axis, keepdim=True), 0)
+    return (torch.ops.aten._log_softmax_backward_data(grad, y, axis, y.dtype).to(dtype),)
 
 
 _register("matmul", _matmul)
 _register("linear", _linear)
 _register("linear_blocks", _linear_blocks)
-_register("convert", lambda _needed, grad, x, *_: (ops.convert(grad, x.dtype),))
-_register("softmax", _softmax, keeps_output=True)
-_register("log_softmax", _log_softmax, keeps_output=True)
+_register(
+    "convert",
+    lambda _needed, grad, dtype: (ops.convert(grad, dtype),),
+    lambda inputs, _output: (inputs[0].dtype,),
+)
+_register("softmax", _softmax, _without_x)
+_register("log_softmax", _log_softmax, _without_x)
