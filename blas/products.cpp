@@ -1,6 +1,5 @@
 // Checks the arguments in the reference's order, and turns them into views.
 #include <cliffless/matmul.hpp>
-#include <cstring>
 #include <vector>
 
 #include "core/extent.hpp"
@@ -115,9 +114,8 @@ void multiply(const Entry& entry, const View& a, const View& b, const MutableVie
   try {
     try {
       matmul(a, b, c, alpha, beta, options);
-    } catch (const std::invalid_argument& error) {
+    } catch (const OverlapError&) {
       // The standard forbids an output that overlaps an input, but other libraries let it pass.
-      if (std::strstr(error.what(), " overlaps ") == nullptr) throw;
       View own_a = a;
       View own_b = b;
       const std::array copies = {detach(own_a), detach(own_b)};
@@ -133,6 +131,7 @@ void multiply(const Entry& entry, const View& a, const View& b, const MutableVie
 // NOLINTNEXTLINE(bugprone-exception-escape): only a view of over 8 axes throws.
 void gemm(const Entry& entry, const Gemm& call) noexcept {
   if (is_refused(entry, call) || call.m == 0 || call.n == 0 || call.count == 0) return;
+  if (entry.dtype == DType::bf16 && host_takes(entry, call)) return;
   // By columns it is Cᵀ = Bᵀ·Aᵀ by rows, in which form a tiny product needs no plan.
   const bool flips = call.layout == kColumnMajor;
   const Index m = flips ? call.n : call.m;

@@ -64,6 +64,9 @@ struct Gemv {
 void gemm(const Entry& entry, const Gemm& call) noexcept;
 void gemv(const Entry& entry, const Gemv& call) noexcept;
 
+/// Passes a checked bf16 product on, if the CPU has AMX and the next BLAS has the routine.
+bool host_takes(const Entry& entry, const Gemm& call);
+
 /// Tells the process's own handler, or failing that stderr, which of the routine's arguments is
 /// bad.
 void report(const Entry& entry, int position);

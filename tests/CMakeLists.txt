@@ -98,6 +98,11 @@ if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
   target_compile_options(cliffless_c_test PRIVATE -Wall -Wextra -pedantic-errors)
   set_target_properties(cliffless_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
+  if(CLIFFLESS_BLAS)
+    add_library(cliffless_blas_on_amx SHARED $<TARGET_OBJECTS:cliffless_blas_objects> emulation/amx.cpp)
+    target_link_libraries(cliffless_blas_on_amx PRIVATE cliffless_options cliffless_shared ${CMAKE_DL_LIBS})
+  endif()
+
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(python PROPERTIES ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cliffless/dtype.hpp>
+#include <cliffless/export.hpp>
 #include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
@@ -11,6 +12,12 @@
 namespace cliffless {
 
 inline constexpr int kMaxRank = 8;
+
+/// An output shares memory with an input. The same call on a copy of that input would work.
+class CLIFFLESS_API OverlapError : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
 
 /// A shape or a set of strides: at most kMaxRank numbers, held in place.
 class Dims {

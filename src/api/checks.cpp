@@ -114,8 +114,9 @@ void check_apart(const Named& output, const Named& input) {
   if (is_empty(input.view.shape) || input.view.device.kind != kind) return;
   if (kind == Device::Kind::cpu ? may_overlap(addressable(output.view), addressable(input.view))
                                 : may_overlap_on_device(output, input)) {
-    refuse(output.op, ": ", output.name, ' ', output.view.shape, " overlaps ", input.name, ' ',
-           input.view.shape, " in memory; write to a separate array, or copy ", input.name);
+    refuse<OverlapError>(output.op, ": ", output.name, ' ', output.view.shape, " overlaps ",
+                         input.name, ' ', input.view.shape,
+                         " in memory; write to a separate array, or copy ", input.name);
   }
 }
 

@@ -27,9 +27,9 @@ std::string concat(const Parts&... parts) {
 }
 
 /// Refuses a bad argument. Out of line, so that checks cost their callers a compare and a jump.
-template <class... Parts>
+template <class Error = std::invalid_argument, class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
-  throw std::invalid_argument(concat(parts...));
+  throw Error(concat(parts...));
 }
 
 /// Text from a file or an argument, with control characters made visible.

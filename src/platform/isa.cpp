@@ -60,14 +60,4 @@ bool cpu_runs(Isa isa) {
   }
 }
 
-bool cpu_has_amx() {
-#if defined(__x86_64__)
-  constexpr unsigned kTiles = 1U << 24;
-  std::array<unsigned, 4> r{};
-  return __get_cpuid_count(7, 0, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[3] & kTiles) != 0;
-#else
-  return false;
-#endif
-}
-
 }  // namespace cliffless

@@ -15,6 +15,4 @@ Isa parse_isa(std::string_view name);
 /// Whether the CPU and the operating system run it. Goes by feature bits, never by model.
 bool cpu_runs(Isa isa);
 
-bool cpu_has_amx();
-
 }  // namespace cliffless

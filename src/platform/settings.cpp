@@ -6,6 +6,7 @@
 
 #include "core/lazy.hpp"
 #include "core/text.hpp"
+#include "platform/amx.hpp"
 #include "platform/cores.hpp"
 
 namespace cliffless {
@@ -33,7 +34,7 @@ Settings read_settings() {
       refuse("CLIFFLESS_MAX_ISA: ", error.what());
     }
   }
-  result.defers_to_amx = cpu_has_amx() && !result.max_isa;
+  result.defers_to_amx = defers_to_amx();
   const auto verbose = variable("CLIFFLESS_VERBOSE");
   result.verbose = !verbose.empty() && verbose != "0";
   if (const auto folder = variable("CLIFFLESS_CACHE_DIR"); !folder.empty()) {

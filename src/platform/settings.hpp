@@ -12,8 +12,7 @@ struct Settings {
   int cores = 1;
   int threads = 1;
   std::optional<Isa> max_isa;
-  /// There are no kernels for AMX, so on a CPU that has it the plug-ins leave bf16 and integer
-  /// products to their host, unless the instruction set is capped.
+  /// See amx.hpp.
   bool defers_to_amx = false;
   bool verbose = false;
   /// For tuning records; empty if there is none.

@@ -85,6 +85,7 @@ TEST_F(Arguments, OptionsAreChecked) {
 TEST_F(Arguments, AnOverlappingOutputIsRefused) {
   const MutableView square = view(0, {4, 4});
   expect_refusal([&] { matmul(square, view(1, {4, 4}), square); }, {"overlaps a"});
+  EXPECT_THROW(matmul(square, square, square), OverlapError);
   expect_refusal(
       [&] {
         matmul(view(1, {4, 4}), square, MutableView(memory.data() + 15, {4, 4}));

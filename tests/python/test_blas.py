@@ -114,6 +114,45 @@ assert (c[1:, 1:] == 300).all()
     assert ".3m," in done.stderr
 
 
+HOST = """
+#include <stdio.h>
+void sbgemm_(char* op_a, char* op_b, int* m, int* n, int* k, float* alpha, short* a, int* lda,
+             short* b, int* ldb, float* beta, float* c, int* ldc) {
+  printf("%c%c %dx%dx%d %g %g ", *op_a, *op_b, *m, *n, *k, *alpha, *beta);
+  printf("%x:%d %x:%d %g:%d\\n", *a, *lda, *b, *ldb, *c, *ldc);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "has_host", "expected"),
+    [
+        ("libcliffless_blas_on_amx.so", True, ["TN 4x3x5 2 -1 4000:7 3f80:6 9:8", "9.0"]),
+        ("libcliffless_blas_on_amx.so", False, ["11.0"]),
+        ("libcliffless_blas.so", True, ["11.0"]),
+    ],
+)
+def test_on_amx_sbgemm_is_left_to_a_host_that_has_it(
+    build, python, tmp_path, library, has_host, expected
+):
+    host = tmp_path / "host.so"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", host]
+    subprocess.run(command, input=HOST, text=True, check=True)
+    code = """
+from ctypes import CDLL, c_float
+from ml_dtypes import bfloat16
+a, b, c = np.ones((3, 6), bfloat16), np.full((4, 7), 2, bfloat16), np.full((3, 8), 9, np.float32)
+CDLL(None).cblas_sbgemm(
+    101, 111, 112, 3, 4, 5, c_float(2), a.ctypes, 6, b.ctypes, 7, c_float(-1), c.ctypes, 8
+)
+CDLL(None).fflush(None)
+print(c[0, 0])
+"""
+    preload = f"{build / library} {host if has_host else ''}"
+    done = python(code, LD_PRELOAD=preload, CLIFFLESS_MAX_ISA="scalar")
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
 def test_an_output_that_overlaps_an_input_gets_the_right_answer(blas):
     a = integers(np.float64, 70, 70)
     expected = product(a, a)
