@@ -18,9 +18,11 @@ class Dot {
   /// The most columns whose sums fit the registers beside the operands.
   static constexpr int columns_for(int rows) { return rows * 5 + 1 <= L::kRegisters ? 4 : 3; }
 
-  /// Terms [k, end) of rows `i` onwards against columns `j` onwards.
+  /// Terms [k, end) of rows `i` onwards, against column `j` of each of kCols stretches of B. So
+  /// each stream runs on into the next tile's, and the hardware's prefetches need not start afresh.
   template <int kRows, int kCols>
   CLIFFLESS_INLINE static void tile(const Block<T>& block, Index i, Index j, Index k, Index end) {
+    const Index apart = ceil_div(block.n, kCols);
     const T* a[kRows];
     const S* b[kCols];
     CLIFFLESS_UNROLL
@@ -28,7 +30,8 @@ class Dot {
     // Past the edge a tile repeats the last column, and drops the result.
     CLIFFLESS_UNROLL
     for (int s = 0; s < kCols; ++s) {
-      b[s] = static_cast<const S*>(block.b.data) + lesser(j + s, block.n - 1) * block.b.row_stride;
+      b[s] = static_cast<const S*>(block.b.data) +
+             lesser(j + s * apart, block.n - 1) * block.b.row_stride;
     }
     const T beta = k == 0 ? block.c.beta : T{1};
     Tile<V, kRows, kCols> dots;
@@ -50,13 +53,13 @@ class Dot {
     if (const auto rest = static_cast<int>(end - k); rest > 0) {
       step(k, [&](const auto* p) CLIFFLESS_LAMBDA { return V::load_first(p, rest); });
     }
-    update(dots, block.c.data + i * block.c.row_stride + j, block.c.row_stride, block.n - j,
+    update(dots, block.c.data + i * block.c.row_stride + j, block.c.row_stride, block.n - j, apart,
            block.c.alpha, beta);
   }
 
   template <int kRows, int kCols>
   CLIFFLESS_INLINE static void update(Tile<V, kRows, kCols>& dots, T* c, Index stride, Index cols,
-                                      T alpha, T beta) {
+                                      Index apart, T alpha, T beta) {
     constexpr int kCount = kRows * kCols;
     CLIFFLESS_UNROLL
     for (int first = 0; first < kCount; first += 4) {
@@ -70,8 +73,9 @@ class Dot {
       V::sum4(four, sums);
       CLIFFLESS_UNROLL
       for (int at = first; at < first + 4; ++at) {
-        if (at < kCount && at % kCols < cols) {
-          update_scalar<L>(sums[at - first], c + at / kCols * stride + at % kCols, alpha, beta);
+        if (at < kCount && at % kCols * apart < cols) {
+          update_scalar<L>(sums[at - first], c + at / kCols * stride + at % kCols * apart, alpha,
+                           beta);
         }
       }
     }
@@ -81,7 +85,7 @@ class Dot {
   template <int kRows, int kRest>
   [[gnu::noinline]] static void all_tiles(const Block<T>& block) {
     constexpr int kCols = columns_for(kRows > kRest ? kRows : kRest);
-    for (Index j = 0; j < block.n; j += kCols) {
+    for (Index j = 0; j * kCols < block.n; ++j) {
       for (Index k = 0; k < block.k; k += kDotChunk) {
         const Index end = lesser(k + kDotChunk, block.k);
         Index i = 0;
@@ -138,7 +142,7 @@ class Dot {
                2 * rest > kLanes ? Memory::load_up_to(b + 2 * k + kLanes, 2 * rest - kLanes)
                                  : V::splat(0));
         }
-        update(dots, block.c.data + i * block.c.row_stride, 0, 2, block.c.alpha,
+        update(dots, block.c.data + i * block.c.row_stride, 0, 2, 1, block.c.alpha,
                first == 0 ? block.c.beta : T{1});
       }
     }

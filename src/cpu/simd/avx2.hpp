@@ -81,6 +81,17 @@ struct F32 {
         Half{});
   }
 
+  /// For Stream: one of two vectors whose inner halves are exchanged. It is one instruction.
+  CLIFFLESS_INLINE static Reg load_crossed(const BFloat16* p, int which) {
+    const __m256i both = read_as<__m256i>(p);
+    return _mm256_castsi256_ps(which == 0 ? _mm256_unpacklo_epi16(__m256i{}, both)
+                                          : _mm256_unpackhi_epi16(__m256i{}, both));
+  }
+  /// Exchanges those halves, and gives one of the vectors.
+  CLIFFLESS_INLINE static Reg cross(Reg a, Reg b, int which) {
+    return which == 0 ? _mm256_permute2f128_ps(a, b, 0x20) : _mm256_permute2f128_ps(a, b, 0x31);
+  }
+
   CLIFFLESS_INLINE static void store(float* p, Reg v) { _mm256_storeu_ps(p, v); }
   CLIFFLESS_INLINE static void store_first(float* p, Reg v, int count) {
     store_bytes(p, _mm256_castps_si256(v), 4 * count);
