@@ -168,8 +168,8 @@ struct DenseRoutines {
     /// Register tiles over the whole block. B of another type than `T` must be padded to whole
     /// vectors. `ahead` may be null.
     void (*multiply)(const Block<T>& block, Lookahead* ahead);
-    /// The same sums for one chunk, reading a row-major B a few whole rows at a time. A's stride
-    /// is kChunkStride, and `partial` has room for m x (n + stream_width) sums.
+    /// One chunk, reading a row-major B a few whole rows at a time. A's stride is kChunkStride,
+    /// and `partial` has room for m x (kChunkStride + n + stream_width) numbers.
     void (*stream)(const Block<T>& block, T* partial);
     /// `column` for a whole panel, which it fills from `source` as it goes.
     void (*column_packing)(const Block<T>& block, const Unpacked& source, Lookahead& ahead);

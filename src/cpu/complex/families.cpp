@@ -151,7 +151,7 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
 }  // namespace
 
 constinit const Family kComplexStream{"cstream",
-                                      "lanes",
+                                      "strands",
                                       kChunk,
                                       {},
                                       &Geometry::stream_rows,

@@ -15,7 +15,7 @@ const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
 }
 
 Index scratch(const Product& part, const Blocking& /*blocking*/) {
-  return part.m * (kChunkStride + part.n + part.geometry().stream_width) * part.sum_size();
+  return part.m * (2 * kChunkStride + part.n + part.geometry().stream_width) * part.sum_size();
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
@@ -30,8 +30,11 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double per_chunk = copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) +
                            17.0 * vectors * real(part.m) + 370.0;
   const double work = step * real(round_up(part.k, 8)) + per_chunk * real(ceil_div(part.k, kChunk));
-  return overlapped(
-             work, 1.32 * fetch_cost(part.b, part.k, part.n, distance(whole.b, whole.k, whole.n))) +
+  const double far = distance(whole.b, whole.k, whole.n);
+  const double fetch = fetch_cost(part.b, part.k, part.n, far);
+  // Only whole rows follow on from each other, and nothing hides the start of any other.
+  const double starts = fetch - runs_cost(part.b, part.k, part.n, far, 0);
+  return overlapped(work, 1.32 * fetch) + 1.5 * starts +
          fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
 }
 
@@ -52,7 +55,7 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Update<T>&
 }  // namespace
 
 constinit const Family kStream{
-    "stream", "lanes", kChunk,  {},   &Geometry::stream_rows, &Geometry::stream_width,
-    variants, refusal, scratch, cost, compute<float>,         compute<double>};
+    "stream", "strands", kChunk,  {},   &Geometry::stream_rows, &Geometry::stream_width,
+    variants, refusal,   scratch, cost, compute<float>,         compute<double>};
 
 }  // namespace cliffless::cpu

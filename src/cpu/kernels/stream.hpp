@@ -1,6 +1,7 @@
 // Few rows of A times a row-major B that comes from memory. Walking down a tile's columns would
 // touch a new page at every step, so this walks along a few rows of B at a time, and each tile's
-// sums wait in memory for the next pass. They are the same sums as Multiply's.
+// sums wait in memory for the next pass. A chunk is cut into strands that give a row each in turn:
+// so even short rows make long streams. What does not divide among the strands is added last.
 #pragma once
 
 #include "cpu/kernels/update.hpp"
@@ -13,11 +14,19 @@ class Stream {
   using Reg = typename V::Reg;
   static constexpr int kVectors = L::kStreamVectors;
   static constexpr Index kWidth = Index{kVectors} * V::kLanes;
-  /// Rows of B a pass. More would evict each other from an 8-way cache at a power-of-two stride,
-  /// but those that prefetches have put in L2 are soon back, and many rows of sums then move less
-  /// often.
+  /// This fixes a result's bits. More would evict each other from an 8-way cache.
+  static constexpr int kStrands = 8;
+  /// The rows of each strand in a pass. Those that prefetches have put in L2 are soon back, and
+  /// with two, many rows of sums move less often.
   template <int kRows>
-  static constexpr int kDepth = L::kPrefetches&& kRows > 4 ? 16 : 8;
+  static constexpr int kTurns = (L::kPrefetches && kRows > 4) ? 2 : 1;
+
+  /// Adjacent terms of A, and their rows of B.
+  struct Terms {
+    const T* a;
+    const S* b;
+    Index stride;
+  };
 
   /// A lone band of few rows takes two strips at once, and so broadcasts half as much.
   template <int kRows>
@@ -86,32 +95,35 @@ class Stream {
     }
   }
 
-  /// kDepth rows of B, over `strips` whole strips of kWidth columns.
-  template <int kRows, int kStrips = 1>
-  [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const T* a, const S* b,
-                                     Index stride, T* sums, bool fresh) {
-    constexpr std::integral_constant<int, kDepth<kRows>> kWhole;
-    const Index ahead = kDepth<kRows> * stride;
-    for (; strips > 0; strips -= kStrips, b += kStrips * kWidth, sums += kStrips * m * kWidth) {
+  /// kTurns rows of each strand, `next` apart, over `strips` whole strips of kWidth columns.
+  template <int kRows, int kStrips>
+  [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const Terms& terms,
+                                     Index next, T* sums, bool fresh) {
+    constexpr std::integral_constant<int, kStrands * kTurns<kRows>> kDepth;
+    const Index ahead = kTurns<kRows> * next;
+    const Index stride = terms.stride;
+    const T* a = terms.a;
+    for (const S* b = terms.b; strips > 0;
+         strips -= kStrips, b += kStrips * kWidth, sums += kStrips * m * kWidth) {
       const S* row = nullptr;
-      add_bands<kRows, kStrips>(bands, sums, fresh, a, kWhole, [&](int k, int j) CLIFFLESS_LAMBDA {
-        if (j == 0) row = opaque(k == 0 ? b : row + stride);
+      add_bands<kRows, kStrips>(bands, sums, fresh, a, kDepth, [&](int k, int j) CLIFFLESS_LAMBDA {
+        if (j == 0) row = opaque(k % kStrands == 0 ? b + k / kStrands * next : row + stride);
         if (L::kPrefetches && kRows > 2 && j == 0) prefetch_bytes<kWidth * sizeof(S)>(row + ahead);
         return load(row, j);
       });
     }
   }
 
-  /// Any number of rows of B over one strip, of which `cols` columns exist.
+  /// At most kStrands terms over one strip, of which `cols` columns exist.
   template <int kRows>
-  [[gnu::noinline]] static void edge(Bands bands, int depth, Index cols, const T* a, const S* b,
-                                     Index stride, T* sums, bool fresh) {
+  [[gnu::noinline]] static void edge(Bands bands, int depth, Index cols, const Terms terms, T* sums,
+                                     bool fresh) {
     const auto vector = [&](int k, int j) CLIFFLESS_LAMBDA {
       const Index count = cols - j * V::kLanes;
       if (count <= 0) return V::splat(0);
-      return Access<L, T>::load_up_to(b + k * stride + j * V::kLanes, count);
+      return Access<L, T>::load_up_to(terms.b + k * terms.stride + j * V::kLanes, count);
     };
-    add_bands<kRows, 1>(bands, sums, fresh, a, depth, [&](int k, int j) CLIFFLESS_LAMBDA {
+    add_bands<kRows, 1>(bands, sums, fresh, terms.a, depth, [&](int k, int j) CLIFFLESS_LAMBDA {
       if constexpr (kCrossed) return V::cross(vector(k, 0), vector(k, 1), j);
       return vector(k, j);
     });
@@ -122,23 +134,63 @@ class Stream {
     return j > 0 ? greater(j + kWidth - block.n, 0) : 0;
   }
 
+  /// Adds `depth` terms to every strip.
   template <int kRows>
-  static void sum_chunk(const Block<T>& block, Bands bands, T* partial) {
+  static void add_edges(const Block<T>& block, Bands bands, int depth, Terms terms, T* partial,
+                        bool fresh) {
+    for (Index j = 0; j < block.n; j += kWidth) {
+      const Index first = j - overlap(block, j);
+      edge<kRows>(bands, depth, block.n - first, {terms.a, terms.b + first, terms.stride},
+                  partial + j * block.m, fresh);
+    }
+  }
+
+  /// `a` is interleaved.
+  template <int kRows>
+  static void sum_chunk(const Block<T>& block, const T* a, Bands bands, T* partial) {
+    constexpr int kStrips = kMostStrips<kRows>;
+    const auto* b = static_cast<const S*>(block.b.data);
     const Index stride = block.b.row_stride;
-    for (Index k = 0; k < block.k; k += kDepth<kRows>) {
-      const auto depth = static_cast<int>(lesser(block.k - k, kDepth<kRows>));
-      const S* b = static_cast<const S*>(block.b.data) + k * stride;
-      constexpr int kStrips = kMostStrips<kRows>;
-      const Index whole = depth == kDepth<kRows> ? block.n / (kStrips * kWidth) * kStrips : 0;
-      pass<kRows, kStrips>(bands, block.m, whole, block.a + k, b, stride, partial, k == 0);
+    const Index length = block.k / kStrands;
+    const Index whole = block.n / (kStrips * kWidth) * kStrips;
+    const auto terms = [&](Index turn, Index j) CLIFFLESS_LAMBDA {
+      return Terms{a + turn * kStrands, b + turn * stride + j, length * stride};
+    };
+    Index turn = 0;
+    for (; turn + kTurns<kRows> <= length && block.n >= kWidth; turn += kTurns<kRows>) {
+      pass<kRows, kStrips>(bands, block.m, whole, terms(turn, 0), stride, partial, turn == 0);
       for (Index j = whole * kWidth; j < block.n; j += kWidth) {
-        const Index first = j - overlap(block, j);
-        T* sums = partial + j * block.m;
-        depth == kDepth<kRows>&& block.n >= kWidth
-            ? pass<kRows>(bands, block.m, 1, block.a + k, b + first, stride, sums, k == 0)
-            : edge<kRows>(bands, depth, block.n - first, block.a + k, b + first, stride, sums,
-                          k == 0);
+        pass<kRows, 1>(bands, block.m, 1, terms(turn, j - overlap(block, j)), stride,
+                       partial + j * block.m, turn == 0);
       }
+    }
+    for (; turn < length; ++turn)
+      add_edges<kRows>(block, bands, kStrands, terms(turn, 0), partial, turn == 0);
+    if (const Index done = kStrands * length; done < block.k) {
+      add_edges<kRows>(block, bands, static_cast<int>(block.k - done),
+                       {a + done, b + done * stride, stride}, partial, done == 0);
+    }
+  }
+
+  /// Puts the rows of A in the order of their use.
+  static void interleave(const Block<T>& block, T* to) {
+    const Index length = block.k / kStrands;
+    const T* from = block.a;
+    for (Index i = 0; i < block.m; ++i, from += kChunkStride, to += kChunkStride) {
+      for (Index turn = 0; turn < length; turn += V::kLanes) {
+        for (Index first = 0; first < kStrands; first += V::kLanes) {
+          Reg square[V::kLanes];
+          CLIFFLESS_UNROLL
+          for (int s = 0; s < V::kLanes; ++s)
+            square[s] = V::load(from + (first + s) % kStrands * length + turn);
+          V::transpose(square);
+          // What a vector has beyond the strands is overwritten by the next.
+          CLIFFLESS_UNROLL
+          for (int t = 0; t < V::kLanes; ++t)
+            V::store(to + (turn + t) * kStrands + first, square[t]);
+        }
+      }
+      for (Index k = kStrands * length; k < block.k; ++k) to[k] = from[k];
     }
   }
 
@@ -147,8 +199,11 @@ class Stream {
     const Index count = ceil_div(block.m, L::kStreamRows);
     const Index rows = ceil_div(block.m, count);
     const Bands bands{block.m - (rows - 1) * count, count};
+    const T* a = partial;
+    interleave(block, partial);
+    partial += block.m * kChunkStride;
     with_constant<L::kStreamRows>(
-        rows, [&](auto n) CLIFFLESS_LAMBDA { sum_chunk<n>(block, bands, partial); });
+        rows, [&](auto n) CLIFFLESS_LAMBDA { sum_chunk<n>(block, a, bands, partial); });
     const Update<T> c = block.c;
     for (Index i = 0; i < block.m; ++i) {
       for (Index j = 0; j < block.n; j += kWidth) {
