@@ -10,7 +10,10 @@ class QuantFloats {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
+  using Group = typename Decoded<L>::Group;
 
+  /// From one decoded panel to the next, in vectors.
+  static constexpr Index kApart = kDecodedRowBytes / 4;
   static constexpr Index kMostGroupBytes = Index{kGroup} * V::kLanes * (kSigned ? 9 : 7) / 8;
 
   /// The values of one byte of each lane's codes. Signed codes have no offset.
@@ -24,8 +27,7 @@ class QuantFloats {
 
   /// Calls visit(byte, weights) for the four weights of each row in one word of a panel.
   template <class Visit>
-  CLIFFLESS_INLINE static void for_each_weight(const typename Decoded<L>::Group& group,
-                                               Visit visit) {
+  CLIFFLESS_INLINE static void for_each_weight(const Group& group, Visit visit) {
     const auto codes = L::in_order(group.word(0));
     const auto scale = L::in_order(__builtin_bit_cast(Reg, group.scale(0)));
     const auto offset = kSigned ? scale : L::in_order(__builtin_bit_cast(Reg, group.offset(0)));
@@ -33,49 +35,84 @@ class QuantFloats {
     for (int byte = 0; byte < 4; ++byte) visit(byte, weight(codes, byte, scale, offset));
   }
 
+  /// One word of every panel, a panel at a time.
   template <int kCount>
-  [[gnu::noinline]] static void tile(const float* a, const Decoded<L>* panels, Index depth,
-                                     float* sums, const PanelPointers& next, Index ahead,
-                                     Index step) {
-    Tile<V, kCount, kQuantPanels> tile;
+  CLIFFLESS_INLINE static void add_word(Tile<V, kCount, kQuantPanels>& tile, const float* a,
+                                        const Group& first) {
+    CLIFFLESS_UNROLL
+    for (int j = 0; j < kQuantPanels; ++j) {
+      // More rows than one leave no registers to keep their activations in.
+      const float* terms = kCount > 1 ? afresh(a) : a;
+      for_each_weight({first.words + j * kApart, first.scales + j * kApart},
+                      [&](int byte, Reg w) CLIFFLESS_LAMBDA {
+                        CLIFFLESS_UNROLL
+                        for (int i = 0; i < kCount; ++i) {
+                          tile.sums[i][j] = L::in_order(
+                              V::fma(V::splat(terms[i * kChunkStride + byte]), w, tile.sums[i][j]));
+                        }
+                      });
+    }
+  }
+
+  /// One word of two panels, a byte at a time, so that both share each activation.
+  template <int kCount>
+  CLIFFLESS_INLINE static void add_word(Tile<V, kCount, 2>& tile, const float* a,
+                                        const Group& first) {
+    const typename Vectors::U32 codes[] = {L::in_order(first.word(0)),
+                                           L::in_order(first.word(kApart))};
+    CLIFFLESS_UNROLL
+    for (int byte = 0; byte < 4; ++byte) {
+      const auto* scales = afresh(first.scales);
+      Reg weights[2];
+      CLIFFLESS_UNROLL
+      for (int j = 0; j < 2; ++j) {
+        const Group each{nullptr, scales + j * kApart};
+        weights[j] = L::in_order(weight(codes[j], byte, __builtin_bit_cast(Reg, each.scale(0)),
+                                        __builtin_bit_cast(Reg, each.offset(0))));
+      }
+      tile.add_outer_product([&](int i)
+                                 CLIFFLESS_LAMBDA { return V::splat(a[i * kChunkStride + byte]); },
+                             [&](int j) CLIFFLESS_LAMBDA { return weights[j]; });
+    }
+  }
+
+  /// kCount rows times kPanels panels, from number `first`.
+  template <int kCount, int kPanels>
+  [[gnu::noinline]] static void tile(const float* a, const Decoded<L>* panels, Index first,
+                                     Index depth, float* sums, const PanelPointers& next,
+                                     Index ahead, Index step) {
+    Tile<V, kCount, kPanels> tile;
     tile.clear();
+    panels += first;
     for (Index group = 0; group < depth / kGroup; ++group, ahead += step) {
       CLIFFLESS_UNROLL
-      for (const std::byte* at : next.at) prefetch_bytes<kMostGroupBytes>(at + ahead);
+      for (int j = 0; j < kPanels; ++j) prefetch_bytes<kMostGroupBytes>(next.at[first + j] + ahead);
       for (int word = 0; word < kGroup / 4; ++word, a += 4) {
-        const auto* words = afresh(panels->codes + group * (kGroup / 4) + word);
-        const auto* scales = afresh(panels->scales + group);
-        CLIFFLESS_UNROLL
-        for (int j = 0; j < kQuantPanels; ++j) {
-          constexpr Index kApart = kDecodedRowBytes / 4;
-          // More rows than one leave no registers to keep their activations in.
-          const float* terms = kCount > 1 ? afresh(a) : a;
-          for_each_weight({words + j * kApart, scales + j * kApart}, [&](int byte,
-                                                                         Reg w) CLIFFLESS_LAMBDA {
-            CLIFFLESS_UNROLL
-            for (int i = 0; i < kCount; ++i) {
-              tile.sums[i][j] =
-                  L::in_order(V::fma(V::splat(terms[i * kChunkStride + byte]), w, tile.sums[i][j]));
-            }
-          });
-        }
+        add_word(
+            tile, a,
+            {afresh(panels->codes + group * (kGroup / 4) + word), afresh(panels->scales + group)});
       }
     }
-    tile.each([&](Reg& sum, Index i, Index j)
-                  CLIFFLESS_LAMBDA { V::store(sums + (i * kQuantPanels + j) * V::kLanes, sum); });
+    tile.each([&](Reg& sum, Index i, Index j) CLIFFLESS_LAMBDA {
+      V::store(sums + (i * kQuantPanels + first + j) * V::kLanes, sum);
+    });
   }
 
  public:
-  static constexpr int kRows = L::kRegisters / 8;
+  static constexpr int kRows = 4;
 
   static void multiply(const float* a, Index m, const std::byte* decoded, Index depth, float* sums,
                        const NextWeights& next) {
     const Index share = next.bytes / ceil_div(m, kRows);
     for (Index i = 0; i < m; i += kRows) {
       with_constant<kRows>(m - i, [&](auto rows) CLIFFLESS_LAMBDA {
-        tile<rows>(a + i * kChunkStride, reinterpret_cast<const Decoded<L>*>(decoded), depth,
-                   sums + i * kQuantPanels * V::kLanes, next.first, i / kRows * share,
-                   share / (kChunk / kGroup));
+        // The sums may have half of the registers. Fewer panels beat making each weight twice.
+        constexpr int kPanels = 2 * rows * kQuantPanels <= L::kRegisters ? kQuantPanels : 2;
+        for (Index first = 0; first < kQuantPanels; first += kPanels) {
+          tile<rows, kPanels>(a + i * kChunkStride, reinterpret_cast<const Decoded<L>*>(decoded),
+                              first, depth, sums + i * kQuantPanels * V::kLanes, next.first,
+                              i / kRows * share, share / (kChunk / kGroup));
+        }
       });
     }
   }
