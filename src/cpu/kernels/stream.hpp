@@ -21,6 +21,9 @@ class Stream {
   template <int kRows>
   static constexpr int kTurns = (L::kPrefetches && kRows > 4) ? 2 : 1;
 
+  /// A whole pass ahead, long rows would push the sums out of L2.
+  static constexpr Index kLeadBytes = 1024;
+
   /// Adjacent terms of A, and their rows of B.
   struct Terms {
     const T* a;
@@ -100,11 +103,14 @@ class Stream {
   [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const Terms& terms,
                                      Index next, T* sums, bool fresh) {
     constexpr std::integral_constant<int, kStrands * kTurns<kRows>> kDepth;
-    const Index ahead = kTurns<kRows> * next;
+    // Prefetches lead by a few strips, and near the end go on into the next pass.
+    const Index lead = lesser(kLeadBytes / Index{sizeof(S)} / kWidth, strips);
+    const Index beyond = kTurns<kRows> * next - strips * kWidth;
     const Index stride = terms.stride;
     const T* a = terms.a;
     for (const S* b = terms.b; strips > 0;
          strips -= kStrips, b += kStrips * kWidth, sums += kStrips * m * kWidth) {
+      const Index ahead = lead * kWidth + (strips > lead ? 0 : beyond);
       const S* row = nullptr;
       add_bands<kRows, kStrips>(bands, sums, fresh, a, kDepth, [&](int k, int j) CLIFFLESS_LAMBDA {
         if (j == 0) row = opaque(k % kStrands == 0 ? b + k / kStrands * next : row + stride);
