@@ -140,8 +140,9 @@ class SoftmaxPasses {
     const Index size = runs.element_size();
     if (runs.col_stride != 1) return {runs.data, 0, 1, 0};
     const Index bytes = (runs.row_stride == length ? slab.rows * slab.cols : length) * size;
-    return {runs.data, runs.row_stride == length ? bytes : runs.row_stride * size, bytes,
-            step * size};
+    // A run that starts inside a line ends in one more. Its first came with the run before it.
+    return {runs.data + kCacheLine - 1, runs.row_stride == length ? bytes : runs.row_stride * size,
+            bytes, step * size};
   }
 
   const SoftmaxLayout& layout_;
