@@ -77,6 +77,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double fetch_a =
       blocks * prefetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
   const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
+  // Later bands find the block pushed out of L2 by the next one.
+  if (part.packed && !blocking.copy_b && fetch_b > 0 && bands > 2) work *= 1.15;
   if (part.a.col_stride != 1) copies += 0.98 * fetch_a;
   if (blocking.copy_b) copies += 0.53 * fetch_b;
   if (!blocking.prefetch) return work + copies + 1.5 * (fetch_a + fetch_b);
