@@ -72,7 +72,7 @@ int info(const Flags& flags) {
   const bool on_cpu = device.kind == Device::Kind::cpu;
   Limits limits(device);
   const int threads = on_cpu ? flags.threads.back() : default_threads();
-  const std::string_view target = name_of(cpu::best_target().isa);
+  const std::string_view target = name_of(cpu::best_instruction_set().isa);
   const double f32 = limits.flops(DType::f32, threads) / 1e9;
   const double f64 =
       on_cpu || gpu::info_of(device).has_f64 ? limits.flops(DType::f64, threads) / 1e9 : 0;

@@ -42,7 +42,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   if (!json_) {
     if (results_.empty() && !headed_) {
       fmt::print("{}, {}{}\n", printable(processor_name(problem.device)),
-                 problem.on_device() ? to_string(problem.device) : name_of(cpu::best_target().isa),
+                 problem.on_device() ? to_string(problem.device)
+                                     : name_of(cpu::best_instruction_set().isa),
                  cold_ ? ", cold caches" : "");
     }
     if (!headed_) {

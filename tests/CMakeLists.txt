@@ -26,10 +26,12 @@ add_executable(cliffless_tests)
 target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_survey cliffless_internal)
 
 # The suite runs once on each target, and is skipped where the CPU lacks it. An extension for
-# integer dot products changes only the quantized kernels.
+# integer dot products changes only the quantized kernels, and one for bf16 only those on that type.
 function(add_suite name program isa)
   if(isa MATCHES "vnni|dot")
     set(filter --gtest_filter=*Quantized*)
+  elseif(isa MATCHES bf16)
+    set(filter --gtest_filter=*bf16_*:Bf16*:SameBits.From*:SameBits.ForARow*:Pack.*:Convert.*:SixteenBit*:Random*:Differential.*:Dispatch.*:*AllThatTheTableHolds)
   elseif(CLIFFLESS_SANITIZER STREQUAL thread)
     # TSan cannot follow a child of fork that starts threads.
     set(filter --gtest_filter=Pool.*:Callers.*:HostExecutor.*:*SameBits*:LargeProducts.*:Pack.*:Differential.*-*NoThreadCanBe*)
@@ -69,11 +71,17 @@ if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
       cliffless_add_target(${objects} ${source} -mavx2 -mfma -mf16c -O1 -Wno-psabi -Wno-ignored-attributes)
       target_compile_definitions(${objects} PRIVATE
         CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp")
+    elseif(source MATCHES avxvnni)
+      set(objects cliffless_${source}_emulated)
+      cliffless_add_target(${objects} ${source} -mavx2 -mfma -mf16c -O1)
+      target_compile_definitions(${objects} PRIVATE
+        CLIFFLESS_AVXVNNI_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avxvnni.hpp")
     endif()
     target_sources(cliffless_tests_emulated PRIVATE $<TARGET_OBJECTS:${objects}>)
   endforeach()
-  add_suite(avx512_emulated cliffless_tests_emulated avx512)
-  add_suite(avx512vnni_emulated cliffless_tests_emulated avx512vnni)
+  foreach(isa avx512bf16 avx512vnni avx512 avxvnni)
+    add_suite(${isa}_emulated cliffless_tests_emulated ${isa})
+  endforeach()
 
   # CPUs whose model promises more than their feature bits do.
   find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)

@@ -4,6 +4,7 @@
 #include <cliffless/matmul.hpp>
 
 #include "call.hpp"
+#include "core/problem.hpp"
 
 namespace cliffless::python {
 namespace {
@@ -16,10 +17,10 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dty
   Array right = call.uses(as_input("matmul", "b", b, Types::numbers));
   left.view.conjugate ^= conj_a;
   right.view.conjugate ^= conj_b;
-  if (beta != 0.0 && out.is_none())
+  if (!(is_zero(beta.real()) && is_zero(beta.imag())) && out.is_none())
     refuse("matmul: beta scales what out holds; pass out=, or leave beta at 0");
   DType usual = result_type(left.view.dtype, right.view.dtype);
-  if (alpha.imag() != 0) usual = result_type(usual, DType::c64);
+  if (!is_zero(alpha.imag())) usual = result_type(usual, DType::c64);
   Array result = call.output(out, out_dtype, usual, matmul_shape(left.view.shape, right.view.shape),
                              Types::numbers);
   call.run(result, [&](const Options& options) {

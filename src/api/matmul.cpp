@@ -41,17 +41,18 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
            end_of<T>(c) <= reinterpret_cast<std::uintptr_t>(input.data);
   };
   if (!apart(a) || !apart(b) || settings().verbose) return false;
-  const cpu::Target& target = cpu::best_target();
+  const cpu::GemmKernel<T>& kernel = cpu::best_target().routines<T>().gemm;
   const StandardFloatMode mode;
+  asm volatile("" : "+m"(alpha), "+m"(beta));  // They are narrowed only in that mode.
   const cpu::Block<T> block{
       m,
       n,
       k,
       static_cast<const T*>(a.data),
       a.strides[0],
-      {b.data, b.strides[0], target.geometry(c.dtype).panel_width},
+      {b.data, b.strides[0], kernel.nr},
       {static_cast<T*>(c.data), c.strides[0], static_cast<T>(alpha), static_cast<T>(beta)}};
-  target.routines<T>()[c.dtype].multiply(block, nullptr);
+  kernel.multiply[c.dtype](block, nullptr);
   return true;
 }
 
@@ -67,7 +68,7 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
     refuse("matmul: ", a.dtype, " times ", b.dtype, " is complex, but the output has type ",
            c.dtype);
   }
-  if (!is_complex(c.dtype) && (alpha.imag() != 0 || beta.imag() != 0))
+  if (!is_complex(c.dtype) && !(is_zero(alpha.imag()) && is_zero(beta.imag())))
     refuse("matmul: alpha or beta is complex, but the output has type ", c.dtype);
   if (const Dims shape = matmul_shape(a.shape, b.shape); c.shape != shape) {
     refuse("matmul: shapes ", a.shape, " and ", b.shape, " give ", shape,
@@ -79,17 +80,21 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   check_distinct(named_c);
   check_apart(named_c, named_a);
   check_apart(named_c, named_b);
-  const double sign = c.conjugate ? -1 : 1;
-  const View& left = site.input(named_a, alpha != 0.0);
-  const View& right = site.input(named_b, alpha != 0.0);
-  const View& result = site.output(named_c, beta != 0.0);
+  if (c.conjugate) {
+    alpha = std::conj(alpha);
+    beta = std::conj(beta);
+  }
+  const bool multiplies = !is_zero(alpha.real()) || !is_zero(alpha.imag());
+  const View& left = site.input(named_a, multiplies);
+  const View& right = site.input(named_b, multiplies);
+  const View& result = site.output(named_c, !is_zero(beta.real()) || !is_zero(beta.imag()));
   Arguments arguments = arguments_of(left, right, result);
   arguments.alpha = alpha.real();
   arguments.beta = beta.real();
-  arguments.beta_imag = sign * beta.imag();
-  if (alpha.imag() != 0) {
+  arguments.beta_imag = beta.imag();
+  if (!is_zero(alpha.imag())) {
     arguments.alpha = 1;
-    arguments.turn = {alpha.real(), sign * alpha.imag()};
+    arguments.complex_alpha = {alpha.real(), alpha.imag()};
   }
   site.run(describe_product(Op::matmul, left, right, result, options.accuracy), arguments, threads);
 }
@@ -122,7 +127,7 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
 void matmul(const View& a, const View& b, const MutableView& c, double alpha, double beta,
             const Options& options) {
   if (options.plan.empty() && options.threads >= 0 && options.threads <= kMaxThreads &&
-      alpha != 0 && !asks_for_device(options)) {
+      !is_zero(alpha) && !asks_for_device(options)) {
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
   }
@@ -131,7 +136,7 @@ void matmul(const View& a, const View& b, const MutableView& c, double alpha, do
 
 void matmul(const View& a, const View& b, const MutableView& c, std::complex<double> alpha,
             std::complex<double> beta, const Options& options) {
-  if (alpha.imag() == 0 && beta.imag() == 0)
+  if (is_zero(alpha.imag()) && is_zero(beta.imag()))
     return matmul(a, b, c, alpha.real(), beta.real(), options);
   plan_and_run(a, b, c, alpha, beta, options);
 }

@@ -8,6 +8,14 @@
 #include "gpu/weights.hpp"
 
 namespace cliffless {
+namespace {
+
+std::string name_of(cpu::Layout layout) {
+  constexpr std::array kKinds = {"strided", "panels", "pairs", "blocks"};
+  return concat("cpu/", kKinds[static_cast<std::size_t>(layout.kind)], layout.width);
+}
+
+}  // namespace
 
 PackedMatrix::PackedMatrix(std::shared_ptr<const Storage> storage) : storage_(std::move(storage)) {}
 
@@ -39,31 +47,47 @@ PackedMatrix pack(const View& w, const Options& options) {
     return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
   }
   const cpu::Target& target = cpu::best_target();
-  Buffer panels(cpu::packed_bytes(target, w.dtype, w.shape[0], w.shape[1]));
-  (is_quantized(w.dtype) ? cpu::pack_quantized : cpu::pack_panels)(target, w, panels.data(),
-                                                                   {options.executor}, threads);
+  const cpu::Layout layout = target.weights_layout(w.dtype);
+  Buffer panels(cpu::packed_bytes(layout, w.dtype, w.shape[0], w.shape[1]));
+  if (is_quantized(w.dtype)) {
+    cpu::pack_quantized(target, w, panels.data(), {options.executor}, threads);
+  } else {
+    cpu::pack_panels(layout, w, panels.data(), {options.executor}, threads);
+  }
   return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(
       PackedMatrix::Storage{w.dtype, w.shape, panels.size(), std::move(panels)}));
 }
 
 std::string packed_layout(DType dtype, Device device) {
   if (device.kind != Device::Kind::cpu) return std::string(name_of(device.kind));
-  return concat("cpu/", cpu::best_target().f32_geometry.packed_width(dtype));
+  return name_of(cpu::best_target().weights_layout(dtype));
 }
 
 PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
                            std::string_view layout) {
-  if (const std::string needed = packed_layout(dtype, bytes.device); layout != needed) {
+  const bool on_cpu = bytes.device.kind == Device::Kind::cpu;
+  const cpu::Layout own = cpu::best_target().weights_layout(dtype);
+  // 0.1.0 named a layout by its width alone, and kept bf16 in plain panels.
+  const bool is_old = on_cpu && layout == concat("cpu/", own.width);
+  const cpu::Layout given = is_old && own.kind == cpu::Layout::Kind::pairs
+                                ? cpu::Layout{cpu::Layout::Kind::panels, own.width}
+                                : own;
+  if (const std::string needed = packed_layout(dtype, bytes.device); layout != needed && !is_old) {
     refuse("the weights were packed as '", layout, "', but ", to_string(bytes.device), " reads '",
            needed, "'; pack them where they are used");
   }
   check_weights({"linear", "w", View(&dtype, dtype, shape)});
-  const bool on_cpu = bytes.device.kind == Device::Kind::cpu;
-  const Index size = on_cpu ? cpu::packed_bytes(cpu::best_target(), dtype, shape[0], shape[1])
+  const Index size = on_cpu ? cpu::packed_bytes(given, dtype, shape[0], shape[1])
                             : gpu::packed_bytes(dtype, shape);
   if (bytes.shape != Dims{1, size} || (size > 1 && bytes.strides[1] != 1)) {
     refuse("packed ", dtype, " weights ", shape, " are one row of ", size, " bytes, not ",
            bytes.shape, " with strides ", bytes.strides);
+  }
+  if (given != own) {
+    const Buffer plain(bytes_of(dtype, shape[0] * shape[1]));
+    const MutableView w(plain.data(), dtype, shape);
+    cpu::unpack_panels(given, static_cast<const std::byte*>(bytes.data), w, {}, default_threads());
+    return pack(w);
   }
   PackedMatrix::Storage storage{.dtype = dtype,
                                 .shape = shape,
@@ -90,9 +114,11 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
         *gpu::open_stream(home->device, {home->device.kind, home->queue.get()}),
         packed.storage().data(), w);
   }
-  (is_quantized(w.dtype) ? cpu::unpack_quantized : cpu::unpack_panels)(
-      cpu::best_target(), static_cast<const std::byte*>(packed.storage().data()), w,
-      {options.executor}, threads);
+  const cpu::Target& target = cpu::best_target();
+  const auto* panels = static_cast<const std::byte*>(packed.storage().data());
+  if (is_quantized(w.dtype))
+    return cpu::unpack_quantized(target, panels, w, {options.executor}, threads);
+  cpu::unpack_panels(target.weights_layout(w.dtype), panels, w, {options.executor}, threads);
 }
 
 }  // namespace cliffless

@@ -22,7 +22,8 @@ struct PackedMatrix::Storage {
   const void* data() const { return memory ? memory.get() : panels.data(); }
 };
 
-/// Names the layout of packed weights, which differs among CPUs and kinds of device.
+/// Names the layout of packed weights, such as "cpu/pairs32". It differs among CPUs and kinds of
+/// device.
 std::string packed_layout(DType dtype, Device device);
 
 /// Packed weights whose bytes a framework holds, and may have copied or moved. They must outlive

@@ -9,6 +9,7 @@
 #include "cpu/targets.hpp"
 #include "gpu/families.hpp"
 #include "plan/planner.hpp"
+#include "platform/float_mode.hpp"
 #include "platform/settings.hpp"
 
 namespace cliffless {
@@ -25,7 +26,10 @@ Plan plan_for(const Problem& problem, int threads, std::string_view forced) {
 /// Returns the plan that it ran, with no kernel if there was nothing to multiply.
 Plan run_quietly(const Problem& problem, const Arguments& arguments, std::string_view forced,
                  const Context& context, int threads) {
-  if (problem.k == 0 || arguments.alpha == 0) {
+  // The CPU's tasks set the mode for themselves. For a device, this thread narrows alpha and beta.
+  std::optional<StandardFloatMode> mode;
+  if (problem.on_device()) mode.emplace();
+  if (problem.k == 0 || is_zero(arguments.alpha)) {
     problem.on_device()
         ? gpu::scale_output(*context.stream, problem, arguments)
         : cpu::scale_output(cpu::best_target(), problem, arguments, context, threads);

@@ -8,11 +8,15 @@
 #include <string_view>
 
 #include "core/function_ref.hpp"
+#include "core/parameter.hpp"
 #include "core/problem.hpp"
 
 namespace cliffless {
 
 class Kernel;
+namespace cpu {
+struct MicroKernel;
+}
 namespace gpu {
 class Stream;
 }
@@ -37,14 +41,6 @@ struct Context {
   Executor* executor = nullptr;
   /// For a device's kernels.
   gpu::Stream* stream = nullptr;
-};
-
-struct Parameter {
-  std::string_view name;
-  Index least;
-  Index most;
-  /// If not 0, the tuner also tries other multiples of this than the kernel offers.
-  Index unit = 0;
 };
 
 /// One way to solve problems on one target. Methods that take a problem expect it simplified,
@@ -76,21 +72,24 @@ class Kernel {
   /// Why the plan cannot solve the problem, or null if it can.
   virtual const char* refusal(const Problem& problem, const Plan& plan) const = 0;
 
-  /// Estimated cycles. It must not depend on the machine beyond its instruction set, or what
-  /// a device says of itself.
+  /// Estimated cycles. It must not depend on the machine beyond its features, or what a device
+  /// says of itself.
   virtual double cost(const Problem& problem, const Plan& plan) const = 0;
 
   /// The like of a plan, for a problem of the same kind with other sizes. For the same problem, it
   /// gives one form to plans that do the same. The result may be refused.
   virtual Plan refit(const Plan& plan, const Problem& from, const Problem& to) const = 0;
 
-  /// Kernels of one target with the same order of summation give the same bits, in any plan.
+  /// Kernels that compete, and have the same order of summation give the same bits, in any plan.
   virtual std::string_view order() const = 0;
   /// The exception: whether the plan takes the terms in the mirror image of that order.
   virtual bool mirrors(const Problem& /*problem*/, const Plan& /*plan*/) const { return false; }
 
   /// For a plan with a norm-wise error bound, its levels of Strassen's algorithm: 0 for 3M alone.
   virtual std::optional<int> levels(const Plan& /*plan*/) const { return std::nullopt; }
+
+  /// For a product on the CPU, the record that does its arithmetic.
+  virtual const cpu::MicroKernel* micro_kernel(const Problem& /*problem*/) const { return nullptr; }
 
   virtual void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                    const Context& context) const = 0;

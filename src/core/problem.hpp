@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cliffless/options.hpp>
 #include <cliffless/view.hpp>
 
@@ -64,6 +65,12 @@ struct Problem {
   friend bool operator==(const Problem&, const Problem&) = default;
 };
 
+/// Whether f32 activations may be rounded to the weights' bf16.
+inline bool may_round_activations(const Problem& problem) {
+  return problem.op == Op::linear && problem.accuracy == Accuracy::relaxed &&
+         problem.a.dtype == DType::f32 && problem.b.dtype == DType::bf16;
+}
+
 /// Rewrites a product in its simplest equal form: batch axes are merged where strides allow, a
 /// batch that shares B becomes more rows, and an axis of length 1 gets stride 1.
 void simplify(Problem& problem);
@@ -74,6 +81,9 @@ struct Factor {
   T re = 1;
   T im = 0;
 };
+
+/// By its bits: a comparison would take a subnormal for zero, if the caller's mode flushes those.
+inline bool is_zero(double x) { return std::bit_cast<std::uint64_t>(x) << 1 == 0; }
 
 /// What a call adds to its problem.
 struct Arguments {
@@ -88,7 +98,7 @@ struct Arguments {
   Index bias_stride = 0;
   bool zero_masked_rows = false;
   /// For a complex C. An alpha that is not real stands here, and `alpha` is then 1.
-  Factor<double> turn{};
+  Factor<double> complex_alpha{};
   double beta_imag = 0;
   /// On a device the four pointers are its handles, and the operands are these many bytes in.
   struct Offsets {

@@ -10,22 +10,22 @@
 
 namespace cliffless::cpu {
 
-constexpr double real(Index x) { return static_cast<double>(x); }
+constexpr double to_double(Index x) { return static_cast<double>(x); }
 
 /// Cycles a byte to read this much from where it is likely to be: 0 within L2.
-double distance(Index bytes);
-double distance(const Matrix& matrix, Index rows, Index cols);
+double cycles_per_byte(Index bytes);
+double cycles_per_byte(const Matrix& matrix, Index rows, Index cols);
 
 /// Cycles to bring rows x cols of a matrix over that distance, if the time of `restart` bytes is
 /// lost wherever a contiguous run starts.
-double runs_cost(const Matrix& matrix, Index rows, Index cols, double distance, Index restart);
+double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, Index restart);
 /// The same with what the hardware loses when left to itself.
-double fetch_cost(const Matrix& matrix, Index rows, Index cols, double distance);
+double fetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte);
 
 /// Software keeps fewer lines in flight than the hardware does in a long run.
 inline constexpr double kPrefetchSlowdown = 1.25;
 /// As `fetch_cost` when a micro-kernel prefetches it, which suffers less from short runs.
-double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double distance);
+double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte);
 
 /// Two things that happen at once: the lesser hides unless it comes near the greater.
 inline double overlapped(double a, double b) { return std::sqrt(a * a + b * b); }

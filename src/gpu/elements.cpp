@@ -27,9 +27,9 @@ Index shared_out(const Job& job, Index total, Index usual) {
 struct Runs {
   Index w, gx, each;
 };
-constexpr Knob kRunsKnobs[] = {{"w", {1, 2, 4, 8, 16}},
-                               {"gx", {1, 16, 32, 64, 128, 256}},
-                               {"each", {1, 2, 4, 8, 64, 1024, 4096}, "-"}};
+constexpr Parameter kRunsParameters[] = {{"w", {1, 2, 4, 8, 16}},
+                                         {"gx", {1, 16, 32, 64, 128, 256}},
+                                         {"each", {1, 2, 4, 8, 64, 1024, 4096}, "-"}};
 
 Shape runs_shape(const Job& job, const Values& values) {
   const auto r = fields_of<Runs>(values);
@@ -51,10 +51,10 @@ Values usual_runs(const Job& job) {
 struct Transpose {
   Index w, gx, gy, each;
 };
-constexpr Knob kTransposeKnobs[] = {{"w", {2, 4, 8, 16}},
-                                    {"gx", {1, 4, 8, 16}},
-                                    {"gy", {1, 4, 8, 16}},
-                                    {"each", {1, 2, 4, 8, 16, 32}, "-"}};
+constexpr Parameter kTransposeParameters[] = {{"w", {2, 4, 8, 16}},
+                                              {"gx", {1, 4, 8, 16}},
+                                              {"gy", {1, 4, 8, 16}},
+                                              {"each", {1, 2, 4, 8, 16, 32}, "-"}};
 
 Shape transpose_shape(const Job& job, const Values& values) {
   const auto t = fields_of<Transpose>(values);
@@ -78,10 +78,10 @@ Values usual_transpose(const Job& job) {
 struct Softmax {
   Index w, team, gy, keep;
 };
-constexpr Knob kSoftmaxKnobs[] = {{"w", {1, 2, 4, 8, 16}},
-                                  {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}},
-                                  {"gy", {1, 2, 4, 8, 16, 32, 64, 128}},
-                                  {"keep", {1, 4, 8, 16, 32, 512, 4096}}};
+constexpr Parameter kSoftmaxParameters[] = {{"w", {1, 2, 4, 8, 16}},
+                                            {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}},
+                                            {"gy", {1, 2, 4, 8, 16, 32, 64, 128}},
+                                            {"keep", {1, 4, 8, 16, 32, 512, 4096}}};
 
 template <bool kAcross>
 Shape softmax_shape(const Job& job, const Values& values) {
@@ -146,22 +146,22 @@ void softmax_settings(const Job& job, Program& program) {
 }  // namespace
 
 const Family kRuns = {
-    "runs", R"(#include "runs.cl")", kRunsKnobs, converts, nullptr, usual_runs, runs_shape,
+    "runs", R"(#include "runs.cl")", kRunsParameters, converts, nullptr, usual_runs, runs_shape,
     nullptr};
 const Family kTranspose = {
     "transpose",
     R"(#include "transpose.cl")",
-    kTransposeKnobs,
+    kTransposeParameters,
     converts,
     [](const Job& job) { return job.p.in_place ? "it cannot work in place" : nullptr; },
     usual_transpose,
     transpose_shape,
     nullptr};
 const Family kAlong = {
-    "along", R"(#include "softmax.cl")", kSoftmaxKnobs,        is_softmax,
+    "along", R"(#include "softmax.cl")", kSoftmaxParameters,   is_softmax,
     nullptr, usual_softmax<false>,       softmax_shape<false>, softmax_settings<false>};
 const Family kAcross = {
-    "across", R"(#include "softmax.cl")", kSoftmaxKnobs,       is_softmax,
+    "across", R"(#include "softmax.cl")", kSoftmaxParameters,  is_softmax,
     nullptr,  usual_softmax<true>,        softmax_shape<true>, softmax_settings<true>};
 
 }  // namespace cliffless::gpu

@@ -11,10 +11,6 @@ namespace {
 /// What one of CUDA's multiprocessors can fetch in a cycle.
 constexpr double kUnitBytes = 48;
 
-std::span<const Index> choices_of(const Knob& knob) {
-  return {knob.choices.begin(), std::ranges::max_element(knob.choices) + 1};
-}
-
 bool needs_f64(const Problem& problem) { return part_of(problem.compute_type()) == DType::f64; }
 
 }  // namespace
@@ -110,10 +106,9 @@ Job job_for(const Family& family, const DeviceInfo& device, const Problem& probl
 
 DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)
     : Kernel(name_of(device.id.kind), family.name), device_(device), family_(family) {
-  for (const Knob& knob : family.knobs) {
-    const std::span<const Index> choices = choices_of(knob);
-    parameters_.push_back({knob.name, choices.front(), choices.back()});
-    std::string& rule = rules_.emplace_back(concat(knob.name, " must be one of ", choices[0]));
+  for (const Parameter& parameter : family.parameters) {
+    const std::span<const Index> choices = parameter.choices();
+    std::string& rule = rules_.emplace_back(concat(parameter.name, " must be one of ", choices[0]));
     for (const Index choice : choices.subspan(1)) rule += concat(", ", choice);
   }
 }
@@ -127,9 +122,9 @@ void DeviceKernel::candidates(const Problem& problem, int /*threads*/,
                               FunctionRef<void(const Plan&)> offer) const {
   const Plan usual{this, 1, family_.usual(job_of(problem))};
   offer(usual);
-  for (std::size_t i = 0; i < family_.knobs.size(); ++i) {
+  for (std::size_t i = 0; i < family_.parameters.size(); ++i) {
     Plan plan = usual;
-    for (const Index choice : choices_of(family_.knobs[i])) {
+    for (const Index choice : family_.parameters[i].choices()) {
       plan.values[i] = choice;
       if (plan != usual) offer(plan);
     }
@@ -137,8 +132,8 @@ void DeviceKernel::candidates(const Problem& problem, int /*threads*/,
 }
 
 const char* DeviceKernel::refusal(const Problem& problem, const Plan& plan) const {
-  for (std::size_t i = 0; i < family_.knobs.size(); ++i) {
-    if (std::ranges::count(choices_of(family_.knobs[i]), plan.values[i]) == 0)
+  for (std::size_t i = 0; i < family_.parameters.size(); ++i) {
+    if (std::ranges::count(family_.parameters[i].choices(), plan.values[i]) == 0)
       return rules_[i].c_str();
   }
   const Job job = job_of(problem);
@@ -155,7 +150,7 @@ double DeviceKernel::cost(const Problem& problem, const Plan& plan) const {
   const Job job = job_of(problem);
   const Values usual = family_.usual(job);
   double distance = 0;
-  for (std::size_t i = 0; i < family_.knobs.size(); ++i) {
+  for (std::size_t i = 0; i < family_.parameters.size(); ++i) {
     distance += std::abs(std::log2((static_cast<double>(plan.values[i]) + 0.1) /
                                    (static_cast<double>(usual[i]) + 0.1)));
   }

@@ -11,15 +11,7 @@
 
 namespace cliffless::gpu {
 
-struct Knob {
-  std::string_view name;
-  /// Ascending, and then zeros.
-  std::array<Index, 11> choices;
-  /// Its macro in the source, if that is not its name. One that is "-" takes effect on the host.
-  std::string_view macro = {};
-};
-
-/// A family reads a plan's values as a struct with a field for each knob.
+/// A family reads a plan's values as a struct with a field for each parameter.
 using Values = decltype(Plan::values);
 template <class Fields>
 Fields fields_of(const Values& values) {
@@ -86,7 +78,7 @@ struct Family {
   /// As Program::text.
   std::string_view text;
   /// Of a source, the first is w, the lanes in a vector.
-  std::span<const Knob> knobs;
+  std::span<const Parameter> parameters;
   bool (*serves)(Op op);
   /// May be null.
   const char* (*unsupported)(const Job& job);
@@ -127,7 +119,7 @@ class DeviceKernel final : public Kernel {
  public:
   DeviceKernel(const DeviceInfo& device, const Family& family);
 
-  std::span<const Parameter> parameters() const override { return parameters_; }
+  std::span<const Parameter> parameters() const override { return family_.parameters; }
   bool has_threads() const override { return false; }
   bool serves(Op op) const override { return family_.serves(op); }
   const char* unsupported(const Problem& problem) const override;
@@ -151,7 +143,6 @@ class DeviceKernel final : public Kernel {
 
   const DeviceInfo& device_;
   const Family& family_;
-  std::vector<Parameter> parameters_;
   /// "w must be one of 1, 2, 4".
   std::vector<std::string> rules_;
 };

@@ -16,15 +16,15 @@ double copy_steps(const Job& job, const Operand& x, Index w) {
 struct Tiles {
   Index w, rm, nv, gx, gy, tk, unroll, local, pad;
 };
-constexpr Knob kTilesKnobs[] = {{"w", {1, 2, 4, 8}},
-                                {"rm", {2, 4, 8}},
-                                {"nv", {1, 2, 4}},
-                                {"gx", {4, 8, 16, 32}},
-                                {"gy", {4, 8, 16, 32}},
-                                {"tk", {8, 16, 32}},
-                                {"unroll", {1, 4, 8}, "STEPS"},
-                                {"local", {1, 2, 3}},
-                                {"pad", {0, 1}}};
+constexpr Parameter kTilesParameters[] = {{"w", {1, 2, 4, 8}},
+                                          {"rm", {2, 4, 8}},
+                                          {"nv", {1, 2, 4}},
+                                          {"gx", {4, 8, 16, 32}},
+                                          {"gy", {4, 8, 16, 32}},
+                                          {"tk", {8, 16, 32}},
+                                          {"unroll", {1, 4, 8}, "STEPS"},
+                                          {"local", {1, 2, 3}},
+                                          Parameter::flag("pad")};
 
 Shape tiles_shape(const Job& job, const Values& values) {
   const auto t = fields_of<Tiles>(values);
@@ -67,13 +67,13 @@ Values usual_tiles(const Job& job) {
 struct Registers {
   Index w, rm, nv, unroll, mc, nc, kc;
 };
-constexpr Knob kRegistersKnobs[] = {{"w", {1, 2, 4, 8, 16}},
-                                    {"rm", {2, 4, 6, 8, 12}},
-                                    {"nv", {1, 2, 3, 4}},
-                                    {"unroll", {1, 2, 4, 8}, "STEPS"},
-                                    {"mc", {12, 48, 96, 132, 264, 348, 528}},
-                                    {"nc", {16, 48, 96, 128, 192, 256, 384}},
-                                    {"kc", {32, 128, 256, 512}}};
+constexpr Parameter kRegistersParameters[] = {{"w", {1, 2, 4, 8, 16}},
+                                              {"rm", {2, 4, 6, 8, 12}},
+                                              {"nv", {1, 2, 3, 4}},
+                                              {"unroll", {1, 2, 4, 8}, "STEPS"},
+                                              {"mc", {12, 48, 96, 132, 264, 348, 528}},
+                                              {"nc", {16, 48, 96, 128, 192, 256, 384}},
+                                              {"kc", {32, 128, 256, 512}}};
 
 Shape registers_shape(const Job& job, const Values& values) {
   const auto r = fields_of<Registers>(values);
@@ -125,12 +125,17 @@ Values usual_registers(const Job& job) {
 
 }  // namespace
 
-const Family kTiles = {
-    "tiles", R"(#include "tiles.cl")", kTilesKnobs, is_product, nullptr, usual_tiles, tiles_shape,
-    nullptr};
-const Family kRegisters = {"registers",     R"(#include "registers.cl")",
-                           kRegistersKnobs, is_product,
-                           nullptr,         usual_registers,
-                           registers_shape, nullptr};
+const Family kTiles = {"tiles",          R"(#include "tiles.cl")",
+                       kTilesParameters, is_product,
+                       nullptr,          usual_tiles,
+                       tiles_shape,      nullptr};
+const Family kRegisters = {"registers",
+                           R"(#include "registers.cl")",
+                           kRegistersParameters,
+                           is_product,
+                           nullptr,
+                           usual_registers,
+                           registers_shape,
+                           nullptr};
 
 }  // namespace cliffless::gpu

@@ -41,8 +41,8 @@ Launch launch_of(const Job& job, const Shape& shape, const Arguments& arguments)
 
   // Adding 0 turns -0 into 0, which the kernels know by its bits.
   const auto bits = [&](double value) { return bits_of(value + 0.0, job.real_bytes); };
-  call.alpha[0] = bits(arguments.alpha * arguments.turn.re);
-  call.alpha[1] = bits(arguments.turn.im);
+  call.alpha[0] = bits(arguments.alpha * arguments.complex_alpha.re);
+  call.alpha[1] = bits(arguments.complex_alpha.im);
   call.beta[0] = bits(arguments.bias != nullptr ? 1 : arguments.beta);
   call.beta[1] = bits(arguments.beta_imag);
   if (arguments.bias != nullptr) {
@@ -73,9 +73,10 @@ Program program_of(const Family& family, const Job& job, const Values& values) {
                     {"TYPE_C", type(p.c, common)},
                     {"PACKED", p.packed && job.quantized()}}},
                   family.shape(job, values).threads};
-  for (std::size_t i = 0; i < family.knobs.size(); ++i) {
-    const Knob& knob = family.knobs[i];
-    if (knob.macro != "-") program.set(knob.macro.empty() ? knob.name : knob.macro, values[i]);
+  for (std::size_t i = 0; i < family.parameters.size(); ++i) {
+    const Parameter& parameter = family.parameters[i];
+    if (parameter.macro != "-")
+      program.set(parameter.macro.empty() ? parameter.name : parameter.macro, values[i]);
   }
   if (family.add_settings != nullptr) family.add_settings(job, program);
   return program;

@@ -38,7 +38,7 @@ const char* dense_only(const Job& job) {
 struct Direct {
   Index w, rm, nv, gx, gy, team, unroll;
 };
-constexpr Knob kDirectKnobs[] = {
+constexpr Parameter kDirectParameters[] = {
     {"w", {1, 2, 4, 8, 16}},          {"rm", {1, 2, 4, 8}},     {"nv", {1, 2, 4, 64, 256}},
     {"gx", {1, 2, 4, 8, 16, 32, 64}}, {"gy", {1, 2, 4, 8, 16}}, {"team", {1, 2, 4, 8, 16, 32, 64}},
     {"unroll", {1, 2, 4, 8}, "STEPS"}};
@@ -96,7 +96,7 @@ Values usual_direct(const Job& job) {
 struct Dot {
   Index w, rm, rn, team, gy, unroll;
 };
-constexpr Knob kDotKnobs[] = {
+constexpr Parameter kDotParameters[] = {
     {"w", {1, 2, 4, 8, 16}},      {"rm", {1, 2, 4, 8}},
     {"rn", {1, 2, 3, 4, 8}},      {"team", {1, 2, 4, 8, 16, 32, 64, 128, 256}},
     {"gy", {1, 2, 4, 8, 16, 32}}, {"unroll", {1, 2, 4}, "STEPS"}};
@@ -134,11 +134,11 @@ Values usual_dot(const Job& job) {
 struct Quantized {
   Index w, rm, nv, gx, team;
 };
-constexpr Knob kQuantizedKnobs[] = {{"w", {1, 2, 4, 8, 16}},
-                                    {"rm", {1, 2, 4, 8}},
-                                    {"nv", {1, 2, 4, 8}},
-                                    {"gx", {1, 2, 4, 8, 16, 32, 64}},
-                                    {"team", {1, 2, 4, 8, 16, 32, 64}}};
+constexpr Parameter kQuantizedParameters[] = {{"w", {1, 2, 4, 8, 16}},
+                                              {"rm", {1, 2, 4, 8}},
+                                              {"nv", {1, 2, 4, 8}},
+                                              {"gx", {1, 2, 4, 8, 16, 32, 64}},
+                                              {"team", {1, 2, 4, 8, 16, 32, 64}}};
 
 Shape quantized_shape(const Job& job, const Values& values) {
   const auto q = fields_of<Quantized>(values);
@@ -165,17 +165,17 @@ Values usual_quantized(const Job& job) {
 
 }  // namespace
 
-const Family kDirect = {"direct",     R"(#include "direct.cl")",
-                        kDirectKnobs, is_product,
-                        dense_only,   usual_direct,
-                        direct_shape, nullptr};
+const Family kDirect = {"direct",          R"(#include "direct.cl")",
+                        kDirectParameters, is_product,
+                        dense_only,        usual_direct,
+                        direct_shape,      nullptr};
 const Family kDot = {
-    "dot",  R"(#include "dot.cl")", kDotKnobs, is_product, dense_only, usual_dot, dot_shape,
+    "dot",  R"(#include "dot.cl")", kDotParameters, is_product, dense_only, usual_dot, dot_shape,
     nullptr};
 const Family kQuantized = {
     "qdot",
     R"(#include "qdot.cl")",
-    kQuantizedKnobs,
+    kQuantizedParameters,
     is_product,
     [](const Job& job) { return job.quantized() ? nullptr : "it is for quantized weights"; },
     usual_quantized,
@@ -195,7 +195,7 @@ void scale_output(Stream& stream, const Problem& problem, const Arguments& argum
   scaling.a = scaling.b = arguments.c;
   scaling.alpha =
       arguments.beta == 0 && arguments.beta_imag == 0 && arguments.bias == nullptr ? 1 : -1;
-  scaling.turn = {};
+  scaling.complex_alpha = {};
   launch_usual(stream, kDirect, job, scaling);
 }
 

@@ -7,6 +7,7 @@
 #include "cpu/targets.hpp"
 #include "gpu/probes.hpp"
 #include "measure/timing.hpp"
+#include "plan/planner.hpp"
 #include "platform/buffer.hpp"
 #include "platform/cpu_info.hpp"
 #include "platform/parallel.hpp"
@@ -17,14 +18,13 @@ namespace {
 
 constexpr double kBudget = 0.1;
 
-double measure_flops(int threads) {
-  constexpr Index kFmas = 2'400'000;
-  const cpu::Target& target = cpu::best_target();
+double measure_rate(const cpu::Instruction& instruction, int threads) {
+  constexpr Index kCount = 2'400'000;
   const Index tasks = Index{2} * threads;
   const Timing timing = time_calls(kBudget, [&] {
-    parallel_for({}, tasks, threads, [&](Index) { target.probe_fma(kFmas, 0.5F); });
+    parallel_for({}, tasks, threads, [&](Index) { instruction.probe(kCount, 0.5F); });
   });
-  return static_cast<double>(2 * kFmas * tasks * target.f32_geometry.lanes) / timing.best;
+  return static_cast<double>(kCount * tasks) / timing.best;
 }
 
 double measure_bandwidth(Index bytes, int threads, bool copies) {
@@ -76,15 +76,18 @@ Index beyond_cache_bytes(Device device) {
 double Limits::flops(DType compute, int threads) {
   if (device_.kind != Device::Kind::cpu) {
     const Index real_bytes = size_of(part_of(compute));
-    double& known = flops_[static_cast<int>(real_bytes)];
+    double& known = flops_[real_bytes];
     if (known == 0) known = measure(gpu::Probe::of_arithmetic(device_, real_bytes));
     return known;
   }
+  return flops(cpu::best_target().gemm(compute).instruction, threads);
+}
+
+double Limits::flops(const cpu::Instruction& instruction, int threads) {
   threads = std::min(threads, settings().cores);
-  double& known = flops_[threads];
-  if (known == 0) known = measure_flops(threads);
-  const cpu::Target& target = cpu::best_target();
-  return known * target.geometry(compute).lanes / target.f32_geometry.lanes;
+  double& known = rates_[{reinterpret_cast<std::uintptr_t>(instruction.probe), threads}];
+  if (known == 0) known = measure_rate(instruction, threads);
+  return 2 * known * instruction.multiplies;
 }
 
 double Limits::bandwidth(Index working_set, int threads, bool copies) {
@@ -100,10 +103,16 @@ double Limits::bandwidth(Index working_set, int threads, bool copies) {
   return known;
 }
 
-double Limits::seconds(const Problem& problem, Index working_set, int threads) {
+double Limits::seconds(const Problem& problem, Index working_set, int threads,
+                       std::string_view forced) {
   if (!is_product(problem.op))
     return static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads, true);
-  return std::max(problem.flops() / flops(problem.compute_type(), threads),
+  const cpu::MicroKernel* kernel =
+      problem.on_device() ? nullptr
+                          : choose_plan(problem, threads, forced).kernel->micro_kernel(problem);
+  const double arithmetic = kernel != nullptr ? flops(kernel->instruction, threads)
+                                              : flops(problem.compute_type(), threads);
+  return std::max(problem.flops() / arithmetic,
                   static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads));
 }
 

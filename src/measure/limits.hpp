@@ -6,6 +6,10 @@
 
 namespace cliffless {
 
+namespace cpu {
+struct Instruction;
+}
+
 /// Bytes that will not stay in any cache between uses.
 Index beyond_cache_bytes(Device device = {});
 
@@ -21,13 +25,19 @@ class Limits {
   /// bytes read and written by a copy from one half to the other.
   double bandwidth(Index working_set, int threads, bool copies = false);
 
-  /// The least time in which the limits allow the work.
-  double seconds(const Problem& problem, Index working_set, int threads);
+  /// The least time in which the limits allow the work. On the CPU, a product's arithmetic is held
+  /// to the instruction that its plan multiplies with. `forced` is as Options::plan.
+  double seconds(const Problem& problem, Index working_set, int threads,
+                 std::string_view forced = {});
 
  private:
+  double flops(const cpu::Instruction& instruction, int threads);
+
   Device device_;
-  /// By threads, or on a device by the bytes of a real.
-  std::map<int, double> flops_;
+  /// On a device, by the bytes of a real.
+  std::map<Index, double> flops_;
+  /// Instructions a second, by their probe and the threads.
+  std::map<std::pair<std::uintptr_t, int>, double> rates_;
   std::map<std::tuple<Index, int, bool>, double> bandwidth_;
 };
 

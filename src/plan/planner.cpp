@@ -59,10 +59,23 @@ class Search {
   const Problem& problem_;
 };
 
-Search search_within(const Problem& problem, const Request& request, int threads) {
+/// The best plan that any of the requests allows. As in `modelled_plan`, the best for one thread
+/// fixes a strict result's bits, whatever threads are asked for.
+Search search_within(const Problem& problem, const std::vector<Request>& requests, int threads) {
   Search search(problem);
-  search.consider(request, request.threads.value_or(1));
-  if (!request.threads) search.consider_parallel(request, threads, search.cost);
+  for (const Request& request : requests) {
+    search.refusal = nullptr;
+    search.consider(request, 1);
+  }
+  const double serial_cost = search.cost;
+  if (search.best.kernel != nullptr) search.usual = search.best;
+  if (const std::optional<int> exactly = requests.front().threads; exactly > 1) {
+    search.best = {};
+    search.cost = std::numeric_limits<double>::infinity();
+    for (const Request& request : requests) search.consider(request, *exactly);
+  } else if (!exactly) {
+    for (const Request& request : requests) search.consider_parallel(request, threads, serial_cost);
+  }
   return search;
 }
 
@@ -70,12 +83,13 @@ Search search_within(const Problem& problem, const Request& request, int threads
 Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threads,
                    const Plan& usual) {
   const Problem tuned = parse_problem(record.problem, problem.device);
-  const Request request = parse_request(record.plan, problem.device);
+  const Request request = parse_request(record.plan, problem.device).back();
   const Kernel& kernel = *request.kernel;
   if (tuned.op != problem.op || !kernel.serves(problem.op)) refuse("it is for another operation");
   if (const char* reason = kernel.unsupported(problem)) refuse(reason);
-  if (kernel.target() != usual.kernel->target()) refuse("it is for another instruction set");
-  const Search search = search_within(tuned, request, threads);
+  if (std::ranges::count(preferred_kernels(problem.device), &kernel) == 0)
+    refuse("it is for another instruction set");
+  const Search search = search_within(tuned, {request}, threads);
   if (search.best.kernel == nullptr) refuse(search.refusal);
   Plan plan = kernel.refit(search.best, tuned, problem);
   plan.threads = std::min(plan.threads, threads);
@@ -161,7 +175,7 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
       verdicts.push_back({kernel.name(), to_string(chosen), chosen_cost, ""});
       continue;
     }
-    const Search own = search_within(problem, {&kernel}, threads);
+    const Search own = search_within(problem, {Request{&kernel}}, threads);
     if (record.unavailable != nullptr || own.best.kernel == nullptr) {
       verdicts.push_back(
           {kernel.name(), "", 0, record.unavailable != nullptr ? record.unavailable : own.refusal});

@@ -34,8 +34,8 @@ TuningKey key_for(const Problem& p, int threads) {
                                     bucket_of(p.n), 'x', bucket_of(p.k));
   if (p.on_device())
     return {gpu::info_of(p.device).name, std::string(name_of(p.device.kind)), 1, kind, bucket};
-  return {this_cpu.get(cpu_identity), std::string(name_of(cpu::best_target().isa)), threads, kind,
-          bucket};
+  return {this_cpu.get(cpu_identity), std::string(name_of(cpu::best_instruction_set().isa)),
+          threads, kind, bucket};
 }
 
 std::vector<const TuningRecord*> records_for(const Problem& problem, int threads) {

@@ -6,18 +6,20 @@
 namespace cliffless {
 namespace {
 
-const Kernel* find_kernel(std::string_view name, Device device) {
+std::vector<Request> find_kernels(std::string_view name, Device device) {
+  std::vector<Request> found;
   std::string known;
   for (const Record& record : kernel_table(device)) {
     const Kernel& kernel = *record.kernel;
     if (name == kernel.name() || (record.preferred && name == kernel.family())) {
       if (record.unavailable != nullptr)
         refuse("plan '", name, "' cannot run: ", record.unavailable);
-      return &kernel;
+      found.push_back({&kernel});
     }
     if (record.unavailable == nullptr) known += concat(known.empty() ? "" : ", ", kernel.name());
   }
-  refuse("plan '", name, "' names no kernel; use one of ", known);
+  if (found.empty()) refuse("plan '", name, "' names no kernel; use one of ", known);
+  return found;
 }
 
 Index value_of(const Parameter& parameter, std::string_view text) {
@@ -34,7 +36,7 @@ void set(Request& request, std::string_view setting) {
   const std::string_view name = setting.substr(0, equals);
   const std::string_view text = equals == std::string_view::npos ? "" : setting.substr(equals + 1);
   if (name == "threads" && request.kernel->has_threads()) {
-    request.threads = static_cast<int>(value_of({name, 1, kMaxThreads}, text));
+    request.threads = static_cast<int>(value_of(Parameter::range(name, 1, kMaxThreads), text));
     return;
   }
   const std::span<const Parameter> parameters = request.kernel->parameters();
@@ -58,11 +60,14 @@ Plan Request::applied_to(Plan plan) const {
   return plan;
 }
 
-Request parse_request(std::string_view text, Device device) {
+std::vector<Request> parse_request(std::string_view text, Device device) {
   const std::vector<std::string_view> parts = split(text, ',');
-  Request request{find_kernel(parts[0], device)};
-  for (std::size_t i = 1; i < parts.size(); ++i) set(request, parts[i]);
-  return request;
+  std::vector<Request> requests = find_kernels(parts[0], device);
+  // The last is the most general, which an error should name.
+  for (auto request = requests.rbegin(); request != requests.rend(); ++request) {
+    for (std::size_t i = 1; i < parts.size(); ++i) set(*request, parts[i]);
+  }
+  return requests;
 }
 
 }  // namespace cliffless

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/kernel.hpp"
 
@@ -15,7 +16,8 @@ struct Request {
   Plan applied_to(Plan plan) const;
 };
 
-/// Reads "[target.]family[,name=value]...". Throws std::invalid_argument, listing the choices.
-Request parse_request(std::string_view text, Device device);
+/// Reads "[target.]family[,name=value]...". A family alone gives a request for each of its kernels
+/// that the planner chooses among. Throws std::invalid_argument, listing the choices.
+std::vector<Request> parse_request(std::string_view text, Device device);
 
 }  // namespace cliffless

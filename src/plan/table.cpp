@@ -1,5 +1,7 @@
 #include "plan/table.hpp"
 
+#include <set>
+
 #include "core/lazy.hpp"
 #include "cpu/dense/dense_kernel.hpp"
 #include "cpu/elements/kernels.hpp"
@@ -11,19 +13,28 @@ namespace {
 
 std::vector<Record> make_table() {
   std::vector<Record> records;
-  for (const cpu::Target* target : cpu::all_targets()) {
-    const auto add = [&](std::unique_ptr<const Kernel> kernel) {
-      records.push_back(
-          {std::move(kernel), cpu::unavailable(*target), target == &cpu::best_target()});
+  // The families, and the types of A, that a faster instruction set already has a kernel for.
+  std::set<std::pair<std::string_view, DType>> covered;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    const char* unavailable = cpu::unavailable(set);
+    const auto add = [&](std::unique_ptr<const Kernel> kernel, DType type) {
+      const bool competes =
+          unavailable == nullptr && covered.emplace(kernel->family(), type).second;
+      records.push_back({std::move(kernel), unavailable, competes});
     };
     for (const cpu::Family* family :
-         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kStream, &cpu::kDot,
-          &cpu::kComplexStream, &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts,
-          &cpu::kQuantFloats, &cpu::kQuantRounded}) {
-      add(std::make_unique<cpu::DenseKernel>(*target, *family));
+         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot, &cpu::kComplexGemv,
+          &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts, &cpu::kDequantizing,
+          &cpu::kInt8}) {
+      auto kernel = std::make_unique<cpu::DenseKernel>(set, *family);
+      const cpu::MicroKernel* record = kernel->first_micro_kernel();
+      if (record != nullptr) add(std::move(kernel), record->a_type);
     }
-    for (const bool transposes : {false, true}) add(cpu::make_convert_kernel(*target, transposes));
-    for (const bool across : {false, true}) add(cpu::make_softmax_kernel(*target, across));
+    if (set.conversions != nullptr) add(cpu::make_convert_kernel(set, false), DType::bf16);
+    if (!set.complete) continue;
+    for (const bool transposes : {false, true})
+      add(cpu::make_convert_kernel(set, transposes), DType::f32);
+    for (const bool across : {false, true}) add(cpu::make_softmax_kernel(set, across), DType::f32);
   }
   return records;
 }

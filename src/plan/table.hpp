@@ -12,11 +12,12 @@ struct Record {
   std::unique_ptr<const Kernel> kernel;
   /// Why this process cannot run it, or null.
   const char* unavailable;
-  /// It is of the fastest available target, from which the planner chooses.
+  /// The planner chooses among these: all that are available, but for those whose family a faster
+  /// instruction set has on the same types.
   bool preferred;
 };
 
-/// A device's kernels. The CPU's are all that this build has, the fastest target's first.
+/// A device's kernels. The CPU's are all that this build has, the fastest instruction set's first.
 const std::vector<Record>& kernel_table(Device device = {});
 
 /// Those from which the planner chooses.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/lazy.hpp"
 #include "core/text.hpp"
 
 #if defined(__x86_64__)
@@ -13,51 +14,72 @@
 namespace cliffless {
 namespace {
 
-constexpr std::array<std::string_view, 6> kIsaNames = {"scalar", "neon",   "neondot",
-                                                       "avx2",   "avx512", "avx512vnni"};
+using namespace feature;
+
+struct Named {
+  std::string_view name;
+  Features features;
+};
+
+/// An x86 name limits nothing on Arm, and an Arm name leaves x86 only the scalar kernels.
+constexpr Features kArm = kNeon | kNeonDot;
+constexpr std::array<Named, 8> kIsas = {
+    {{"scalar", 0},
+     {"neon", kNeon},
+     {"neondot", kArm},
+     {"avx2", kArm | kAvx2},
+     {"avxvnni", kArm | kAvx2 | kAvxVnni},
+     {"avx512", kArm | kAvx2 | kAvx512},
+     {"avx512vnni", kArm | kAvx2 | kAvx512 | kAvx512Vnni},
+     {"avx512bf16", kArm | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16}}};
+
+const Named& entry_of(Isa isa) { return kIsas[static_cast<std::size_t>(isa)]; }
 
 #if defined(__x86_64__)
-bool has_f16c() {
+/// EAX to EDX, or zeros if the CPU has no such leaf.
+std::array<unsigned, 4> cpuid(unsigned leaf, unsigned subleaf) {
   std::array<unsigned, 4> r{};
-  return __get_cpuid(1, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[2] & bit_F16C) != 0;
+  __get_cpuid_count(leaf, subleaf, r.data(), &r[1], &r[2], &r[3]);
+  return r;
 }
+
+Features detect_features() {
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      (cpuid(1, 0)[2] & bit_F16C) == 0)
+    return 0;
+  const unsigned extended = cpuid(7, 0)[0] >= 1 ? cpuid(7, 1)[0] : 0;
+  Features found = kAvx2;
+  if ((extended & bit_AVXVNNI) != 0) found |= kAvxVnni;
+  if (__builtin_cpu_is("amd")) found |= kFastBf16Dot;
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
+    return found;
+  if (__builtin_cpu_supports("avx512vnni")) found |= kAvx512Vnni;
+  if ((extended & bit_AVX512BF16) != 0) found |= kAvx512Bf16;
+  return found | kAvx512;
+}
+#else
+Features detect_features() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? kArm : kNeon; }
 #endif
+
+constinit Lazy<Features> the_features;
 
 }  // namespace
 
-std::string_view name_of(Isa isa) { return kIsaNames[static_cast<std::size_t>(isa)]; }
+Features cpu_features() { return the_features.get(detect_features); }
+
+std::string_view name_of(Isa isa) { return entry_of(isa).name; }
 
 Isa parse_isa(std::string_view name) {
   std::string known;
-  for (std::size_t i = 0; i < kIsaNames.size(); ++i) {
-    if (kIsaNames[i] == name) return static_cast<Isa>(i);
-    known += concat(i > 0 ? ", " : "", kIsaNames[i]);
+  for (std::size_t i = 0; i < kIsas.size(); ++i) {
+    if (kIsas[i].name == name) return static_cast<Isa>(i);
+    known += concat(i > 0 ? ", " : "", kIsas[i].name);
   }
   refuse("unknown instruction set '", name, "'; use one of ", known);
 }
 
-bool cpu_runs(Isa isa) {
-  switch (isa) {
-#if defined(__x86_64__)
-    case Isa::avx2:
-      __builtin_cpu_init();
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
-    case Isa::avx512:
-      return cpu_runs(Isa::avx2) && __builtin_cpu_supports("avx512f") &&
-             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-             __builtin_cpu_supports("avx512vl");
-    case Isa::avx512_vnni:
-      return cpu_runs(Isa::avx512) && __builtin_cpu_supports("avx512vnni");
-#elif defined(__aarch64__)
-    case Isa::neon_dot:
-      return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-    case Isa::neon:
-#endif
-    case Isa::scalar:
-      return true;
-    default:
-      return false;
-  }
-}
+bool allows(Isa cap, Isa isa) { return includes(entry_of(cap).features, entry_of(isa).features); }
 
 }  // namespace cliffless

@@ -1,3 +1,4 @@
+// What a CPU can run, as a set of features, and the names that users know such sets by.
 #pragma once
 
 #include <cstdint>
@@ -5,14 +6,45 @@
 
 namespace cliffless {
 
-/// Instruction sets with kernels. Within an architecture, each implies those before it.
-enum class Isa : std::uint8_t { scalar, neon, neon_dot, avx2, avx512, avx512_vnni };
+/// A set of the bits below.
+using Features = std::uint32_t;
+
+namespace feature {
+inline constexpr Features kNeon = 1U << 0;
+inline constexpr Features kNeonDot = 1U << 1;
+/// With FMA and F16C.
+inline constexpr Features kAvx2 = 1U << 2;
+inline constexpr Features kAvxVnni = 1U << 3;
+/// F, BW, DQ and VL.
+inline constexpr Features kAvx512 = 1U << 4;
+inline constexpr Features kAvx512Vnni = 1U << 5;
+inline constexpr Features kAvx512Bf16 = 1U << 6;
+/// Not an instruction: where the CPU has `vdpbf16ps`, it issues as often as an FMA.
+inline constexpr Features kFastBf16Dot = 1U << 7;
+}  // namespace feature
+
+constexpr bool includes(Features all, Features some) { return (all & some) == some; }
+
+/// What the CPU and the operating system run. Instructions go by feature bits, never by model.
+Features cpu_features();
+
+/// The first part of a kernel's name, and the values of CLIFFLESS_MAX_ISA.
+enum class Isa : std::uint8_t {
+  scalar,
+  neon,
+  neon_dot,
+  avx2,
+  avx_vnni,
+  avx512,
+  avx512_vnni,
+  avx512_bf16
+};
 
 std::string_view name_of(Isa isa);
 /// Throws std::invalid_argument for an unknown name.
 Isa parse_isa(std::string_view name);
 
-/// Whether the CPU and the operating system run it. Goes by feature bits, never by model.
-bool cpu_runs(Isa isa);
+/// Whether CLIFFLESS_MAX_ISA=`cap` leaves the kernels of `isa` in use.
+bool allows(Isa cap, Isa isa);
 
 }  // namespace cliffless

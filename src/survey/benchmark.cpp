@@ -14,7 +14,7 @@ std::vector<Measurement> bench_problem(const Problem& problem, const std::vector
     const std::optional<std::string> error = workload.check(options);
     const Plan plan = choose_plan(problem, count, settings.plan);
     const int allowed = std::max(count, plan.threads);
-    const double limit = limits.seconds(problem, workload.working_set(), allowed);
+    const double limit = limits.seconds(problem, workload.working_set(), allowed, settings.plan);
     results.push_back({problem, allowed, to_string(plan),
                        time_calls(settings.budget, [&] { workload.run(options); }), limit, error});
   }

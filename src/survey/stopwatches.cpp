@@ -71,7 +71,7 @@ void call_gemm(void* function, const Problem& p, const Arguments& arguments) {
 Machine machine_of(Device device) {
   if (device.kind != Device::Kind::cpu && !gpu::info_of(device).is_cpu)
     return {16, {0, 0, gpu::info_of(device).cache_bytes}};
-  return {Index{4} * std::max(cpu::best_target().f32_geometry.lanes, 4),
+  return {Index{4} * std::max(cpu::best_target().lanes(), 4),
           {cache_bytes(1), cache_bytes(2), cache_bytes(3)}};
 }
 

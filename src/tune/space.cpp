@@ -25,6 +25,12 @@ void for_each_mix(const Plan& plan, const Values& values, std::size_t axis,
     for_each_mix(with_value(plan, axis, values, value), values, axis + 1, visit);
 }
 
+Index orientation_of(const Plan& plan) {
+  const std::span<const Parameter> parameters = plan.kernel->parameters();
+  const auto found = std::ranges::find(parameters, Parameter::Kind::orientation, &Parameter::kind);
+  return found == parameters.end() ? 0 : plan.values[found - parameters.begin()];
+}
+
 Values values_of(const std::vector<Plan>& offered) {
   const std::span<const Parameter> parameters = offered.front().kernel->parameters();
   Values values(parameters.size() + 1);
@@ -34,8 +40,8 @@ Values values_of(const std::vector<Plan>& offered) {
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& p = parameters[i];
-    if (p.most == 1) values[i] = {0, 1};
-    if (p.unit == 0) continue;
+    if (p.kind == Parameter::Kind::flag) values[i] = {0, 1};
+    if (p.kind != Parameter::Kind::block) continue;
     const Index least = *values[i].begin();
     const Index most = *values[i].rbegin();
     for (const Index value : {least / 4, least / 2, most * 2})
@@ -64,20 +70,17 @@ Space space_of(const Problem& problem, int threads, const Plan& usual,
   is_new(usual.kernel->refit(usual, problem, problem));
   for (const Kernel* kernel : kernels) {
     if (!kernel->serves(problem.op) || kernel->unsupported(problem) != nullptr) continue;
-    // A first parameter of 0 or 1 turns the problem round, and gives the others new meanings.
     std::array<std::vector<Plan>, 2> sides;
-    const bool turns = !kernel->parameters().empty() && kernel->parameters()[0].most == 1;
     for (int count = threads;; count = (count + 1) / 2) {
       kernel->candidates(problem, count, [&](const Plan& plan) {
         if (admit(plan, own))
-          sides[turns ? plan.values[0] : 0].push_back(kernel->refit(plan, problem, problem));
+          sides[orientation_of(plan)].push_back(kernel->refit(plan, problem, problem));
       });
       if (count == 1) break;
     }
     for (const std::vector<Plan>& offered : sides) {
       if (offered.empty()) continue;
-      Values values = values_of(offered);
-      if (turns) values[0] = {offered.front().values[0]};
+      const Values values = values_of(offered);
       double mixes = 1;
       for (const std::set<Index>& each : values) mixes *= static_cast<double>(each.size());
       if (mixes <= kMostMixes) {

@@ -26,7 +26,8 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
   for (const char* word :
        {"matmul:f32:14x50x1300", "matmul:f64:9x21x1100:nt", "matmul:bf16:5x70x1100:c=f32",
         "matmul:c64:7x27x600:conj=b", "matmul:c128:9x5x1100:nt", "linear:f16:8x70x600",
-        "linear:q4_k:5x70x768", "linear:q5_0:3x40x544:unpacked"}) {
+        "linear:bf16:13x70x601", "linear:bf16:13x70x601:x=bf16", "linear:q4_k:5x70x768",
+        "linear:q5_0:3x40x544:unpacked"}) {
     const Problem problem = parse_problem(word);
     std::map<std::pair<std::string_view, bool>, std::string> by_order;
     for (const Record& record : kernel_table()) {
@@ -49,6 +50,24 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
       });
     }
     EXPECT_FALSE(by_order.empty());
+  }
+}
+
+TEST(SameBits, OnAnyNumberOfThreadsInAForcedKernel) {
+  for (const char* word :
+       {"matmul:c128:36x379x19:nt", "matmul:c64:300x40x30:nt", "matmul:c64:33x70x600"}) {
+    for (const std::string& kernel : kernels_for(word)) {
+      Call call{.options = {.threads = 1, .plan = kernel}, .alpha = {0.3, 0.7}, .most_terms = 1};
+      const std::string expected = expect_right(word, call);
+      for (const int threads : {2, 7}) {
+        const std::string exactly = concat(kernel, ",threads=", threads);
+        for (const std::string& plan : {kernel, exactly}) {
+          call.options = {.threads = threads, .plan = plan};
+          EXPECT_TRUE(expect_right(word, call) == expected)
+              << word << ' ' << plan << ' ' << threads;
+        }
+      }
+    }
   }
 }
 

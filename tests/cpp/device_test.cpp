@@ -153,10 +153,10 @@ KERNEL {
 }
 )";
 
-constexpr gpu::Knob kFaultyKnobs[] = {{"w", {1}}, {"fault", {0, 1, 2, 3, 4}}};
+constexpr Parameter kFaultyParameters[] = {{"w", {1}}, {"fault", {0, 1, 2, 3, 4}}};
 const gpu::Family kFaulty = {"faulty",
                              kFaultySource,
-                             kFaultyKnobs,
+                             kFaultyParameters,
                              is_product,
                              nullptr,
                              [](const gpu::Job& /*job*/) {

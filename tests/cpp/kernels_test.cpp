@@ -8,13 +8,14 @@
 namespace cliffless::test {
 namespace {
 
-class EveryKernel : public testing::TestWithParam<std::string> {
+class EveryKernel : public testing::TestWithParam<const Kernel*> {
  protected:
   /// Returns whether the kernel took the problem.
   bool check(const std::string& word, Call call = {}, const std::string& parameters = "") {
     // Each shape of a device's tiles is a program to compile, so these tests keep to a small one.
     const std::string plan =
-        GetParam() + (GetParam() == "tiles" ? ",rm=4,nv=1,gx=4,gy=4" : for_cpu(parameters));
+        GetParam()->name() +
+        (GetParam()->family() == "tiles" ? ",rm=4,nv=1,gx=4,gy=4" : for_cpu(parameters));
     if (!applies(word, plan)) return false;
     call.options.plan = plan;
     expect_right(word, call);
@@ -22,31 +23,47 @@ class EveryKernel : public testing::TestWithParam<std::string> {
     return true;
   }
 
+  /// For a product of that type. A device's kernel has no record, and is tried at the CPU's sizes.
+  static const cpu::MicroKernel& record_for(DType type) {
+    const Problem problem = parse_problem(concat("matmul:", type, ":64"));
+    const cpu::MicroKernel* own = GetParam()->micro_kernel(problem);
+    return own != nullptr ? *own : cpu::best_target().gemm(problem.compute_type());
+  }
+
+  /// With activations of the type that the kernel multiplies.
+  static std::string linear_of(DType weights, const std::string& size) {
+    return concat("linear:", weights, size, ":x=", record_for(weights).a_type);
+  }
+
+  /// The layout that the kernel is made for.
+  static std::string own_layout() { return GetParam()->family() == "dot" ? ":nt" : ":nn"; }
+
   void TearDown() override { EXPECT_GT(ran_, 0); }
 
  private:
   int ran_ = 0;
 };
 
-/// The layout that a kernel is made for.
-std::string own_layout(const std::string& kernel) { return kernel == "dot" ? ":nt" : ":nn"; }
-
 TEST_P(EveryKernel, AtEveryTileEdge) {
   for (const DType type : kRealDTypes) {
-    const cpu::Geometry& g = cpu::best_target().geometry(type);
+    const cpu::MicroKernel& record = record_for(type);
     std::vector<Index> widths;
-    for (Index vectors = 1; vectors <= 9; vectors += vectors < 4 ? 1 : 5) {
-      for (const Index more : {-1, 0, 1}) widths.push_back(greater(vectors * g.lanes + more, 1));
+    // Tiles of few rows are up to 8 vectors wide.
+    const Index whole = greater(ceil_div(record.nr, record.lanes), 4);
+    for (Index vectors = 1; vectors <= 9;
+         vectors = vectors < whole ? vectors + 1 : greater(vectors + 1, 9)) {
+      for (const Index more : {-1, 0, 1})
+        widths.push_back(greater(vectors * record.lanes + more, 1));
     }
-    const DType sums = type == DType::f64 ? type : DType::f32;
-    for (Index m = 1; m <= 2 * g.tile_rows + 1; ++m) {
+    for (Index m = 1; m <= greater(Index{2} * record.mr, record.a_layout.width) + 1; ++m) {
       for (const Index n : widths) {
-        const Index k = (m + n) % 2 == 0 ? 19 : 4 * g.lanes + 3;
+        const Index k = ((m + n) % 2 == 0 ? 19 : 4 * record.lanes + 3) + m / 2 % record.kr;
         const std::string size = concat(':', m, 'x', n, 'x', k);
         const Call call{.alpha = 0.5, .beta = static_cast<double>(m % 3)};
-        check(concat("matmul:", type, size, own_layout(GetParam()), ":a=", sums, ":c=", sums), call,
-              ",swap=0");
-        if (type != DType::f64) check(concat("linear:", type, size), {.bias = DType::f32});
+        check(concat("matmul:", type, size, own_layout(), ":a=", record.a_type,
+                     ":c=", record.accumulator),
+              call, ",swap=0");
+        if (type != DType::f64) check(linear_of(type, size), {.bias = DType::f32});
       }
     }
   }
@@ -55,13 +72,12 @@ TEST_P(EveryKernel, AtEveryTileEdge) {
 TEST_P(EveryKernel, AtEveryChunkEdge) {
   for (const Index k : {1, 7, 8, 9, 255, 256, 257, 513, 1023, 1024, 1025, 2100}) {
     for (const DType type : kRealDTypes) {
-      check(concat("matmul:", type, ":7x35x", k, own_layout(GetParam())),
-            {.alpha = -2, .beta = 0.25});
-      check(concat("matmul:", type, ":5x18x", k, own_layout(GetParam())), {}, ",split=2");
+      check(concat("matmul:", type, ":7x35x", k, own_layout()), {.alpha = -2, .beta = 0.25});
+      check(concat("matmul:", type, ":5x18x", k, own_layout()), {}, ",split=2");
     }
     for (const DType type : kRealDTypes)
       check(concat("matmul:", type, ":3x2x", k), {.beta = 0.5}, ",swap=0");
-    check(concat("linear:bf16:9x50x", k));
+    check(linear_of(DType::bf16, concat(":9x50x", k)));
   }
 }
 
@@ -87,7 +103,7 @@ TEST_P(EveryKernel, TouchesNothingBeyondAnyOperandUpTo17) {
         for (const DType type :
              {DType::f32, DType::f64, (m + k) % 2 == 0 ? DType::f16 : DType::bf16}) {
           const char* layout = placement == Placement::ends_at_guard ? ":ttt" : ":ntn";
-          for (const std::string& each : {own_layout(GetParam()), std::string(layout)}) {
+          for (const std::string& each : {own_layout(), std::string(layout)}) {
             check(concat("matmul:", type, ':', m, 'x', n, 'x', k, each),
                   {.beta = 1, .placement = placement});
           }
@@ -98,7 +114,8 @@ TEST_P(EveryKernel, TouchesNothingBeyondAnyOperandUpTo17) {
 }
 
 TEST_P(EveryKernel, WithAnyValuesOfItsParameters) {
-  const Kernel& kernel = *choose_plan(parse_problem("matmul:f32:64"), 1, GetParam()).kernel;
+  const Kernel& kernel = *GetParam();
+  const DType own = record_for(DType::f32).b_type;
   Dice dice(1);
   for (int round = 0; round < 150; ++round) {
     std::string parameters = concat(",threads=", dice.between(1, 3));
@@ -113,15 +130,17 @@ TEST_P(EveryKernel, WithAnyValuesOfItsParameters) {
     const std::string size = concat(':', dice.between(1, 70), 'x', dice.between(1, 110), 'x',
                                     dice.among<Index>({5, 300, 1100}));
     const Call call{.most_terms = 100'000};
-    check(concat("matmul:", dice.among({"f32", "f32", "f64", "bf16"}), size,
+    check(concat("matmul:", dice.among({own, own, DType::f64, DType::bf16}), size,
                  dice.among({":nn", ":nn", ":nt", ":tt"})),
           call, parameters);
-    check(concat("linear:", dice.among({"f32", "f16"}), size), call, parameters);
+    check(linear_of(dice.among({own, DType::f16, DType::bf16}), size), call, parameters);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(kernels_for("matmul:f32:64")),
-                         [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(Table, EveryKernel, testing::ValuesIn(real_product_kernels()),
+                         [](const auto& each) {
+                           return concat(each.param->target(), '_', each.param->family());
+                         });
 
 TEST(SmallProducts, GoThroughTheirBatchInGroupsOfAnySize) {
   for (const char* type : {"f32", "f64", "c64"}) {
@@ -140,11 +159,12 @@ TEST(SmallProducts, GoThroughTheirBatchInGroupsOfAnySize) {
 
 TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {
   if (const char* expected = std::getenv("EXPECTED_ISA")) {
-    EXPECT_EQ(name_of(cpu::best_target().isa), expected);
+    EXPECT_EQ(name_of(cpu::best_instruction_set().isa), expected);
   }
   for (const Record& record : kernel_table()) {
     const std::string plan = record.kernel->name();
-    for (const char* word : {"matmul:f32:20x40x30", "matmul:f16:9x33x70:nt", "matmul:f64:4"}) {
+    for (const char* word : {"matmul:f32:20x40x30", "matmul:f16:9x33x70:nt", "matmul:bf16:9x33x70",
+                             "matmul:f64:4", "linear:q8_0:5x33x64:relaxed"}) {
       const Call call{.options = {.plan = plan}, .placement = Placement::starts_at_guard};
       if (record.unavailable != nullptr) {
         expect_refusal([&] { expect_right(word, call); }, {plan, record.unavailable});
@@ -154,6 +174,18 @@ TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {
     }
   }
   expect_right("linear:bf16:3x100x300", {.placement = Placement::starts_at_guard});
+}
+
+TEST(Dispatch, EachCapAllowsWhatItDidWhenTheyWereInOneLine) {
+  constexpr std::array kLine = {"scalar", "neon", "neondot", "avx2", "avx512", "avx512vnni"};
+  for (std::size_t cap = 0; cap < kLine.size(); ++cap) {
+    const Isa most = parse_isa(kLine[cap]);
+    for (std::size_t each = 0; each < kLine.size(); ++each)
+      EXPECT_EQ(allows(most, parse_isa(kLine[each])), each <= cap) << cap << ' ' << each;
+    EXPECT_FALSE(allows(most, Isa::avx_vnni) || allows(most, Isa::avx512_bf16));
+  }
+  EXPECT_TRUE(allows(Isa::avx_vnni, Isa::avx2) && !allows(Isa::avx_vnni, Isa::avx512));
+  EXPECT_TRUE(allows(Isa::avx512_bf16, Isa::avx512_vnni));
 }
 
 }  // namespace

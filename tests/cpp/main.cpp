@@ -14,8 +14,10 @@ int main(int argc, char** argv) {
     std::puts("The tests would not use the cache folder that they were given.");
     return 1;
   }
-  const auto wanted = cliffless::settings().max_isa;
-  if (wanted && cliffless::cpu::best_target().isa != *wanted) {
+  const auto is_missing = [](const cliffless::cpu::InstructionSet& set) {
+    return set.isa == cliffless::settings().max_isa && cliffless::cpu::unavailable(set) != nullptr;
+  };
+  if (std::ranges::any_of(cliffless::cpu::instruction_sets(), is_missing)) {
     std::puts("This CPU lacks the target that CLIFFLESS_MAX_ISA names.");
     return 77;
   }

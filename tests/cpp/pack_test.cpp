@@ -1,6 +1,8 @@
 #include <cstring>
 #include <thread>
 
+#include "api/packed_storage.hpp"
+#include "cpu/targets.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -22,7 +24,10 @@ TEST(Pack, LosesNoBit) {
         w.make_read_only();
         const PackedMatrix packed = pack(w.view(), tested());
         EXPECT_EQ(packed.shape(), (Dims{n, k}));
-        EXPECT_LE(packed.bytes(), (n + 31) * k * size_of(type));
+        // On the CPU, bf16 has an even K, and a byte more for each panel of at least 4 rows.
+        const bool pairs = type == DType::bf16 && !on_device();
+        EXPECT_LE(packed.bytes(), pairs ? (n + 31) * (k + k % 2) * 2 + ceil_div(n, 4)
+                                        : (n + 31) * k * size_of(type));
         const Guarded back(type, {n, k}, {0});
         unpack(packed, back.view());
         EXPECT_TRUE(back.bytes() == w.bytes());
@@ -43,6 +48,31 @@ TEST(Pack, OutlivesItsSourceAndServesFourThreads) {
         EXPECT_EQ(y.values(), std::vector<double>(450, 150 * value));
       }
     });
+  }
+}
+
+/// A framework's graph may hold bytes that 0.1.0 packed, under a name that gave only their width.
+TEST(Pack, BytesAreBorrowedOnlyUnderTheirLayoutsName) {
+  if (on_device()) GTEST_SKIP();
+  const Index width = cpu::best_target().weights_layout(DType::bf16).width;
+  std::vector<double> panel;
+  for (Index k = 0; k < 3; ++k) {
+    for (Index lane = 0; lane < width; ++lane)
+      panel.push_back(static_cast<double>(lane < 2 ? 3 * lane + k : 0));
+  }
+  for (const DType type : {DType::bf16, DType::f16}) {
+    const Guarded old(type, {3 * width}, panel);
+    const View bytes(old.view().data, DType::f8_e5m2, {1, 6 * width});
+    const Guarded y(DType::f32, {2}, {0});
+    linear(Guarded(DType::f32, {3}, {100, 10, 1}).view(),
+           borrow_packed(bytes, type, {2, 3}, concat("cpu/", width)), y.view());
+    EXPECT_EQ(y.values(), (std::vector<double>{12, 345}));
+    const std::string other = packed_layout(type == DType::f16 ? DType::bf16 : DType::f16, {});
+    expect_refusal(
+        [&] {
+          borrow_packed(bytes, type, {2, 3}, other);
+        },
+        {other, packed_layout(type, {})});
   }
 }
 

@@ -2,8 +2,11 @@
 #include <cstring>
 
 #include "core/dtype.hpp"
+#include "core/problem_text.hpp"
 #include "core/scalar.hpp"
+#include "plan/planner.hpp"
 #include "plan/table.hpp"
+#include "platform/settings.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -95,14 +98,21 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizedFormat, testing::Range(0, kQuantFormats),
                          });
 
 TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
-  std::vector<std::string> tested = kernels_for("matmul:f32:64:relaxed");
-  for (const std::string& name : kernels_for("matmul:c64:64:relaxed")) tested.push_back(name);
-  for (const char* word : {"matmul:bf16:64", "matmul:f16:64", "linear:q4_0:32:relaxed",
-                           "convert:f32:f16:9x9:t", "softmax:f32:9"}) {
-    for (const std::string& name : kernels_for(word)) tested.push_back(name);
+  std::vector<const Kernel*> tested = real_product_kernels();
+  for (const Kernel* kernel : preferred_kernels(tested_device())) {
+    for (const char* word : {"matmul:f32:64:relaxed", "matmul:c64:64:relaxed", "matmul:f16:64",
+                             "linear:q4_0:32:relaxed", "convert:f32:bf16:9x9:t", "softmax:f32:9"}) {
+      if (applies(word, kernel->name())) tested.push_back(kernel);
+    }
+    EXPECT_NE(std::ranges::count(tested, kernel), 0) << kernel->name();
   }
-  for (const Record& record : kernel_table(tested_device()))
-    EXPECT_NE(std::ranges::count(tested, record.kernel->family()), 0);
+}
+
+TEST(QuantizedKernels, AreThoseOfTheInstructionSetUnderTest) {
+  const std::optional<Isa> cap = settings().max_isa;
+  if (on_device() || !cap || cap == Isa::avx512_bf16) GTEST_SKIP();
+  EXPECT_EQ(choose_plan(parse_problem("linear:q4_0:4x64x64:relaxed"), 1, "qint").kernel->target(),
+            name_of(*cap));
 }
 
 /// `x` times one row of blocks with a scale of 1, no min, and the bytes that `code` gives.

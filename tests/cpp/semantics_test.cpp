@@ -184,6 +184,35 @@ TEST_P(Semantics, IgnoresAndKeepsTheCallersFloatingPointMode) {
   EXPECT_EQ(rounded.values(), Values{1});
 }
 
+#if defined(__x86_64__)
+TEST(Scalars, AreNotFlushedByTheCallersFloatingPointMode) {
+  struct Case {
+    DType type;
+    double element;
+    std::complex<double> alpha;
+    std::complex<double> beta;
+  };
+  for (const Index size : {4, 70}) {
+    for (const auto& [type, element, alpha, beta] :
+         {Case{f64, 1e150, 1e-310, 0}, Case{f64, 1e150, 0, 1e-310}, Case{f32, 1e15, 1e-40, 0},
+          Case{f32, 1e15, 0, 1e-40}, Case{c128, 1e150, {0, 1e-310}, 0},
+          Case{c128, 1e150, 0, {0, 1e-310}}, Case{c64, 1e15, {0, 1e-40}, 0}}) {
+      const Guarded x(type, {size, size}, {element});
+      const std::array<Guarded, 2> results = {Guarded(type, {size, size}, {element}),
+                                              Guarded(type, {size, size}, {element})};
+      const unsigned saved = _mm_getcsr();
+      for (const unsigned flush : {0U, 0x8040U}) {
+        _mm_setcsr(saved | flush);
+        matmul(x.view(), x.view(), results[flush == 0 ? 0 : 1].view(), alpha, beta);
+      }
+      _mm_setcsr(saved);
+      EXPECT_NE(results[0].values()[0], 0) << type << ' ' << alpha << beta;
+      EXPECT_EQ(results[1].values(), results[0].values()) << type << ' ' << alpha << beta;
+    }
+  }
+}
+#endif
+
 std::vector<std::string> plans() {
   std::vector<std::string> result = kernels_for("matmul:f32:64");
   result.emplace_back();

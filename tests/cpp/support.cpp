@@ -10,6 +10,7 @@
 
 #include "core/dtype.hpp"
 #include "core/problem_text.hpp"
+#include "cpu/micro_kernel.hpp"
 #include "gpu/opencl/objects.hpp"
 #include "measure/reference.hpp"
 #include "measure/workload.hpp"
@@ -194,10 +195,25 @@ bool applies(const std::string& word, const std::string& plan) {
 std::vector<std::string> kernels_for(const std::string& word) {
   std::vector<std::string> names;
   for (const Record& record : kernel_table(tested_device())) {
-    if (record.preferred && applies(word, record.kernel->name()))
+    if (record.preferred && std::ranges::count(names, record.kernel->family()) == 0 &&
+        applies(word, record.kernel->name()))
       names.emplace_back(record.kernel->family());
   }
   return names;
+}
+
+std::vector<const Kernel*> real_product_kernels() {
+  std::vector<const Kernel*> kernels;
+  for (const Kernel* kernel : preferred_kernels(tested_device())) {
+    const cpu::MicroKernel* record = kernel->micro_kernel(parse_problem("matmul:f32:64"));
+    if (record != nullptr && !is_real(record->b_type)) continue;
+    const std::string word = record == nullptr
+                                 ? "matmul:f32:64"
+                                 : concat("matmul:", record->b_type, ":64:a=", record->a_type,
+                                          ":c=", record->accumulator);
+    if (applies(word, kernel->name())) kernels.push_back(kernel);
+  }
+  return kernels;
 }
 
 void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words) {

@@ -11,6 +11,10 @@
 #include "core/text.hpp"
 #include "measure/tensor.hpp"
 
+namespace cliffless {
+class Kernel;
+}
+
 namespace cliffless::test {
 
 inline constexpr std::array kRealDTypes = {DType::f32, DType::f64, DType::f16, DType::bf16};
@@ -97,6 +101,10 @@ bool applies(const std::string& word, const std::string& plan);
 
 /// The families of the target or device under test that can solve it.
 std::vector<std::string> kernels_for(const std::string& word);
+
+/// The kernels under test that take a strict real product. On the CPU, it is one of the types that
+/// their micro-kernel's record names.
+std::vector<const Kernel*> real_product_kernels();
 
 /// Expects std::invalid_argument with all of `words` in its message.
 void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words);

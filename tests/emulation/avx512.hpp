@@ -10,6 +10,8 @@
 
 #include <cstring>
 
+#include "avx512_bf16.hpp"
+
 namespace cliffless::emulation {
 
 template <class Lane, class Reg>
@@ -72,6 +74,7 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_maskz_loadu_pd
 #undef _mm256_maskz_loadu_epi16
+#undef _mm512_maskz_loadu_epi16
 #undef _mm512_mask_storeu_ps
 #undef _mm512_mask_storeu_pd
 #undef _mm256_mask_storeu_epi16
@@ -94,6 +97,7 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm512_maskz_loadu_ps cliffless::emulation::masked_load<float, __m512>
 #define _mm512_maskz_loadu_pd cliffless::emulation::masked_load<double, __m512d>
 #define _mm256_maskz_loadu_epi16 cliffless::emulation::masked_load<short, __m256i>
+#define _mm512_maskz_loadu_epi16 cliffless::emulation::masked_load<short, __m512i>
 #define _mm512_mask_storeu_ps cliffless::emulation::masked_store<float>
 #define _mm512_mask_storeu_pd cliffless::emulation::masked_store<double>
 #define _mm256_mask_storeu_epi16 cliffless::emulation::masked_store<short>

@@ -16,7 +16,7 @@ HOST = Path(llama_cpp.__file__).parents[1]
 TOKENS = list(range(5, 45))
 # On a CPU with AMX, the plug-in would otherwise take nothing.
 os.environ.setdefault(
-    "CLIFFLESS_MAX_ISA", "avx512vnni" if os.uname().machine == "x86_64" else "neondot"
+    "CLIFFLESS_MAX_ISA", "avx512bf16" if os.uname().machine == "x86_64" else "neondot"
 )
 
 

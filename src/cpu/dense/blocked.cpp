@@ -2,6 +2,8 @@
 // rows at a time into L2; a panel then stays in L1 for a whole column of tiles. Each panel is
 // packed when the first block of A comes to it. Whatever is to be packed or read next, the
 // micro-kernel prefetches meanwhile: B in groups of nc columns, for the sake of longer runs.
+#include <utility>
+
 #include "cpu/dense/costs.hpp"
 #include "cpu/dense/packing.hpp"
 #include "cpu/dense/prefetch_list.hpp"
@@ -11,8 +13,8 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kSettings = {Setting{{"mc", 1, kLargestSetting, 8}, &Blocking::mc},
-                                  Setting{{"nc", 1, kLargestSetting, 24}, &Blocking::nc}};
+constexpr std::array kParameters = {Parameter::block("mc", kLargestValue, 8, &Blocking::mc),
+                                    Parameter::block("nc", kLargestValue, 24, &Blocking::nc)};
 
 /// The blocks of one tile, in whole panels.
 struct Blocks {
@@ -25,11 +27,35 @@ struct Blocks {
   Index kept;
 
   Blocks(const Product& part, const Blocking& blocking)
-      : width(part.elements_in(part.geometry().column_width)),
+      : width(part.elements_in(part.kernel->nr)),
         depth(lesser(part.k, kChunk)),
-        rows(even_piece(part.m, blocking.mc, part.elements_in(part.geometry().column_panel_rows))),
+        rows(even_piece(part.m, blocking.mc, part.elements_in(part.kernel->a_layout.width))),
         cols(even_piece(part.n, blocking.nc, width)),
         kept(part.m <= rows ? width : round_up(part.n, width)) {}
+};
+
+/// Where things lie in a task's scratch memory, in bytes. The packed block of A comes first.
+struct Regions {
+  Index b;
+  /// For a micro-kernel on pairs: the same block and one panel as the target's own kernel takes
+  /// them, and the least exponent of each panel.
+  Index wide_a;
+  Index wide_b;
+  Index exponents;
+  Index end;
+
+  Regions(const Product& part, const Blocks& blocks) {
+    const auto bytes = [&](Index lines, Index depth) {
+      return round_up(lines * depth * part.accumulator_size(), kCacheLine);
+    };
+    b = bytes(blocks.rows, part.steps(blocks.depth));
+    wide_a = wide_b = exponents = end = b + bytes(blocks.kept, part.steps(blocks.depth));
+    if (!part.in_pairs()) return;
+    const MicroKernel& wide = part.target->f32.packed_gemm;
+    wide_b = wide_a + bytes(round_up(blocks.rows, wide.a_layout.width), blocks.depth);
+    exponents = wide_b + bytes(wide.nr, blocks.depth);
+    end = exponents + blocks.kept / blocks.width;
+  }
 };
 
 bool packs_as_it_goes(const Product& part) {
@@ -37,7 +63,7 @@ bool packs_as_it_goes(const Product& part) {
 }
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
-  const Index lines = kBlockBytes / kChunk / whole.sum_size();
+  const Index lines = kBlockBytes / whole.steps(kChunk) / whole.accumulator_size();
   offer({.tm = 4096,
          .tn = 16 * lines + lines / 8,
          .mc = lines * 3 / 4,
@@ -47,45 +73,49 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
 
 Index scratch(const Product& part, const Blocking& blocking) {
-  const Blocks blocks(part, blocking);
-  return (blocks.rows + blocks.kept) * blocks.depth * part.sum_size() + kCacheLine;
+  return Regions(part, Blocks(part, blocking)).end;
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
-  const Geometry& g = part.geometry();
+  const MicroKernel& kernel = *part.kernel;
   const Blocks blocks(part, blocking);
-  const double chunks = real(ceil_div(part.k, kChunk));
+  const double chunks = to_double(ceil_div(part.k, kChunk));
   const Product seen = part.as_real();
-  const double tile_rows = real(ceil_div(seen.m, g.column_rows));
-  const double panels = real(ceil_div(seen.n, g.column_width));
-  const Index edge = ceil_div(seen.n % g.column_width, g.lanes) * g.column_rows;
-  const double step =
-      real(ceil_div(seen.n, g.lanes) * g.column_rows + (edge > 0 ? greater(8 - edge, 0) : 0)) / 2;
-  const double work = tile_rows * (0.92 * step * real(part.k) + 7.5 * panels * chunks) +
-                      chunks * panels * real(ceil_div(part.m, blocks.rows)) * 120.0;
-  const double slices = real(part.k) / real(blocks.depth);
+  const double tile_rows = to_double(ceil_div(seen.m, kernel.mr));
+  const double panels = to_double(ceil_div(seen.n, kernel.nr));
+  const Index edge = ceil_div(seen.n % kernel.nr, kernel.lanes) * kernel.mr;
+  const double step = to_double(ceil_div(seen.n, kernel.lanes) * kernel.mr +
+                                (edge > 0 ? greater(8 - edge, 0) : 0)) /
+                      2;
+  const double steps = to_double(part.steps(part.k));
+  const double work =
+      tile_rows * (0.92 * step * instruction_time(part) * steps + 7.5 * panels * chunks) +
+      chunks * panels * to_double(ceil_div(part.m, blocks.rows)) * 120.0;
+  const double slices = to_double(part.k) / to_double(blocks.depth);
   const double packing_b =
       part.quantized()
-          ? decode_cost(part) + 2.6 * real(ceil_div(part.n, g.lanes) * part.k)
+          ? decode_cost(part) + 2.6 * to_double(ceil_div(part.n, kernel.lanes) * part.k)
           : slices * (packs_as_it_goes(part) ? 1.02 : 1.24) * copy_b_cost(part, blocks.depth);
   const double copies =
-      (part.sum_size() > 4 ? 2.0 : 1.43) * slices *
-          copy_cost(part, part.a.transposed(), blocks.depth, part.m) +
+      (part.accumulator_size() > 4 ? 2.0 : 1.43) * slices *
+          copy_cost(part, part.a.transposed(), part.steps(blocks.depth), part.m) +
       packing_b +
-      (blocks.kept > blocks.width ? 0.052 * real(part.n * part.sum_size()) * real(part.k) : 0);
+      (blocks.kept > blocks.width ? 0.052 * to_double(part.n * part.accumulator_size()) * steps
+                                  : 0);
   const Index cols = lesser(blocks.cols, part.n);
-  const double fetch_a = slices * real(part.m) / real(lesser(blocks.rows, part.m)) *
+  const double fetch_a = slices * to_double(part.m) / to_double(lesser(blocks.rows, part.m)) *
                          prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
-                                       distance(whole.a, whole.m, whole.k));
+                                       cycles_per_byte(whole.a, whole.m, whole.k));
   const double fetch_b = (part.packed || part.quantized() ? 1 : weights_of(part).short_runs) *
-                         slices * real(part.n) / real(cols) *
+                         slices * to_double(part.n) / to_double(cols) *
                          prefetch_b_cost(whole, blocks.depth, cols);
-  // With little to sum, walking down the columns of a distant C takes longer than the FMAs.
-  const double walk = 360.0 * distance(whole.c, whole.m, whole.n) * real(part.m) * panels * chunks;
-  // A is packed in one go, and some of it has left L2 again by then. Nor is a distant B free.
-  return overlapped(std::max(work, sums_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) + copies +
-         500 + 0.85 * fetch_a +
-         (fetch_b > 0 ? 0.013 * real(bytes_of(part.b.dtype, part.n * part.k)) : 0);
+  // With little to sum, walking down the columns of a far C takes longer than the FMAs.
+  const double walk =
+      360.0 * cycles_per_byte(whole.c, whole.m, whole.n) * to_double(part.m) * panels * chunks;
+  // A is packed in one go, and some of it has left L2 again by then. Nor is a far B free.
+  return overlapped(std::max(work, accumulator_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) +
+         copies + 500 + 0.85 * fetch_a +
+         (fetch_b > 0 ? 0.013 * to_double(bytes_of(part.b.dtype, part.n * part.k)) : 0);
 }
 
 template <class T>
@@ -93,57 +123,100 @@ class Loops {
  public:
   Loops(const Product& part, const Blocking& blocking, std::byte* scratch)
       : part_(part),
-        routines_(part.target->routines<T>()),
-        g_(part.geometry()),
+        kernel_(part.kernel_as<PackedGemmKernel<T>>()),
         blocks_(part, blocking),
+        regions_(part, blocks_),
         parts_(part.parts()),
-        a_copy_(reinterpret_cast<T*>(scratch)),
-        b_copy_(a_copy_ + round_up(blocks_.rows * blocks_.depth * parts_, kCacheLine / sizeof(T))) {
-  }
+        scratch_(scratch) {}
 
-  void run(const Update<T>& sums) {
+  void run(const Epilogue<T>& sums) {
     const Merge<T> merge = part_.merge<T>();
-    const auto column = part_.complex() ? routines_.column_complex : routines_.column;
     for (Index k = 0; k < part_.k; k += kChunk) {
       const Product chunk = part_.slice(k, kChunk);
+      const Index steps = chunk.steps(chunk.k);
       for (Index i = 0; i < chunk.m; i += blocks_.rows) {
         const Index rows = lesser(chunk.m - i, blocks_.rows);
-        const Index a_stride = g_.column_panel_rows * chunk.k;
-        pack_a<T>(chunk, i, rows, {a_copy_, g_.column_panel_rows, a_stride, g_.column_panel_rows});
+        least_of_a_ = pack_a(chunk, i, rows, at(0));
+        has_wide_a_ = false;
         for (Index j = 0; j < chunk.n; j += blocks_.width) {
           plan_fetches(k, i, j);
-          Lookahead ahead = list_.take(ceil_div(rows * parts_, g_.column_rows));
+          Lookahead ahead = list_.take(ceil_div(rows * parts_, kernel_.mr));
           const Index cols = lesser(chunk.n - j, blocks_.width);
-          T* panel = b_copy_ + (blocks_.kept > blocks_.width ? j * parts_ * chunk.k : 0);
-          Block<T> block{rows,          cols * parts_,         chunk.k, a_copy_, a_stride,
-                         {panel, 0, 0}, continued(sums, k, i), &merge};
+          const Index place = blocks_.kept > blocks_.width ? j : 0;
+          Block<T> block{rows,
+                         cols * parts_,
+                         chunk.k,
+                         at(0),
+                         kernel_.a_layout.width * steps,
+                         {at(regions_.b) + place * parts_ * steps, 0, 0},
+                         continued(sums, k, i),
+                         &merge};
           block.c.data += j * parts_;
-          if (i == 0 && cols == blocks_.width && packs_as_it_goes(chunk)) {
-            routines_[chunk.b.dtype].column_packing(block, vectors_from(chunk, j), ahead);
-            continue;
+          const bool packs = i == 0 && cols == blocks_.width && packs_as_it_goes(chunk);
+          if (chunk.in_pairs()) {
+            multiply_pairs(chunk, i, j, place, packs, block, ahead);
+          } else if (packs) {
+            multiply_packing(chunk, j, block, ahead);
+          } else {
+            if (i == 0) fill_panel(chunk, j, cols, panel_of(block));
+            kernel_.multiply(block, ahead);
           }
-          if (i == 0) fill_panel(chunk, j, cols, panel);
-          column(block, ahead);
         }
       }
     }
   }
 
  private:
-  void fill_panel(const Product& chunk, Index j, Index cols, T* panel) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (chunk.quantized()) return expand_columns(chunk, j, cols, panel, g_.column_width);
-    }
-    pack_b(chunk, j, cols, panel, g_.column_width);
+  T* at(Index bytes) const { return reinterpret_cast<T*>(scratch_ + bytes); }
+  static T* panel_of(const Block<T>& block) {
+    return static_cast<T*>(const_cast<void*>(block.b.data));
   }
 
-  Unpacked vectors_from(const Product& chunk, Index j) const {
-    Unpacked source{{}, chunk.b.row_stride * parts_};
-    for (Index v = 0; v * g_.lanes < g_.column_width; ++v) {
-      source.vectors[v] = chunk.complex() ? chunk.b_column(j) + v * g_.lanes * sizeof(T)
-                                          : chunk.b_column(j + v * g_.lanes);
+  void fill_panel(const Product& chunk, Index j, Index cols, T* panel) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (chunk.quantized()) return expand_columns(chunk, j, cols, panel, kernel_.nr);
     }
-    return source;
+    pack_b(chunk, j, cols, panel);
+  }
+
+  void multiply_packing(const Product& chunk, Index j, const Block<T>& block,
+                        Lookahead& ahead) const {
+    Unpacked source{{}, chunk.b.row_stride * (chunk.b_is_paired() ? 2 : parts_)};
+    for (Index v = 0; v * kernel_.lanes < kernel_.nr; ++v) {
+      source.vectors[v] = chunk.complex() ? chunk.b_column(j) + v * kernel_.lanes * sizeof(T)
+                                          : chunk.b_column(j + v * kernel_.lanes);
+    }
+    (chunk.b_is_paired() ? kernel_.multiply_packing_pairs
+                         : kernel_.multiply_packing[chunk.b.dtype])(block, source, ahead);
+  }
+
+  /// One column of tiles on a micro-kernel that flushes subnormals, unless it could meet one.
+  void multiply_pairs(const Product& chunk, Index i, Index j, Index place, bool packs,
+                      const Block<T>& block, Lookahead& ahead) {
+    if (packs && !may_be_subnormal(least_of_a_, least_packed_exponent(chunk, j, block.n)))
+      return multiply_packing(chunk, j, block, ahead);
+    auto& noted =
+        reinterpret_cast<std::uint8_t&>(scratch_[regions_.exponents + place / blocks_.width]);
+    if (i == 0) noted = pack_b(chunk, j, block.n, panel_of(block));
+    if (may_be_subnormal(least_of_a_,
+                         chunk.packed ? least_packed_exponent(chunk, j, block.n) : noted))
+      return multiply_widened(chunk, i, j, block, ahead);
+    kernel_.multiply(block, ahead);
+  }
+
+  /// The same on the target's FMAs.
+  void multiply_widened(Product chunk, Index i, Index j, Block<T> block, Lookahead& ahead) {
+    const PackedGemmKernel<T>& wide = chunk.target->routines<T>().packed_gemm;
+    chunk.kernel = &wide;
+    if (!std::exchange(has_wide_a_, true)) pack_a(chunk, i, block.m, at(regions_.wide_a));
+    block.a = at(regions_.wide_a);
+    block.a_stride = wide.a_layout.width * chunk.k;
+    block.b.data = at(regions_.wide_b);
+    for (const Index end = j + block.n; j < end; j += wide.nr, block.c.data += wide.nr) {
+      block.n = lesser(end - j, wide.nr);
+      pack_b(chunk, j, block.n, at(regions_.wide_b));
+      wide.multiply(block, ahead);
+    }
   }
 
   /// Lists what should arrive while the panel at column `j` is in use.
@@ -158,8 +231,8 @@ class Loops {
     }
     // The next panel's place, whether it is to be read or written.
     if (part_.m > blocks_.rows) {
-      const Index depth = lesser(part_.k - k, kChunk) * parts_;
-      const T* next = b_copy_ + (panels_left == 1 ? 0 : (j + width) * depth);
+      const Index depth = part_.steps(lesser(part_.k - k, kChunk)) * parts_;
+      const T* next = at(regions_.b) + (panels_left == 1 ? 0 : (j + width) * depth);
       list_.add_runs(reinterpret_cast<const std::byte*>(next), 0, 1,
                      width * depth * Index{sizeof(T)});
     }
@@ -179,35 +252,34 @@ class Loops {
   }
 
   const Product& part_;
-  const DenseRoutines<T>& routines_;
-  const Geometry& g_;
+  const PackedGemmKernel<T>& kernel_;
   Blocks blocks_;
+  Regions regions_;
   Index parts_;
-  T* a_copy_;
-  T* b_copy_;
+  std::byte* scratch_;
+  /// Of the block of A that is packed now.
+  int least_of_a_ = kNoExponent;
+  bool has_wide_a_ = false;
   PrefetchList list_;
 };
 
 template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* scratch) {
-  Loops<T>(part, blocking, scratch).run(sums);
+void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
+             const TaskState& task) {
+  Loops<T>(part, blocking, task.scratch).run(sums);
 }
 
 }  // namespace
 
-constinit const Family kBlocked{"blocked",
-                                "lanes",
-                                kChunk,
-                                kSettings,
-                                &Geometry::column_panel_rows,
-                                &Geometry::column_width,
-                                variants,
-                                refusal,
-                                scratch,
-                                cost,
-                                compute<float>,
-                                compute<double>,
-                                kReal | kComplex | kQuantized};
+constinit const Family kBlocked{.name = "blocked",
+                                .role = MicroKernel::Role::packed_gemm,
+                                .takes = kReal | kComplex | kQuantized | kPairs,
+                                .parameters = kParameters,
+                                .variants = variants,
+                                .refusal = refusal,
+                                .scratch = scratch,
+                                .cost = cost,
+                                .compute_f32 = compute<float>,
+                                .compute_f64 = compute<double>};
 
 }  // namespace cliffless::cpu

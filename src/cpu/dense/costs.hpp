@@ -8,17 +8,20 @@ namespace cliffless::cpu {
 
 /// Factors on terms of the model, for a target whose CPUs are unlike the nominal one.
 struct Weights {
-  /// The arithmetic of `dot`, and of `stream`, whose operands or sums come from L2.
+  /// The arithmetic of `dot`, and of gemv, whose operands or sums come from L2.
   double dot = 1;
-  double stream = 1;
-  /// What `dot` waits for a distant A, which it reads a chunk at a time.
+  double gemv = 1;
+  /// What `dot` waits for a far A, which it reads a chunk at a time.
   double dot_a = 1;
-  /// What `blocked` spends on prefetching a distant B.
+  /// What `blocked` spends on prefetching a far B.
   double short_runs = 1;
   /// What many rows lose by reading a B of short rows where it lies.
   double in_place = 1;
 };
 Weights weights_of(const Product& product);
+
+/// The time of the micro-kernel's instruction, where an FMA's is 1.
+double instruction_time(const Product& product);
 
 /// Cycles to widen or narrow rows x cols that are in cache.
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols);

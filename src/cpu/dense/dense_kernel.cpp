@@ -6,42 +6,70 @@
 
 #include "cpu/dense/costs.hpp"
 #include "cpu/dense/schedule.hpp"
-#include "cpu/targets.hpp"
 #include "platform/scratch.hpp"
 
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kCommonSettings = {
-    Setting{{"swap", 0, 1}, &Blocking::swap}, Setting{{"tm", 1, kLargestSetting}, &Blocking::tm},
-    Setting{{"tn", 1, kLargestSetting}, &Blocking::tn}, Setting{{"taper", 0, 8}, &Blocking::taper},
-    Setting{{"split", 0, kLargestSetting}, &Blocking::split}};
+constexpr std::array kCommonParameters = {
+    Parameter::orientation("swap", &Blocking::swap),
+    Parameter::range("tm", 1, kLargestValue, &Blocking::tm),
+    Parameter::range("tn", 1, kLargestValue, &Blocking::tn),
+    Parameter::range("taper", 0, 8, &Blocking::taper),
+    Parameter::range("split", 0, kLargestValue, &Blocking::split)};
+
+constexpr Arguments kNoArguments;
 
 bool can_swap(const Problem& problem) { return !problem.packed && !is_quantized(problem.b.dtype); }
 
+std::size_t slot_of(DType accumulator) {
+  return (part_of(accumulator) == DType::f64 ? 1 : 0) + (is_complex(accumulator) ? 2 : 0);
+}
+
+/// Why a micro-kernel on pairs cannot take the operands, or null.
+const char* unsuited_to_pairs(const Product& whole) {
+  if (whole.b.dtype != whole.kernel->b_type) return "it rounds only A";
+  const auto scattered = [](const Matrix& x) { return x.row_stride != 1 && x.col_stride != 1; };
+  return scattered(whole.a) || (!whole.packed && scattered(whole.b))
+             ? "an operand is contiguous along neither axis"
+             : nullptr;
+}
+
 }  // namespace
 
-DenseKernel::DenseKernel(const Target& target, const Family& family)
-    : Kernel(name_of(target.isa), family.name), target_(target), family_(family) {
-  for (const auto settings : {std::span<const Setting>(kCommonSettings), family.settings}) {
-    for (const Setting& setting : settings) {
-      parameters_.push_back(setting.parameter);
-      values_.push_back(setting.value);
-    }
+DenseKernel::DenseKernel(const InstructionSet& set, const Family& family)
+    : Kernel(name_of(set.isa), family.name),
+      target_(*set.target),
+      family_(family),
+      parameters_(kCommonParameters.begin(), kCommonParameters.end()) {
+  parameters_.insert(parameters_.end(), family.parameters.begin(), family.parameters.end());
+  for (const MicroKernel* kernel : set.micro_kernels()) {
+    const bool drives = kernel->pair_packing == nullptr || (family.takes & kPairs) != 0;
+    if (kernel->role == family.role && drives) kernels_[slot_of(kernel->accumulator)] = kernel;
   }
+}
+
+const MicroKernel* DenseKernel::micro_kernel(const Problem& problem) const {
+  const std::size_t slot = slot_of(problem.compute_type());
+  return kernels_[slot] != nullptr ? kernels_[slot] : kernels_[slot % 2];
 }
 
 Blocking DenseKernel::blocking_of(const Plan& plan) const {
   Blocking blocking;
-  for (std::size_t i = 0; i < values_.size(); ++i) blocking.*values_[i] = plan.values[i];
-  if (blocking.team != 0) blocking.threads = plan.threads;
+  for (std::size_t i = 0; i < parameters_.size(); ++i)
+    blocking.*parameters_[i].field = plan.values[i];
   return blocking;
 }
 
 Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
   Plan plan{this, threads};
-  for (std::size_t i = 0; i < values_.size(); ++i) plan.values[i] = blocking.*values_[i];
+  for (std::size_t i = 0; i < parameters_.size(); ++i)
+    plan.values[i] = blocking.*parameters_[i].field;
   return plan;
+}
+
+Product DenseKernel::product_of(const Problem& problem, Index swap) const {
+  return orient(target_, *micro_kernel(problem), problem, kNoArguments, swap != 0);
 }
 
 const char* DenseKernel::unsupported(const Problem& problem) const {
@@ -56,7 +84,14 @@ const char* DenseKernel::unsupported(const Problem& problem) const {
   }
   if ((family_.takes & kOnlyRelaxed) != 0 && problem.accuracy == Accuracy::strict)
     return "it needs relaxed accuracy";
-  if (problem.packed && target_.f32_geometry != best_target().f32_geometry)
+  if (const MicroKernel& kernel = *first_micro_kernel(); kernel.pair_packing != nullptr) {
+    if (problem.b.dtype != kernel.b_type || problem.compute_type() != kernel.accumulator)
+      return "it is for bf16 operands and f32 accumulators";
+    if (problem.a.dtype != kernel.a_type && !may_round_activations(problem))
+      return "A is not bf16, and may not be rounded to it";
+  }
+  if (problem.packed &&
+      target_.weights_layout(problem.b.dtype) != best_target().weights_layout(problem.b.dtype))
     return "B is packed for another target";
   return nullptr;
 }
@@ -65,15 +100,16 @@ void DenseKernel::candidates(const Problem& problem, int threads,
                              FunctionRef<void(const Plan&)> offer) const {
   for (const bool swap : {false, true}) {
     if (swap && !can_swap(problem)) break;
-    const Product whole = orient(target_, problem, {}, swap);
+    const Product whole = product_of(problem, swap);
     family_.variants(whole, [&](Blocking blocking) {
       blocking.swap = swap;
-      blocking.tm = lesser(blocking.tm, kLargestSetting / 2);
-      blocking.tn = lesser(blocking.tn, kLargestSetting / 2);
-      if (!whole.c.is_plain(whole.compute)) {
-        // Buffered sums should stay in L2 if K is short, and may go to L3 if it repays that.
+      blocking.tm = lesser(blocking.tm, kLargestValue / 2);
+      blocking.tn = lesser(blocking.tn, kLargestValue / 2);
+      if (!whole.c.is_plain(whole.accumulator)) {
+        // Buffered accumulators should stay in L2 if K is short, and may go to L3 if it repays
+        // that.
         const Index room =
-            std::clamp<Index>(whole.k << 12, kBlockBytes / 2, 4 << 20) / whole.sum_size();
+            std::clamp<Index>(whole.k << 12, kBlockBytes / 2, 4 << 20) / whole.accumulator_size();
         blocking.tn = lesser(blocking.tn, greater(room / lesser(whole.m, blocking.tm), 256));
         blocking.tm = lesser(blocking.tm, room / round_up(lesser(whole.n, blocking.tn), 16));
       }
@@ -92,14 +128,16 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
     blocking.tm = lesser(round_up(ceil_div(whole.m, down), row_unit), whole.m);
     blocking.tn = round_up(ceil_div(whole.n, across), col_unit);
     const bool tapers =
-        threads > 1 && blocking.team == 0 && products * down * across >= threads &&
+        threads > 1 && blocking.shared_packing == 0 && products * down * across >= threads &&
         blocking.split == 0 &&
-        real(blocking.tm * blocking.tn) * real(whole.k * whole.parts() * whole.parts()) > 1 << 20;
+        to_double(blocking.tm * blocking.tn) * to_double(whole.k * whole.parts() * whole.parts()) >
+            1 << 20;
     for (blocking.taper = 0; blocking.taper <= (tapers ? 4 : 0); blocking.taper += 2)
       offer(plan_of(blocking, threads));
   };
   offer_grid(fewest_down, fewest_across);
-  if (threads == 1 || blocking.team != 0 || family_.refusal(whole, blocking) != nullptr) return;
+  if (threads == 1 || blocking.shared_packing != 0 || family_.refusal(whole, blocking) != nullptr)
+    return;
 
   // Finer grids, with a whole number of tasks for each thread.
   const Index enough = Index{8} * threads;
@@ -128,20 +166,21 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
   if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
-  const Product whole = orient(target_, problem, {}, blocking.swap);
+  const Product whole = product_of(problem, blocking.swap);
   if (const Index chunk = family_.chunk; blocking.kc % chunk != 0) {
     return chunk == 1024  ? "kc is not a multiple of 1024"
            : chunk == 512 ? "kc is not a multiple of 512"
            : chunk == 256 ? "kc is not a multiple of 256"
                           : "kc is not a multiple of 128";
   }
+  if (const char* reason = whole.in_pairs() ? unsuited_to_pairs(whole) : nullptr) return reason;
   if (const char* reason = family_.refusal(whole, blocking)) return reason;
   if (blocking.tn % whole.packed_width() != 0) {
     return "tn cuts through a packed panel";
   }
   if (blocking.split > 0 && chunks_a_wave(whole) == 0) return "C is too large for a split along K";
   const Product part = whole.tile(0, 0, blocking.tm, blocking.tn);
-  if (family_.scratch(part, blocking) + sums_bytes(part) > Scratch::kLimit) {
+  if (family_.scratch(part, blocking) + accumulator_bytes(part) > Scratch::kLimit) {
     return "its blocks need more scratch memory than a thread may have";
   }
   return nullptr;
@@ -149,30 +188,32 @@ const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const
 
 double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
-  const Product whole = orient(target_, problem, {}, blocking.swap);
+  const Product whole = product_of(problem, blocking.swap);
   const Product part = whole.tile(0, 0, blocking.tm, blocking.tn);
-  const double products = real(problem.batch_count());
+  const double products = to_double(problem.batch_count());
   // A tile cut short by the edge saves some of its work, but not all of its fetching.
   const auto count = [](Index all, Index each) {
-    return std::lerp(real(all) / real(each), real(ceil_div(all, each)), 0.42);
+    return std::lerp(to_double(all) / to_double(each), to_double(ceil_div(all, each)), 0.42);
   };
   const double tiles = count(whole.m, part.m) * count(whole.n, part.n);
   // The kernels prefetch C as they go, but copying out of a buffer waits for both sides.
-  const double far = distance(whole.c, whole.m, whole.n);
-  double output = 0.3 * far * real(part.m * part.n * part.c.element_size());
-  if (sums_bytes(part) > 0) {
-    output =
-        copy_cost(part, part.c, part.m, part.n) * (sums_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
-        fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
+  const double far = cycles_per_byte(whole.c, whole.m, whole.n);
+  double output = 0.3 * far * to_double(part.m * part.n * part.c.element_size());
+  if (accumulator_bytes(part) > 0) {
+    output = copy_cost(part, part.c, part.m, part.n) *
+                 (accumulator_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
+             fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
   }
   constexpr double kTileCall = 650;
   // Threads that share rows of C pass the lines at their edges back and forth.
   const Index edges =
       whole.c.col_stride == 1 ? (part.n < whole.n ? part.m : 0) : (part.m < whole.m ? part.n : 0);
-  if (plan.threads > 1) output += 39.0 * real(edges);
+  if (plan.threads > 1) output += 39.0 * to_double(edges);
   if (blocking.split == 0) {
+    if (blocking.shared_packing != 0)
+      return products * tiles *
+             (family_.shared_cost(whole, part, blocking, plan.threads) + output + kTileCall);
     const double each = family_.cost(whole, part, blocking) + output + kTileCall;
-    if (blocking.team != 0) return products * tiles * each;
     if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
     double pieces = output;
     double last = 1;
@@ -180,37 +221,37 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
       const Piece piece = tapered(family_, part, blocking, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
       pieces += family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + kTileCall;
-      last = real(piece.rows * piece.cols) / real(part.m * part.n);
+      last = to_double(piece.rows * piece.cols) / to_double(part.m * part.n);
     }
     return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
   const Index chunk = family_.chunk;
-  const double chunks = real(ceil_div(whole.k, chunk));
+  const double chunks = to_double(ceil_div(whole.k, chunk));
   const double each = family_.cost(whole, part.slice(0, chunk), blocking) + 0.36 * kTileCall;
-  const double split = std::min(real(blocking.split), chunks);
+  const double split = std::min(to_double(blocking.split), chunks);
   const double adding =
-      chunks * (0.79 * real(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
+      chunks * (0.79 * to_double(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
   return products * (spread(tiles * chunks / split, split * each, plan.threads) +
                      std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
 }
 
 Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to) const {
   Blocking blocking = blocking_of(plan);
-  const Product before = orient(target_, from, {}, blocking.swap);
-  const Product after = orient(target_, to, {}, blocking.swap);
+  const Product before = product_of(from, blocking.swap);
+  const Product after = product_of(to, blocking.swap);
   blocking.tm =
       lesser(rescaled_tile(blocking.tm, before.m, after.m, row_unit(family_, after)), after.m);
   blocking.tn = rescaled_tile(blocking.tn, before.n, after.n, column_unit(family_, after));
   const auto within = [](Index block, Index old_size, Index size) {
-    return lesser(block >= old_size ? size : lesser(block, size), kLargestSetting);
+    return lesser(block >= old_size ? size : lesser(block, size), kLargestValue);
   };
   const Index chunk = family_.chunk;
   blocking.kc = round_up(within(blocking.kc, before.k, after.k),
                          blocking.kc % chunk == 0 || blocking.kc >= before.k ? chunk : 1);
   blocking.mc = within(blocking.mc, lesser(blocking.tm, before.m), blocking.tm);
   blocking.nc = within(blocking.nc, lesser(blocking.tn, before.n), blocking.tn);
-  if (plan.threads == 1) blocking.team = 0;
-  if (plan.threads == 1 || blocking.split > 0 || blocking.team != 0) blocking.taper = 0;
+  if (plan.threads == 1) blocking.shared_packing = 0;
+  if (plan.threads == 1 || blocking.split > 0 || blocking.shared_packing != 0) blocking.taper = 0;
   Plan fitted = plan_of(blocking, plan.threads);
   for (std::size_t i = 0; i < parameters_.size(); ++i)
     fitted.values[i] = lesser(fitted.values[i], parameters_[i].most);
@@ -218,16 +259,16 @@ Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to
 }
 
 std::optional<int> DenseKernel::levels(const Plan& plan) const {
-  if (family_.order != kStrassen.order) return std::nullopt;
+  if (family_.role != MicroKernel::Role::strassen) return std::nullopt;
   return static_cast<int>(blocking_of(plan).levels);
 }
 
 void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                       const Context& context) const {
-  Blocking blocking = blocking_of(plan);
-  blocking.context = context;
-  run_tasks(family_, target_, problem, blocking, arguments, context,
-            blocking.team != 0 ? 1 : plan.threads);
+  const Blocking blocking = blocking_of(plan);
+  run_tasks(family_,
+            orient(target_, *micro_kernel(problem), problem, arguments, blocking.swap != 0),
+            problem, blocking, arguments, context, plan.threads);
 }
 
 }  // namespace cliffless::cpu

@@ -1,15 +1,21 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "cpu/dense/family.hpp"
+#include "cpu/targets.hpp"
 
 namespace cliffless::cpu {
 
-/// The table's record for one family on one target.
+/// The table's record for one family, on those micro-kernels of one instruction set that it can
+/// drive.
 class DenseKernel final : public Kernel {
  public:
-  DenseKernel(const Target& target, const Family& family);
+  DenseKernel(const InstructionSet& set, const Family& family);
+
+  /// Its micro-kernel for f32 accumulators, or null if the instruction set has none for the family.
+  const MicroKernel* first_micro_kernel() const { return kernels_[0]; }
 
   std::span<const Parameter> parameters() const override { return parameters_; }
   bool serves(Op op) const override { return is_product(op); }
@@ -19,25 +25,29 @@ class DenseKernel final : public Kernel {
   const char* refusal(const Problem& problem, const Plan& plan) const override;
   double cost(const Problem& problem, const Plan& plan) const override;
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override;
-  std::string_view order() const override { return family_.order; }
-  /// Swapped, a complex dot product has the two products of each Im(a·b) the other way round.
+  std::string_view order() const override { return first_micro_kernel()->order; }
   bool mirrors(const Problem& /*problem*/, const Plan& plan) const override {
-    return &family_ == &kComplexDot && blocking_of(plan).swap != 0;
+    return family_.swap_mirrors && blocking_of(plan).swap != 0;
   }
   std::optional<int> levels(const Plan& plan) const override;
+  const MicroKernel* micro_kernel(const Problem& problem) const override;
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;
 
  private:
   Blocking blocking_of(const Plan& plan) const;
   Plan plan_of(const Blocking& blocking, int threads) const;
+  /// For planning: it has no data.
+  Product product_of(const Problem& problem, Index swap) const;
   void offer_tilings(const Product& whole, Index products, Blocking blocking, int threads,
                      FunctionRef<void(const Plan&)> offer) const;
 
   const Target& target_;
   const Family& family_;
+  /// For accumulators of f32, f64, c64 and c128. Where there is no complex one, the real one
+  /// serves.
+  std::array<const MicroKernel*, 4> kernels_{};
   std::vector<Parameter> parameters_;
-  std::vector<Index Blocking::*> values_;
 };
 
 }  // namespace cliffless::cpu

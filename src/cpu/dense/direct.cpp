@@ -14,9 +14,9 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 }
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
-  if (!whole.a.is_plain(whole.compute))
+  if (!whole.a.is_plain(whole.accumulator))
     return "A's rows are not contiguous in the type of the sums";
-  if (!whole.packed && !whole.b.is_plain(whole.compute)) {
+  if (!whole.packed && !whole.b.is_plain(whole.accumulator)) {
     return "B's rows are not contiguous in the type of the sums";
   }
   return nullptr;
@@ -25,24 +25,24 @@ const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
 Index scratch(const Product& /*part*/, const Blocking& /*blocking*/) { return 0; }
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
-  double work = multiply_cost(part, part.b.dtype != part.compute);
+  double work = multiply_cost(part, part.b.dtype != part.accumulator);
   // Nothing prefetches C.
-  work += 0.5 * fetch_cost(part.c, part.m, part.n, distance(whole.c, whole.m, whole.n));
+  work += 0.5 * fetch_cost(part.c, part.m, part.n, cycles_per_byte(whole.c, whole.m, whole.n));
   // Every band of rows reads all of B again.
-  const double bands = real(ceil_div(part.m * part.parts(), part.geometry().tile_rows));
-  const double bytes = real(part.k) * real(part.n * part.b.element_size());
+  const double bands = to_double(ceil_div(part.m * part.parts(), part.kernel->mr));
+  const double bytes = to_double(part.k) * to_double(part.n * part.b.element_size());
   const double again = (bands - 1) * bytes *
-                       (0.51 * distance(part.b, part.k, part.n) +
-                        (2 * bytes > real(part.block_bytes()) ? 0.0036 : 0));
-  const double far = distance(whole.b, whole.k, whole.n);
-  const double a = fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
+                       (0.51 * cycles_per_byte(part.b, part.k, part.n) +
+                        (2 * bytes > to_double(part.block_bytes()) ? 0.0036 : 0));
+  const double far = cycles_per_byte(whole.b, whole.k, whole.n);
+  const double a = fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
   if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
   const bool strides = std::abs(part.b.row_stride) * part.b.element_size() > 256;
   // Few rows wait for L2, and a row of B that starts inside a line takes one more.
   const Index size = part.b.element_size();
   const Index lines = ceil_div(part.n * size, kCacheLine) +
                       (part.n < whole.n && part.b.row_stride * size % kCacheLine != 0 ? 1 : 0);
-  const double waiting = bytes > kL1Bytes ? 2.7 * bands * real(part.k * lines) : 0;
+  const double waiting = bytes > kL1Bytes ? 2.7 * bands * to_double(part.k * lines) : 0;
   return overlapped(std::max(work * in_place_slowdown(part, part.k), waiting), a) + again +
          bytes * far * (strides ? 1.46 : 0.62);
 }
@@ -51,9 +51,9 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
 /// fetches nothing of the next while this one is summed. Out of line, since a small real product
 /// would notice.
 template <class T>
-[[gnu::noinline]] void compute_any(const Product& part, const Blocking& blocking,
-                                   const Update<T>& sums) {
-  const Geometry& g = part.geometry();
+[[gnu::noinline]] void compute_any(const Product& part, const TaskState& task,
+                                   const Epilogue<T>& sums) {
+  const auto& kernel = part.kernel_as<GemmKernel<T>>();
   const Merge<T> merge = part.merge<T>();
   Block<T> block{part.m,
                  part.n * part.parts(),
@@ -63,46 +63,42 @@ template <class T>
                  part.b_panels(),
                  sums,
                  &merge};
-  const auto multiply = part.target->routines<T>()[part.b.dtype].multiply;
-  if (blocking.repeat.count > 1) block.repeat = &blocking.repeat;
-  if (!blocking.distant || block.repeat != nullptr ||
+  const auto multiply = kernel.multiply[part.b.dtype];
+  if (task.repeat.count > 1) block.repeat = &task.repeat;
+  if (!task.from_memory || block.repeat != nullptr ||
       part.k * part.n * part.b.element_size() < kLeastFetched)
     return multiply(block, nullptr);
   Product next = part;
-  next.a.data += blocking.repeat.a;
-  next.b.data += blocking.repeat.b;
+  next.a.data += task.repeat.a;
+  next.b.data += task.repeat.b;
   PrefetchList list;
   list.add(next.b, part.k, part.n);
   list.add(next.a, part.m, part.k);
   Lookahead ahead =
-      list.take(ceil_div(part.m * part.parts(), g.tile_rows) * ceil_div(block.n, g.panel_width));
+      list.take(ceil_div(part.m * part.parts(), kernel.mr) * ceil_div(block.n, kernel.nr));
   multiply(block, &ahead);
 }
 
 template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* /*scratch*/) {
-  if (part.complex() || blocking.distant || blocking.repeat.count > 1)
-    return compute_any(part, blocking, sums);
+void compute(const Product& part, const Blocking& /*blocking*/, const Epilogue<T>& sums,
+             const TaskState& task) {
+  if (part.complex() || task.from_memory || task.repeat.count > 1)
+    return compute_any(part, task, sums);
   const auto* a = reinterpret_cast<const T*>(part.a.data);
-  part.target->routines<T>()[part.b.dtype].multiply(
+  part.kernel_as<GemmKernel<T>>().multiply[part.b.dtype](
       {part.m, part.n, part.k, a, part.a.row_stride, part.b_panels(), sums}, nullptr);
 }
 
 }  // namespace
 
-constinit const Family kDirect{"direct",
-                               "lanes",
-                               kChunk,
-                               {},
-                               &Geometry::tile_rows,
-                               &Geometry::panel_width,
-                               variants,
-                               refusal,
-                               scratch,
-                               cost,
-                               compute<float>,
-                               compute<double>,
-                               kReal | kComplex | kRepeats};
+constinit const Family kDirect{.name = "direct",
+                               .role = MicroKernel::Role::gemm,
+                               .takes = kReal | kComplex | kRepeats,
+                               .variants = variants,
+                               .refusal = refusal,
+                               .scratch = scratch,
+                               .cost = cost,
+                               .compute_f32 = compute<float>,
+                               .compute_f64 = compute<double>};
 
 }  // namespace cliffless::cpu

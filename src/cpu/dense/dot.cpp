@@ -3,18 +3,18 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kSettings = {kDepthSetting, kCopyASetting};
+constexpr std::array kParameters = {kDepthParameter, kCopyAParameter};
 
 /// Columns of B to copy at once, where they cannot be read in place.
 constexpr Index kCopiedColumns = 24;
 
 /// Two columns fill too little of a vector for the other kernels, and of a square for a copy.
-bool is_pairs(const Product& product) {
+bool has_two_columns(const Product& product) {
   return product.n == 2 && product.b.row_stride == 2 && product.b.col_stride == 1;
 }
 
 bool reads_b_in_place(const Product& product) {
-  return (product.b.row_stride == 1 || is_pairs(product)) && product.loads_b();
+  return (product.b.row_stride == 1 || has_two_columns(product)) && product.loads_b();
 }
 
 /// The padding keeps the rows of a copy in different cache sets.
@@ -25,7 +25,7 @@ Index copy_stride(const Product& part, const Blocking& blocking) {
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, 48);
   const Index chunks =
-      reads_b_in_place(whole) ? kBlockBytes / whole.sum_size() / rows / kDotChunk : 1;
+      reads_b_in_place(whole) ? kBlockBytes / whole.accumulator_size() / rows / kDotChunk : 1;
   Blocking blocking{.tm = rows, .tn = whole.n, .kc = greater(chunks, 1) * kDotChunk};
   blocking.copy_a = true;
   offer(blocking);
@@ -35,28 +35,29 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 
 const char* refusal(const Product& whole, const Blocking& blocking) {
   if (whole.packed) return "B is packed";
-  if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
+  if (!blocking.copy_a && !whole.a.is_plain(whole.accumulator)) return "this A needs copy_a=1";
   return nullptr;
 }
 
 Index scratch(const Product& part, const Blocking& blocking) {
   const Index rows = (blocking.copy_a ? part.m : 0) + (reads_b_in_place(part) ? 0 : kCopiedColumns);
-  return rows * copy_stride(part, blocking) * part.sum_size();
+  return rows * copy_stride(part, blocking) * part.accumulator_size();
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
-  const Geometry& g = part.geometry();
+  const MicroKernel& kernel = *part.kernel;
   const Index depth = lesser(part.k, blocking.kc);
-  const double blocks = real(part.k) / real(depth);
-  const double bands = real(ceil_div(part.m, is_pairs(part) ? 1 : g.dot_rows));
-  const double cols = real(round_up(part.n, 4));
-  const double widening = part.b.dtype != part.compute ? 0.063 : 0;
+  const double blocks = to_double(part.k) / to_double(depth);
+  const double bands = to_double(ceil_div(part.m, has_two_columns(part) ? 1 : kernel.mr));
+  const double cols = to_double(round_up(part.n, 4));
+  const double widening = part.b.dtype != part.accumulator ? 0.063 : 0;
   const double step =
-      std::max((part.m > g.dot_rows ? 0.62 : 0.51) * real(part.m) + widening * bands,
-               1.33 * (is_pairs(part) ? bands : 1));
-  const double reduce = 2.4 * real(part.m) + (part.k % g.lanes != 0 ? 13.0 : 10.0) * bands;
-  double work =
-      cols * (step * real(ceil_div(part.k, g.lanes)) + reduce * real(ceil_div(part.k, kDotChunk)));
+      std::max((part.m > kernel.mr ? 0.62 : 0.51) * to_double(part.m) + widening * bands,
+               1.33 * (has_two_columns(part) ? bands : 1));
+  const double reduce =
+      2.4 * to_double(part.m) + (part.k % kernel.lanes != 0 ? 13.0 : 10.0) * bands;
+  double work = cols * (step * to_double(ceil_div(part.k, kernel.lanes)) +
+                        reduce * to_double(ceil_div(part.k, kDotChunk)));
   double copies = 0;
   if (blocking.copy_a) {
     copies += 1.6 * blocks * copy_cost(part, part.a, part.m, depth);
@@ -66,19 +67,20 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   if (!reads_b_in_place(part))
     copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  const double b = 1.39 * blocks * real(part.n) / real(together) *
-                   fetch_cost(part.b, depth, together, distance(whole.b, whole.k, whole.n));
+  const double b = 1.39 * blocks * to_double(part.n) / to_double(together) *
+                   fetch_cost(part.b, depth, together, cycles_per_byte(whole.b, whole.k, whole.n));
   return overlapped(work * weights_of(part).dot, b) + copies + 56.0 +
          weights_of(part).dot_a *
-             fetch_cost(part.a, part.m, part.k, distance(whole.a, whole.m, whole.k));
+             fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
 }
 
 template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* scratch) {
+void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
+             const TaskState& task) {
   const DenseRoutines<T>& routines = part.target->routines<T>();
+  const auto& kernel = part.kernel_as<DotKernel<T>>();
   const Index stride = copy_stride(part, blocking);
-  T* a_copy = reinterpret_cast<T*>(scratch);
+  T* a_copy = reinterpret_cast<T*>(task.scratch);
   T* b_copy = a_copy + (blocking.copy_a ? part.m * stride : 0);
   for (Index k = 0; k < part.k; k += blocking.kc) {
     const Product slice = part.slice(k, blocking.kc);
@@ -95,7 +97,7 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
       block.a_stride = stride;
     }
     if (reads_b_in_place(part)) {
-      (is_pairs(part) ? routines[slice.b.dtype].dot_pairs : routines[slice.b.dtype].dot)(block);
+      (has_two_columns(part) ? kernel.multiply_two_columns : kernel.multiply)[slice.b.dtype](block);
       continue;
     }
     block.b = {b_copy, stride, 0};
@@ -104,15 +106,23 @@ void compute(const Product& part, const Blocking& blocking, const Update<T>& sum
       block.c.data = sums.data + j;
       routines[slice.b.dtype].widen(slice.b.from(0, j).transposed().strided(), block.n, slice.k,
                                     {b_copy, stride}, true);
-      routines[part.compute].dot(block);
+      kernel.multiply[part.accumulator](block);
     }
   }
 }
 
 }  // namespace
 
-constinit const Family kDot{
-    "dot",    "dots",  kDotChunk, kSettings, &Geometry::dot_rows, &Geometry::panel_width,
-    variants, refusal, scratch,   cost,      compute<float>,      compute<double>};
+constinit const Family kDot{.name = "dot",
+                            .role = MicroKernel::Role::dot,
+                            .chunk = kDotChunk,
+                            .parameters = kParameters,
+                            .col_unit = columns_of_gemm,
+                            .variants = variants,
+                            .refusal = refusal,
+                            .scratch = scratch,
+                            .cost = cost,
+                            .compute_f32 = compute<float>,
+                            .compute_f64 = compute<double>};
 
 }  // namespace cliffless::cpu

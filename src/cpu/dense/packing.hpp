@@ -3,6 +3,7 @@
 
 #include "cpu/complex/packing.hpp"
 #include "cpu/dense/family.hpp"
+#include "cpu/dense/subnormals.hpp"
 
 namespace cliffless::cpu {
 
@@ -21,33 +22,57 @@ void write_from(const Product& part, T* from, Index stride, Index rows, Index co
                                               {to.writable(), to.row_stride, to.col_stride});
 }
 
-/// Copies `count` rows of one chunk of A from row `first`, transposed, into panels.
+// The rest return the least exponent of what they copied: see subnormals.hpp.
+
+/// Copies `count` columns of a matrix with the block's K running down it, into panels of `width`
+/// real numbers or words.
 template <class T>
-void pack_a(const Product& chunk, Index first, Index count, const Packing<T>& to) {
-  const Matrix from = chunk.a.from(first, 0).transposed();
-  if (chunk.complex()) return pack_complex(*chunk.target, from, chunk.k, count, to);
-  chunk.target->routines<T>()[from.dtype].widen(from.strided(), chunk.k, count, to, true);
+int pack_matrix(const Product& block, const Matrix& from, Index count, T* to, Index width) {
+  const Packing<T> panels{to, width, block.steps(block.k) * width, width};
+  if constexpr (std::is_same_v<T, float>) {
+    if (block.in_pairs())
+      return (*block.kernel->pair_packing)[from.dtype].panels(from.strided(), block.k, count,
+                                                              panels);
+  }
+  if (block.complex()) {
+    pack_complex(*block.target, from, block.k, count, panels);
+  } else {
+    block.target->routines<T>()[from.dtype].widen(from.strided(), block.k, count, panels, true);
+  }
+  return kNoExponent;
 }
 
-/// Copies `count` columns of B from column `first` into panels of `width` real numbers, one after
-/// another.
+/// Copies `count` rows of one chunk of A from row `first`, transposed, into the micro-kernel's
+/// panels.
 template <class T>
-void pack_b(const Product& block, Index first, Index count, T* to, Index width) {
-  if (block.complex())
-    return pack_complex<T>(*block.target, block.b.from(0, first), block.k, count,
-                           {to, width, block.k * width, width});
-  const auto widen = block.target->routines<T>()[block.b.dtype].widen;
-  if (!block.packed)
-    return widen(block.b.from(0, first).strided(), block.k, count,
-                 {to, width, block.k * width, width}, true);
+int pack_a(const Product& chunk, Index first, Index count, T* to) {
+  return pack_matrix(chunk, chunk.a.from(first, 0).transposed(), count, to,
+                     chunk.kernel->a_layout.width);
+}
+
+/// Copies `count` columns of B from column `first` into the micro-kernel's panels.
+template <class T>
+int pack_b(const Product& block, Index first, Index count, T* to) {
+  const Index width = block.kernel->b_layout.width;
+  if (!block.packed) return pack_matrix(block, block.b.from(0, first), count, to, width);
   // Pieces that cross the edge of neither kind of panel.
-  const Index own = block.geometry().panel_width;
+  const Index own = block.packed_width();
+  const Index steps = block.steps(block.k);
   for (Index j = 0, cols = 0; j < count; j += cols) {
     cols = lesser(lesser(own - (first + j) % own, width - j % width),
-                  round_up(count - j, block.geometry().lanes));
-    widen({block.b_column(first + j), own, 1}, block.k, cols,
-          {to + (j - j % width) * block.k + j % width, width, 0, cols}, true);
+                  round_up(count - j, block.lanes()));
+    const std::byte* from = block.b_column(first + j);
+    // Packed weights have f32 accumulators.
+    float* place = reinterpret_cast<float*>(to) + (j - j % width) * steps + j % width;
+    if (block.b_is_paired() && !block.in_pairs()) {
+      block.target->widen_pairs(from, own, steps, cols, place, width);
+    } else {
+      // A word of two terms moves as the f32 that has its bits.
+      block.target->f32[block.in_pairs() ? DType::f32 : block.b.dtype].widen(
+          {from, own, 1}, steps, cols, {place, width, 0, cols}, true);
+    }
   }
+  return block.in_pairs() ? least_packed_exponent(block, first, count) : kNoExponent;
 }
 
 }  // namespace cliffless::cpu

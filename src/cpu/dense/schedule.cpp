@@ -3,9 +3,11 @@
 #include <array>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "cpu/costs.hpp"
 #include "cpu/dense/packing.hpp"
+#include "cpu/dense/panels.hpp"
 #include "platform/parallel.hpp"
 #include "platform/scratch.hpp"
 
@@ -13,72 +15,76 @@ namespace cliffless::cpu {
 namespace {
 
 /// In real numbers.
-Index sums_stride(const Product& part) {
-  const Index lanes = part.geometry().lanes;
+Index accumulator_stride(const Product& part) {
+  const Index lanes = part.lanes();
   return (part.n * part.parts() + lanes - 1) & -lanes;
 }
 
-/// The running sums of a part of C: in C itself if its type and strides allow, else in a buffer.
+/// The accumulators of a part of C: in C itself if its type and strides allow, else in a buffer.
 template <class T>
-class Sums {
+class Accumulators {
  public:
-  Sums(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
+  Accumulators(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
       : part_(part),
-        buffered_(!part.c.is_plain(part.compute)),
+        buffered_(!part.c.is_plain(part.accumulator)),
         beta_{static_cast<T>(arguments.beta), static_cast<T>(arguments.beta_imag)},
-        update_{reinterpret_cast<T*>(buffered_ ? buffer : part_.c.writable()),
-                buffered_ ? stride : part.c.row_stride * part.parts(),
-                static_cast<T>(arguments.alpha),
-                arguments.bias != nullptr || beta_.im != 0 ? T{1} : beta_.re} {}
+        epilogue_{reinterpret_cast<T*>(buffered_ ? buffer : part_.c.writable()),
+                  buffered_ ? stride : part.c.row_stride * part.parts(),
+                  static_cast<T>(arguments.alpha),
+                  arguments.bias != nullptr || beta_.im != 0 ? T{1} : beta_.re} {}
 
-  const Update<T>& update() const { return update_; }
+  const Epilogue<T>& epilogue() const { return epilogue_; }
 
   /// Puts in place what the first chunk is to be added to.
   void begin(const Matrix& bias) const {
-    if (bias.data != nullptr || (buffered_ && update_.beta != 0)) {
-      read_into(part_, bias.data != nullptr ? bias : part_.c, part_.m, part_.n, update_.data,
-                update_.row_stride, false);
+    if (bias.data != nullptr || (buffered_ && epilogue_.beta != 0)) {
+      read_into(part_, bias.data != nullptr ? bias : part_.c, part_.m, part_.n, epilogue_.data,
+                epilogue_.row_stride, false);
     }
     if (beta_.im != 0) {
-      part_.target->routines<T>().scale(update_.data, update_.row_stride, part_.m, 2 * part_.n,
+      part_.target->routines<T>().scale(epilogue_.data, epilogue_.row_stride, part_.m, 2 * part_.n,
                                         beta_);
     }
   }
 
   void end() const {
-    if (buffered_) write_from(part_, update_.data, update_.row_stride, part_.m, part_.n, part_.c);
+    if (buffered_)
+      write_from(part_, epilogue_.data, epilogue_.row_stride, part_.m, part_.n, part_.c);
   }
 
  private:
   const Product& part_;
   bool buffered_;
   Factor<T> beta_;
-  Update<T> update_;
+  Epilogue<T> epilogue_;
 };
 
 template <class T>
 class Tasks {
  public:
-  Tasks(const Family& family, const Target& target, const Problem& problem,
-        const Blocking& blocking, const Arguments& arguments)
+  Tasks(const Family& family, const Product& first, const Problem& problem,
+        const Blocking& blocking, const Arguments& arguments, const Context& context, int threads)
       : family_(family),
         compute_(family.compute<T>()),
         problem_(problem),
         blocking_(blocking),
         arguments_(arguments),
-        first_(orient(target, problem, arguments, blocking.swap)),
+        context_(context),
+        threads_(threads),
+        first_(first),
         across_(first_.n <= blocking.tn ? 1 : ceil_div(first_.n, blocking.tn)),
         tiles_(across_ * (first_.m <= blocking.tm ? 1 : ceil_div(first_.m, blocking.tm))) {}
 
-  void run(const Context& context, int threads) const {
+  void run() const {
+    const int threads = blocking_.shared_packing != 0 ? 1 : threads_;
     const Index products = problem_.batch_count();
     if (blocking_.split > 0) {
-      for (Index item = 0; item < products; ++item) run_split(product(item), context, threads);
+      for (Index item = 0; item < products; ++item) run_split(product(item), threads);
       return;
     }
     const Index total = products * tiles_;
     if (threads == 1 && blocking_.taper == 0) {
-      parallel_for(context, 1, 1, [&](Index) { run_tiles(0, total); });
+      parallel_for(context_, 1, 1, [&](Index) { run_tiles(0, total); });
       return;
     }
     const Index cut = blocking_.taper > 0 ? lesser(total, threads) : 0;
@@ -87,7 +93,7 @@ class Tasks {
     const Index each = greater(uncut / (Index{16} * threads), 1);
     const Index groups = ceil_div(uncut, each);
     const auto share = cut > 0 ? parallel_for : parallel_stretches;
-    share(context, groups + cut * (blocking_.taper + 1), threads, [&](Index task) {
+    share(context_, groups + cut * (blocking_.taper + 1), threads, [&](Index task) {
       if (task < groups) return run_tiles(task * each, lesser(uncut, (task + 1) * each));
       const Index index = uncut + (task - groups) % cut;
       run_tiles(index, index + 1, (task - groups) / cut);
@@ -137,33 +143,34 @@ class Tasks {
           level < 0 ? Piece{0, 0, tile.m, tile.n} : tapered(family_, tile, blocking_, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
       const Product part = tile.tile(piece.i, piece.j, piece.rows, piece.cols);
-      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part), blocking_);
+      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part));
     }
   }
 
   /// How many products the family takes in one call. Each of its tiles goes through them all, so
   /// they must fit in L1.
   Index repeats(const Product& part) const {
-    if ((family_.takes & kRepeats) == 0 || !part.c.is_plain(part.compute) ||
+    if ((family_.takes & kRepeats) == 0 || !part.c.is_plain(part.accumulator) ||
         arguments_.bias != nullptr || arguments_.beta_imag != 0)
       return 1;
-    return greater(kL1Bytes / part.sum_size() / (part.m * part.n + (part.m + part.n) * part.k), 1);
+    return greater(
+        kL1Bytes / part.accumulator_size() / (part.m * part.n + (part.m + part.n) * part.k), 1);
   }
 
   /// Whole products of a batch, which may take only nanoseconds each.
   void run_products(Index begin, Index end) const {
     Product part = product(begin);
-    const Workspace workspace(*this, part);
-    if (begin + 1 == end) return run_tile(part, 0, 0, workspace, blocking_);
+    Workspace workspace(*this, part);
+    if (begin + 1 == end) return run_tile(part, 0, 0, workspace);
     const int last = problem_.batch.size() - 1;
     const Index together = repeats(part);
-    Blocking blocking = blocking_;
-    const Repeat& apart = blocking.repeat = steps(last);
+    const Repeat& apart = workspace.state.repeat = steps(last);
     const Index each = std::abs(apart.a) + std::abs(apart.b) + std::abs(apart.c);
-    blocking.distant = apart.b != 0 && real(each) * real(problem_.batch_count()) > real(10 << 20);
+    workspace.state.from_memory =
+        apart.b != 0 && to_double(each) * to_double(problem_.batch_count()) > to_double(10 << 20);
     for (Index item = begin, wrap = last > 0 ? round_up(begin + 1, problem_.batch[last]) : end;;) {
-      const Index count = blocking.repeat.count = lesser(lesser(end, wrap) - item, together);
-      run_tile(part, 0, 0, workspace, blocking);
+      const Index count = workspace.state.repeat.count = lesser(lesser(end, wrap) - item, together);
+      run_tile(part, 0, 0, workspace);
       if ((item += count) == end) return;
       if (item < wrap) {
         step(part, last, count);
@@ -174,29 +181,32 @@ class Tasks {
     }
   }
 
-  /// The family's scratch memory, and then the buffer for the sums.
+  /// The family's scratch memory, and then the buffer for the accumulators.
   struct Workspace {
     Index own;
     Scratch scratch;
+    TaskState state;
 
     Workspace(const Tasks& tasks, const Product& part)
         : own(round_up(tasks.family_.scratch(part, tasks.blocking_), kCacheLine)),
-          scratch(Scratch::Use::task, own + sums_bytes(part)) {}
+          scratch(Scratch::Use::task, own + accumulator_bytes(part)),
+          state{scratch.data(), &tasks.context_,
+                tasks.blocking_.shared_packing != 0 ? tasks.threads_ : 1} {}
   };
 
   [[gnu::always_inline]] void run_tile(const Product& part, Index i, Index j,
-                                       const Workspace& workspace, const Blocking& blocking) const {
-    const Sums<T> sums(part, arguments_, workspace.scratch.data() + workspace.own,
-                       sums_stride(part));
+                                       const Workspace& workspace) const {
+    const Accumulators<T> sums(part, arguments_, workspace.scratch.data() + workspace.own,
+                               accumulator_stride(part));
     sums.begin(bias_from(i, j));
-    compute_(part, blocking, sums.update(), workspace.scratch.data());
+    compute_(part, blocking_, sums.epilogue(), workspace.state);
     sums.end();
   }
 
   /// Tasks store the sums of each chunk apart, and those are then added in order: the bits are
   /// the same as without a split.
-  void run_split(const Product& whole, const Context& context, int threads) const {
-    const Index stride = sums_stride(whole);
+  void run_split(const Product& whole, int threads) const {
+    const Index stride = accumulator_stride(whole);
     const Index chunk_stride = chunk_sums_bytes(whole) / Index{sizeof(T)};
     const Index parts = whole.parts();
     const Index depth = family_.chunk;
@@ -208,7 +218,7 @@ class Tasks {
 
     for (Index first = 0; first < chunks; first += wave) {
       const Index count = lesser(wave, chunks - first);
-      parallel_for(context, tiles_ * ceil_div(count, blocking_.split), threads, [&](Index task) {
+      parallel_for(context_, tiles_ * ceil_div(count, blocking_.split), threads, [&](Index task) {
         const Index i = task % tiles_ / across_ * blocking_.tm;
         const Index j = task % across_ * blocking_.tn;
         const Product part = whole.tile(i, j, blocking_.tm, blocking_.tn);
@@ -217,7 +227,7 @@ class Tasks {
         for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
           compute_(part.slice((first + chunk) * depth, depth), blocking_,
                    {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0},
-                   scratch.data());
+                   {scratch.data()});
         }
       });
 
@@ -226,16 +236,17 @@ class Tasks {
       const Index rows = greater(512 / parts / cols, 1);
       const Index across = ceil_div(whole.n, cols);
       const int adders = count * chunk_stride > 16384 ? threads : 1;
-      parallel_for(context, across * ceil_div(whole.m, rows), adders, [&](Index task) {
+      parallel_for(context_, across * ceil_div(whole.m, rows), adders, [&](Index task) {
         const Index i = task / across * rows;
         const Index j = task % across * cols;
         const Product part = whole.tile(i, j, rows, cols);
-        const Sums<T> sums(part, arguments_,
-                           reinterpret_cast<std::byte*>(totals + i * stride + j * parts), stride);
+        const Accumulators<T> sums(part, arguments_,
+                                   reinterpret_cast<std::byte*>(totals + i * stride + j * parts),
+                                   stride);
         if (first == 0) sums.begin(bias_from(i, j));
         whole.target->routines<T>().add_chunks(partial + i * stride + j * parts, stride,
                                                chunk_stride, count, part.m, part.n * parts,
-                                               continued(sums.update(), first));
+                                               continued(sums.epilogue(), first));
         if (first + count == chunks) sums.end();
       });
     }
@@ -246,7 +257,9 @@ class Tasks {
   const Problem& problem_;
   const Blocking& blocking_;
   const Arguments& arguments_;
-  Product first_;
+  const Context& context_;
+  int threads_;
+  const Product& first_;
   Index across_;
   Index tiles_;
 };
@@ -254,8 +267,8 @@ class Tasks {
 constexpr Index kScaleWidth = 1024;
 
 template <class T>
-void add_nothing(const Product& part, const Blocking& /*blocking*/, const Update<T>& sums,
-                 std::byte* /*scratch*/) {
+void add_nothing(const Product& part, const Blocking& /*blocking*/, const Epilogue<T>& sums,
+                 const TaskState& /*task*/) {
   static constexpr std::array<T, 2 * kScaleWidth> kZeros{};
   // Adding -0 leaves every number as it is, zeros included.
   const T zero = sums.beta == 0 ? T{0} : -T{0};
@@ -265,43 +278,47 @@ void add_nothing(const Product& part, const Blocking& /*blocking*/, const Update
 
 }  // namespace
 
-Product orient(const Target& target, const Problem& problem, const Arguments& arguments,
-               bool swap) {
-  const DType compute = problem.compute_type();
-  const Matrix a = matrix_of(problem.a, arguments.a);
-  const Matrix c = matrix_of(problem.c, arguments.c);
-  Matrix b = matrix_of(problem.b, arguments.b);
+Product orient(const Target& target, const MicroKernel& kernel, const Problem& problem,
+               const Arguments& arguments, bool swap) {
+  Product product{.target = &target,
+                  .kernel = &kernel,
+                  .accumulator = problem.compute_type(),
+                  .packed = problem.packed,
+                  .conjugate_a = problem.a.conjugate,
+                  .conjugate_b = problem.b.conjugate,
+                  .complex_alpha = &arguments.complex_alpha,
+                  .m = problem.m,
+                  .n = problem.n,
+                  .k = problem.k,
+                  .a = matrix_of(problem.a, arguments.a),
+                  .b = matrix_of(problem.b, arguments.b),
+                  .c = matrix_of(problem.c, arguments.c)};
   if (problem.packed) {
-    b.row_stride = target.geometry(compute).packed_width(b.dtype);
-    b.col_stride = problem.k;
+    const Layout layout = target.weights_layout(problem.b.dtype);
+    product.b.row_stride = layout.width;
+    product.b.col_stride = padded_depth(layout, problem.k);
+    if (product.in_pairs() && arguments.b != nullptr) {
+      product.least_exponents = static_cast<const std::uint8_t*>(arguments.b) +
+                                panels_bytes(layout, problem.b.dtype, problem.n, problem.k);
+    }
   }
-  if (!swap) {
-    return {
-        &target, compute, problem.packed,      problem.m,           problem.n,      problem.k, a,
-        b,       c,       problem.a.conjugate, problem.b.conjugate, &arguments.turn};
+  if (swap) {
+    std::swap(product.m, product.n);
+    std::swap(product.conjugate_a, product.conjugate_b);
+    product.a = std::exchange(product.b, product.a.transposed()).transposed();
+    product.c = product.c.transposed();
   }
-  return {&target,
-          compute,
-          problem.packed,
-          problem.n,
-          problem.m,
-          problem.k,
-          b.transposed(),
-          a.transposed(),
-          c.transposed(),
-          problem.b.conjugate,
-          problem.a.conjugate,
-          &arguments.turn};
+  return product;
 }
 
-Index sums_bytes(const Product& part) {
-  return part.c.is_plain(part.compute)
+Index accumulator_bytes(const Product& part) {
+  return part.c.is_plain(part.accumulator)
              ? 0
-             : part.m * sums_stride(part) * size_of(part_of(part.compute));
+             : part.m * accumulator_stride(part) * size_of(part_of(part.accumulator));
 }
 
 Index column_unit(const Family& family, const Product& product) {
-  return std::lcm(product.elements_in(product.geometry().*family.col_unit), product.packed_width());
+  return std::lcm(product.elements_in(family.col_unit(product)), product.packed_width());
 }
 
 Piece tapered(const Family& family, const Product& tile, const Blocking& blocking, Index level) {
@@ -316,22 +333,23 @@ Piece tapered(const Family& family, const Product& tile, const Blocking& blockin
 }
 
 Index chunk_sums_bytes(const Product& whole) {
-  return round_up(whole.m * sums_stride(whole) * size_of(part_of(whole.compute)), kCacheLine);
+  return round_up(whole.m * accumulator_stride(whole) * size_of(part_of(whole.accumulator)),
+                  kCacheLine);
 }
 
 Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums_bytes(whole); }
 
-void run_tasks(const Family& family, const Target& target, const Problem& problem,
+void run_tasks(const Family& family, const Product& first, const Problem& problem,
                const Blocking& blocking, const Arguments& arguments, const Context& context,
                int threads) {
-  if (part_of(problem.compute_type()) == DType::f64)
-    return Tasks<double>(family, target, problem, blocking, arguments).run(context, threads);
-  Tasks<float>(family, target, problem, blocking, arguments).run(context, threads);
+  if (part_of(first.accumulator) == DType::f64)
+    return Tasks<double>(family, first, problem, blocking, arguments, context, threads).run();
+  Tasks<float>(family, first, problem, blocking, arguments, context, threads).run();
 }
 
 void scale_output(const Target& target, const Problem& problem, Arguments arguments,
                   const Context& context, int threads) {
-  if (arguments.beta == 1 && arguments.beta_imag == 0) return;
+  if (arguments.beta == 1 && is_zero(arguments.beta_imag)) return;
   Problem output = problem;
   output.packed = false;
   output.a = {.dtype = problem.a.dtype};
@@ -342,7 +360,10 @@ void scale_output(const Target& target, const Problem& problem, Arguments argume
   nothing.compute_f64 = add_nothing<double>;
   const Blocking blocking{.swap = problem.c.col_stride != 1, .tm = 64, .tn = kScaleWidth};
   const bool large = problem.elements() > 1 << 17;
-  run_tasks(nothing, target, output, blocking, arguments, context, large ? threads : 1);
+  run_tasks(
+      nothing,
+      orient(target, target.gemm(output.compute_type()), output, arguments, blocking.swap != 0),
+      output, blocking, arguments, context, large ? threads : 1);
 }
 
 }  // namespace cliffless::cpu

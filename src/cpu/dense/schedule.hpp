@@ -7,14 +7,15 @@ namespace cliffless::cpu {
 
 /// The first product of the problem's batch, transposed if `swap` is set. It is run only while
 /// `arguments` lives.
-Product orient(const Target& target, const Problem& problem, const Arguments& arguments, bool swap);
+Product orient(const Target& target, const MicroKernel& kernel, const Problem& problem,
+               const Arguments& arguments, bool swap);
 
-/// Bytes of a buffer for the sums of this part of C: none if they can be kept in C itself.
-Index sums_bytes(const Product& part);
+/// Bytes of a buffer for the accumulators of this part of C: none if they can be kept in C itself.
+Index accumulator_bytes(const Product& part);
 
 /// Tiles are best in multiples of these many rows and columns.
 inline Index row_unit(const Family& family, const Product& product) {
-  return greater(product.elements_in(product.geometry().*family.row_unit), 1);
+  return greater(product.elements_in(family.row_unit(product)), 1);
 }
 Index column_unit(const Family& family, const Product& product);
 
@@ -35,7 +36,8 @@ Index chunk_sums_bytes(const Product& whole);
 /// How many chunks a split sums before it adds them up, to bound that memory.
 Index chunks_a_wave(const Product& whole);
 
-void run_tasks(const Family& family, const Target& target, const Problem& problem,
+/// `first` is what `orient` makes of the problem.
+void run_tasks(const Family& family, const Product& first, const Problem& problem,
                const Blocking& blocking, const Arguments& arguments, const Context& context,
                int threads);
 

@@ -11,35 +11,39 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kSettings = {kDepthSetting, kCopyASetting,
-                                  Setting{{"copy_b", 0, 1}, &Blocking::copy_b},
-                                  Setting{{"prefetch", 0, 1}, &Blocking::prefetch}};
+constexpr std::array kParameters = {kDepthParameter, kCopyAParameter,
+                                    Parameter::flag("copy_b", &Blocking::copy_b),
+                                    Parameter::flag("prefetch", &Blocking::prefetch)};
 
 /// Rows of A to take at once. Where they are not contiguous, enough to use whole cache lines.
 Index band_rows(const Product& part, const Blocking& blocking) {
-  const Index rows = part.elements_in(part.geometry().tile_rows);
+  const Index rows = part.elements_in(part.kernel->mr);
   if (part.a.col_stride != 1) return round_up(48, rows);
   return blocking.prefetch ? rows : 4 * rows;
+}
+
+bool needs_copy_of_a(const Product& whole) {
+  return whole.in_pairs() || !whole.a.is_plain(whole.accumulator);
 }
 
 Index block_elements(const Product& part, const Blocking& blocking) {
   if (!blocking.copy_b) return 0;
   return round_up(
-      lesser(part.k, blocking.kc) * round_up(part.n, part.elements_in(part.geometry().panel_width)),
+      part.steps(lesser(part.k, blocking.kc)) * round_up(part.n, part.elements_in(part.kernel->nr)),
       16);
 }
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
-  const Index width = whole.elements_in(whole.geometry().panel_width);
-  const Index budget = whole.block_bytes() / whole.sum_size();
-  const bool far_a = distance(whole.a, whole.m, whole.k) > 0;
-  const bool far =
-      far_a || distance(whole.b, whole.k, whole.n) > 0 || distance(whole.c, whole.m, whole.n) > 0;
+  const Index width = whole.elements_in(whole.kernel->nr);
+  const Index budget = whole.block_bytes() / whole.accumulator_size();
+  const bool far_a = cycles_per_byte(whole.a, whole.m, whole.k) > 0;
+  const bool far = far_a || cycles_per_byte(whole.b, whole.k, whole.n) > 0 ||
+                   cycles_per_byte(whole.c, whole.m, whole.n) > 0;
   Blocking blocking{.tm = 4096, .prefetch = far};
   blocking.tn = lesser(budget / lesser(round_up(whole.k, 64), kChunk), 1024);
   // A narrow B leaves room for more depth, and so for longer runs of A.
   blocking.kc = greater(budget / round_up(whole.n, width) / kChunk, 1) * kChunk;
-  blocking.copy_a = !whole.a.is_plain(whole.compute);
+  blocking.copy_a = needs_copy_of_a(whole);
   blocking.copy_b = true;
   offer(blocking);
   blocking.copy_b = false;
@@ -47,8 +51,9 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
 }
 
 const char* refusal(const Product& whole, const Blocking& blocking) {
-  if (!blocking.copy_a && !whole.a.is_plain(whole.compute)) return "this A needs copy_a=1";
-  if (!blocking.copy_b && !whole.packed && !whole.b.is_plain(whole.compute)) {
+  if (whole.in_pairs() && whole.a.col_stride != 1) return "A's rows are not contiguous";
+  if (!blocking.copy_a && needs_copy_of_a(whole)) return "this A needs copy_a=1";
+  if (!blocking.copy_b && !whole.packed && !whole.b.is_plain(whole.accumulator)) {
     return "this B needs copy_b=1";
   }
   return nullptr;
@@ -56,26 +61,27 @@ const char* refusal(const Product& whole, const Blocking& blocking) {
 
 Index scratch(const Product& part, const Blocking& blocking) {
   const Index band = blocking.copy_a ? lesser(part.m, band_rows(part, blocking)) * kChunkStride : 0;
-  return (block_elements(part, blocking) + band) * part.sum_size();
+  return (block_elements(part, blocking) + band) * part.accumulator_size();
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
   const Index depth = lesser(part.k, blocking.kc);
   const Index band = lesser(part.m, band_rows(part, blocking));
-  const double blocks = real(part.k) / real(depth);
-  const double bands = real(ceil_div(part.m, band));
-  const double chunks = real(ceil_div(part.k, kChunk));
-  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.compute);
+  const double blocks = to_double(part.k) / to_double(depth);
+  const double bands = to_double(ceil_div(part.m, band));
+  const double chunks = to_double(ceil_div(part.k, kChunk));
+  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.kernel->b_type);
   work += bands * chunks * (blocking.prefetch ? 360.0 : 48.0);
   if (!blocking.copy_b && !part.packed) work *= 0.91 * in_place_slowdown(part, depth);
   double copies = 0;
   if (blocking.copy_a)
-    copies += 1.27 * bands * chunks * copy_cost(part, part.a, band, lesser(part.k, kChunk));
+    copies +=
+        1.27 * bands * chunks * copy_cost(part, part.a, band, part.steps(lesser(part.k, kChunk)));
   if (blocking.copy_b)
     copies += blocks * copy_b_cost(part, depth) *
-              (depth * part.n * part.sum_size() > kL1Bytes ? 1.12 : 1.6);
+              (part.steps(depth) * part.n * part.accumulator_size() > kL1Bytes ? 1.12 : 1.6);
   const double fetch_a =
-      blocks * prefetch_cost(part.a, part.m, depth, distance(whole.a, whole.m, whole.k));
+      blocks * prefetch_cost(part.a, part.m, depth, cycles_per_byte(whole.a, whole.m, whole.k));
   const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
   // Later bands find the block pushed out of L2 by the next one.
   if (part.packed && !blocking.copy_b && fetch_b > 0 && bands > 2) work *= 1.15;
@@ -91,23 +97,26 @@ class Blocks {
   Blocks(const Product& part, const Blocking& blocking, std::byte* scratch)
       : part_(part),
         blocking_(blocking),
-        routines_(part.target->routines<T>()),
-        width_(part.geometry().panel_width),
+
+        width_(part.kernel->nr),
         parts_(part.parts()),
         merge_(part.merge<T>()),
         band_(band_rows(part, blocking)),
         b_copy_(reinterpret_cast<T*>(scratch)),
         a_copy_(b_copy_ + block_elements(part, blocking) * parts_) {}
 
-  void run(const Update<T>& sums) {
+  void run(const Epilogue<T>& sums) {
     for (Index k = 0; k < part_.k; k += blocking_.kc) {
       const Product block = part_.slice(k, blocking_.kc);
       Panels<const void> b = block.b_panels();
+      int least_of_b = kNoExponent;
       if (blocking_.copy_b) {
-        pack_b(block, 0, block.n, b_copy_, width_);
-        b = {b_copy_, width_, block.k * width_};
+        least_of_b = pack_b(block, 0, block.n, b_copy_);
+        b = {b_copy_, width_, round_up(block.k, block.kernel->kr) * width_};
+      } else if (block.in_pairs()) {
+        least_of_b = least_packed_exponent(block, 0, block.n);
       }
-      const DType b_type = blocking_.copy_b ? block.compute : block.b.dtype;
+      const DType b_type = blocking_.copy_b ? block.kernel->b_type : block.b.dtype;
       const Index chunks = ceil_div(block.k, kChunk);
       Index steps_left = ceil_div(block.m, band_) * chunks;
       // The next block of B is fetched late, so that it is not evicted again before its use.
@@ -127,9 +136,9 @@ class Blocks {
                         &merge_};
           step.b.data =
               static_cast<const std::byte*>(b.data) + kk * b.row_stride * size_of(part_of(b_type));
-          point_at_a(step, block.a.from(i, kk));
+          const auto multiply = prepare_a(step, block.a.from(i, kk), least_of_b).multiply[b_type];
           if (!blocking_.prefetch) {
-            routines_[b_type].multiply(step, nullptr);
+            multiply(step, nullptr);
             continue;
           }
           if (kk + kChunk < block.k) {
@@ -138,19 +147,31 @@ class Blocks {
             rows < left ? fetch_a(i + rows, k) : fetch_a(0, k + block.k);
           }
           if (steps_left <= fetching) fetch_b(k + block.k, fetching - steps_left, fetching);
-          Lookahead ahead = list_.take(ceil_div(step.n, width_) *
-                                       ceil_div(rows * parts_, part_.geometry().tile_rows));
-          routines_[b_type].multiply(step, &ahead);
+          Lookahead ahead =
+              list_.take(ceil_div(step.n, width_) * ceil_div(rows * parts_, part_.kernel->mr));
+          multiply(step, &ahead);
         }
       }
     }
   }
 
  private:
-  void point_at_a(Block<T>& step, const Matrix& a) {
+  /// Points the step at its band of A, and returns the micro-kernel for it. The target's own reads
+  /// B in `pairs` too.
+  const GemmKernel<T>& prepare_a(Block<T>& step, const Matrix& a, int least_of_b) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (part_.in_pairs()) {
+        step.a = a_copy_;
+        step.a_stride = kChunk / 2 + 16;
+        const int least_of_a = (*part_.kernel->pair_packing)[a.dtype].rows(
+            a.strided(), step.m, step.k, {a_copy_, step.a_stride});
+        if (!may_be_subnormal(least_of_a, least_of_b)) return part_.kernel_as<GemmKernel<T>>();
+      }
+    }
     if (blocking_.copy_a) read_into(part_, a, step.m, step.k, a_copy_, kChunkStride * parts_, true);
     step.a = blocking_.copy_a ? a_copy_ : reinterpret_cast<const T*>(a.data);
     step.a_stride = (blocking_.copy_a ? kChunkStride : a.row_stride) * parts_;
+    return part_.in_pairs() ? part_.target->routines<T>().gemm : part_.kernel_as<GemmKernel<T>>();
   }
 
   void fetch_a(Index i, Index k) {
@@ -164,7 +185,7 @@ class Blocks {
 
   const Product& part_;
   const Blocking& blocking_;
-  const DenseRoutines<T>& routines_;
+
   Index width_;
   Index parts_;
   Merge<T> merge_;
@@ -175,16 +196,22 @@ class Blocks {
 };
 
 template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* scratch) {
-  Blocks<T>(part, blocking, scratch).run(sums);
+void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
+             const TaskState& task) {
+  Blocks<T>(part, blocking, task.scratch).run(sums);
 }
 
 }  // namespace
 
-constinit const Family kTiled{
-    "tiled",         "lanes", kChunk,  kSettings, &Geometry::tile_rows, &Geometry::panel_width,
-    variants,        refusal, scratch, cost,      compute<float>,       compute<double>,
-    kReal | kComplex};
+constinit const Family kTiled{.name = "tiled",
+                              .role = MicroKernel::Role::gemm,
+                              .takes = kReal | kComplex | kPairs,
+                              .parameters = kParameters,
+                              .variants = variants,
+                              .refusal = refusal,
+                              .scratch = scratch,
+                              .cost = cost,
+                              .compute_f32 = compute<float>,
+                              .compute_f64 = compute<double>};
 
 }  // namespace cliffless::cpu

@@ -12,9 +12,9 @@
 namespace cliffless::cpu {
 namespace {
 
-enum Setting { kTm, kTn, kStream };
-constexpr std::array<Parameter, 3> kParameters = {
-    {{"tm", 1, 1 << 24, 16}, {"tn", 1, 1 << 24, 64}, {"stream", 0, 1}}};
+enum Slot { kTm, kTn, kNonTemporal };
+constexpr std::array kParameters = {Parameter::block("tm", 1 << 24, 16),
+                                    Parameter::block("tn", 1 << 24, 64), Parameter::flag("stream")};
 
 /// Beyond this, an output would leave the caches before anyone read it.
 constexpr Index kCachedBytes = Index{16} << 20;
@@ -26,16 +26,28 @@ DType staged_type(const Problem& problem) {
 
 class ConvertKernel final : public Kernel {
  public:
-  ConvertKernel(const Target& target, bool transposes)
-      : Kernel(name_of(target.isa), transposes ? "transpose" : "runs"),
-        routines_(*target.elements),
-        transposes_(transposes) {}
+  ConvertKernel(const InstructionSet& set, bool transposes)
+      : Kernel(name_of(set.isa), transposes ? "transpose" : "runs"),
+        routines_(*set.target->elements),
+        own_(set.conversions),
+        transposes_(transposes) {
+    if (own_ == nullptr) return;
+    for (int from = 0; from < kFloatTypes; ++from) {
+      for (int to = 0; to < kFloatTypes; ++to) {
+        if (own_->convert[from][to] != nullptr)
+          routines_.convert[from][to] = own_->convert[from][to];
+      }
+    }
+  }
 
   bool serves(Op op) const override { return op == Op::convert; }
   std::span<const Parameter> parameters() const override { return kParameters; }
   std::string_view order() const override { return "exact"; }
 
   const char* unsupported(const Problem& problem) const override {
+    if (own_ != nullptr &&
+        own_->convert[float_index(problem.a.dtype)][float_index(problem.c.dtype)] == nullptr)
+      return "it is for other types";
     const bool flips = is_column_major(matrix_of(problem.a, nullptr), problem.m, problem.n);
     return transposes_ && !flips ? "both sides have their elements in one order" : nullptr;
   }
@@ -43,8 +55,8 @@ class ConvertKernel final : public Kernel {
   void candidates(const Problem& problem, int threads,
                   FunctionRef<void(const Plan&)> offer) const override {
     const auto offer_tile = [&](Index tm, Index tn) {
-      for (const bool stream : {false, true}) {
-        if (!stream || routines_.streams) offer({this, threads, {tm, tn, stream}});
+      for (const bool non_temporal : {false, true}) {
+        if (!non_temporal || routines_.non_temporal) offer({this, threads, {tm, tn, non_temporal}});
       }
     };
     if (transposes_) {
@@ -81,7 +93,7 @@ class ConvertKernel final : public Kernel {
     const Tiles tiles(problem, {}, plan.values[kTm], plan.values[kTn]);
     const Slab slab = tiles.first();
     double fetch = tiles.fetch_cost(400);
-    if (plan.values[kStream] != 0) {
+    if (plan.values[kNonTemporal] != 0) {
       // In place, the output's lines have just been read. A transposition's runs are too short for
       // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
@@ -94,14 +106,15 @@ class ConvertKernel final : public Kernel {
       const Index spared = transposes_ || problem.in_place ? 0 : problem.elements() * size * 2 / 3;
       const bool pays =
           bytes_moved(problem) - spared > cached && has_lines && slab.y.col_stride == 1;
-      fetch = pays ? 0.8 * fetch : 2 * fetch + real(slab.rows * slab.cols * size);
+      fetch = pays ? 0.8 * fetch : 2 * fetch + to_double(slab.rows * slab.cols * size);
     }
     if (!transposes_) {
       const double work = convert_rows_cost(routines_, slab.x, slab.rows, slab.cols, slab.y);
       const bool flips = is_column_major(slab.x, slab.rows, slab.cols);
       const Index line = lesser(std::abs(slab.x.col_stride) * slab.x.element_size(), kCacheLine);
-      const double misses =
-          flips && slab.cols * line > kL1Bytes / 8 ? real(slab.rows * slab.cols * line) / 16 : 0;
+      const double misses = flips && slab.cols * line > kL1Bytes / 8
+                                ? to_double(slab.rows * slab.cols * line) / 16
+                                : 0;
       return tiles.cost(plan.threads, overlapped(work, fetch) + misses + 60);
     }
     const Stage stage = stage_for(problem, slab, nullptr);
@@ -114,7 +127,7 @@ class ConvertKernel final : public Kernel {
     return {this,
             plan.threads,
             {rescaled_tile(plan.values[kTm], from.m, to.m, transposes_ ? 16 : 1),
-             rescaled_tile(plan.values[kTn], from.n, to.n, 32), plan.values[kStream]}};
+             rescaled_tile(plan.values[kTn], from.n, to.n, 32), plan.values[kNonTemporal]}};
   }
 
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
@@ -143,7 +156,7 @@ class ConvertKernel final : public Kernel {
   void run_tiles(const Problem& problem, const Plan& plan, const Arguments& arguments,
                  const Context& context) const {
     const Tiles tiles(problem, arguments, plan.values[kTm], plan.values[kTn]);
-    const ConvertFlags flags{problem.saturate, plan.values[kStream] != 0};
+    const ConvertFlags flags{problem.saturate, plan.values[kNonTemporal] != 0};
     tiles.share(context, plan.threads, [&](Index begin, Index end) {
       const Scratch scratch(Scratch::Use::task, scratch_bytes(problem, plan));
       for (Index index = begin; index < end; ++index) {
@@ -156,7 +169,7 @@ class ConvertKernel final : public Kernel {
           convert_rows(routines_, slab.x, slab.rows, slab.cols, slab.y, flags);
         }
       }
-      if (flags.stream) routines_.fence();
+      if (flags.non_temporal) routines_.fence();
     });
   }
 
@@ -169,10 +182,10 @@ class ConvertKernel final : public Kernel {
     const Matrix x = matrix_of(problem.a, arguments.a);
     const Matrix y = matrix_of(problem.c, arguments.c);
     const Index ratio = x.element_size() / y.element_size();
-    const auto narrow = [&](Index begin, Index end, bool stream) {
+    const auto narrow = [&](Index begin, Index end, bool non_temporal) {
       if (begin >= problem.n) return;
       convert_rows(routines_, x.from(0, begin), 1, lesser(end, problem.n) - begin, y.from(0, begin),
-                   {problem.saturate, stream});
+                   {problem.saturate, non_temporal});
     };
     // Fixed shares stay in their cores' caches. Beyond those, more let a fast core take more.
     const Index tasks = plan.threads * std::clamp<Index>(bytes_moved(problem) / kCachedBytes, 1, 8);
@@ -185,30 +198,32 @@ class ConvertKernel final : public Kernel {
     const Index count = lesser(problem.n, kFirst);
     std::memcpy(copy.data(), x.data, count * x.element_size());
     convert_rows(routines_, {copy.data(), x.dtype, 1, 1}, 1, count, y, {problem.saturate});
-    const auto streams = [&](Index done) {
-      return plan.values[kStream] != 0 && done * x.element_size() > kCachedBytes / 4;
+    const auto bypasses_caches = [&](Index done) {
+      return plan.values[kNonTemporal] != 0 && done * x.element_size() > kCachedBytes / 4;
     };
     for (Index done = kFirst; done < lead; done *= ratio)
-      narrow(done, lesser(done * ratio, lead), streams(done));
-    if (plan.values[kStream] != 0) routines_.fence();
+      narrow(done, lesser(done * ratio, lead), bypasses_caches(done));
+    if (plan.values[kNonTemporal] != 0) routines_.fence();
     parallel_for(context, growth > 1 ? tasks : 0, plan.threads, [&](Index task) {
       const auto start = [&](Index at) {
         return lead + round_up(lead * (ratio - 1) * at / tasks, 16);
       };
       for (Index scale = 1; scale < growth; scale *= ratio)
-        narrow(start(task) * scale, start(task + 1) * scale, streams(lead * scale));
-      if (plan.values[kStream] != 0) routines_.fence();
+        narrow(start(task) * scale, start(task + 1) * scale, bypasses_caches(lead * scale));
+      if (plan.values[kNonTemporal] != 0) routines_.fence();
     });
   }
 
-  const ElementRoutines& routines_;
+  ElementRoutines routines_;
+  /// Of an instruction set that has only some conversions.
+  const ElementRoutines* own_;
   bool transposes_;
 };
 
 }  // namespace
 
-std::unique_ptr<const Kernel> make_convert_kernel(const Target& target, bool transposes) {
-  return std::make_unique<ConvertKernel>(target, transposes);
+std::unique_ptr<const Kernel> make_convert_kernel(const InstructionSet& set, bool transposes) {
+  return std::make_unique<ConvertKernel>(set, transposes);
 }
 
 }  // namespace cliffless::cpu

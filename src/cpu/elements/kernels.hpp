@@ -4,14 +4,14 @@
 #include <memory>
 
 #include "core/kernel.hpp"
-#include "cpu/target.hpp"
+#include "cpu/targets.hpp"
 
 namespace cliffless::cpu {
 
 /// `runs` converts along the output's rows; `transpose` takes square tiles through the cache.
-std::unique_ptr<const Kernel> make_convert_kernel(const Target& target, bool transposes);
+std::unique_ptr<const Kernel> make_convert_kernel(const InstructionSet& set, bool transposes);
 
 /// `along` has one softmax in a vector, and `across` one in each lane.
-std::unique_ptr<const Kernel> make_softmax_kernel(const Target& target, bool across);
+std::unique_ptr<const Kernel> make_softmax_kernel(const InstructionSet& set, bool across);
 
 }  // namespace cliffless::cpu

@@ -109,13 +109,13 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
 
 double convert_rows_cost(const ElementRoutines& routines, const Matrix& from, Index rows,
                          Index cols, const Matrix& to) {
-  const double count = real(rows * cols);
+  const double count = to_double(rows * cols);
   double cycles = 40.0 + count * (to.element_size() == 1 ? 5 : 2.3) / routines.lanes;
   const bool vectors =
       from.col_stride == 1 && to.col_stride == 1 && cols >= Index{4} * routines.lanes;
   for (const Matrix* side : {&from, &to}) {
     if (is_one_run(*side, rows, cols)) continue;
-    cycles += 11.0 * real(rows) + (vectors ? 0 : count * (side->col_stride == 1 ? 0.4 : 2.5));
+    cycles += 11.0 * to_double(rows) + (vectors ? 0 : count * (side->col_stride == 1 ? 0.4 : 2.5));
   }
   return cycles;
 }
@@ -164,8 +164,9 @@ double Stage::cost(const Matrix& other) const {
   const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
   const Index shortest = lesser(rows_, cols_);
   const bool picks = routines_.line_wide() && own_.dtype == DType::f32 && shortest <= kMostPicked;
-  const double moves = picks ? real(shortest * shortest * ceil_div(greater(rows_, cols_), side))
-                             : 2.7 * real(round_up(rows_, side) * ceil_div(cols_, side));
+  const double moves = picks
+                           ? to_double(shortest * shortest * ceil_div(greater(rows_, cols_), side))
+                           : 2.7 * to_double(round_up(rows_, side) * ceil_div(cols_, side));
   return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 + moves;
 }
 

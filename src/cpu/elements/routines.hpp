@@ -18,7 +18,7 @@ struct Rows {
 struct ConvertFlags {
   bool saturate = false;
   /// Store past the caches. The caller must then `fence`.
-  bool stream = false;
+  bool non_temporal = false;
 };
 
 /// Memory to prefetch during arithmetic: runs of `bytes`, `stride` apart, taken at `step` bytes for
@@ -79,7 +79,7 @@ struct SoftmaxRoutines {
 struct ElementRoutines {
   /// Of f32.
   int lanes;
-  bool streams;
+  bool non_temporal;
   /// [from][to] by float_index. Rows are at least 4·lanes long. Source and destination are apart,
   /// or the same elements.
   void (*convert[kFloatTypes][kFloatTypes])(Rows<const void> from, Index rows, Index cols,

@@ -13,8 +13,8 @@
 namespace cliffless::cpu {
 namespace {
 
-enum Setting { kTm, kSplit };
-constexpr std::array<Parameter, 2> kParameters = {{{"tm", 1, 1 << 16}, {"split", 0, 1}}};
+enum Slot { kTm, kSplit };
+constexpr std::array kParameters = {Parameter::range("tm", 1, 1 << 16), Parameter::flag("split")};
 
 /// The memory for slabs no larger than `slab`, in bytes.
 struct Regions {
@@ -37,7 +37,8 @@ struct Regions {
   Index statistics() const { return 5 * vectors; }
   /// Whether the working copy of a whole slab is kept. If not, each pass makes its piece again.
   bool keeps() const {
-    return pieces == 1 || real(pieces) * real(values + statistics()) < real(Scratch::kLimit / 2);
+    return pieces == 1 ||
+           to_double(pieces) * to_double(values + statistics()) < to_double(Scratch::kLimit / 2);
   }
   /// Pieces whose statistics are held at once.
   Index wave() const { return keeps() ? pieces : greater(Scratch::kLimit / 4 / statistics(), 1); }
@@ -139,9 +140,9 @@ class Slabs {
 
 class SoftmaxKernel final : public Kernel {
  public:
-  SoftmaxKernel(const Target& target, bool across)
-      : Kernel(name_of(target.isa), across ? "across" : "along"),
-        routines_(*target.elements),
+  SoftmaxKernel(const InstructionSet& set, bool across)
+      : Kernel(name_of(set.isa), across ? "across" : "along"),
+        routines_(*set.target->elements),
         across_(across) {}
 
   bool serves(Op op) const override { return op == Op::softmax || op == Op::log_softmax; }
@@ -179,26 +180,26 @@ class SoftmaxKernel final : public Kernel {
     const Slab slab = tiles.first();
     const Regions regions(layout, slab);
     const Slab piece = layout.oriented(layout.piece(slab, 0));
-    const double pieces = real(slab.cols) / real(layout.piece(slab, 0).cols);
-    const double lines = real(layout.lines(slab));
-    const double vectors = lines * real(layout.vectors(slab));
+    const double pieces = to_double(slab.cols) / to_double(layout.piece(slab, 0).cols);
+    const double lines = to_double(layout.lines(slab));
+    const double vectors = lines * to_double(layout.vectors(slab));
     double work = vectors * ((layout.compute == DType::f64 ? 13.0
                               : layout.precise             ? 12.0
                                                            : 8.6) +
                              (across_ ? 0.82 : 0));
     work += lines * (across_ ? 8.6 : 47.0) + pieces * 430.0;
-    if (across_) work += 2.6 * real(slab.cols);
+    if (across_) work += 2.6 * to_double(slab.cols);
     Index held = regions.pieces * regions.values;
     for (const Matrix* side : {&piece.x, &piece.y}) {
       if (layout.is_direct(*side, piece.cols)) continue;
       work += pieces * layout.stage(piece, nullptr).cost(*side);
-      if (!across_ && piece.cols < layout.lanes) work += pieces * 5 * real(piece.rows);
+      if (!across_ && piece.cols < layout.lanes) work += pieces * 5 * to_double(piece.rows);
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands. Where a vector is a whole
     // line, the passes wait for L2 as soon as it leaves L1.
     const bool wide = routines_.line_wide();
-    const double octaves = std::max(std::log2(real(held) / real(kL1Bytes / 2)), 0.0);
+    const double octaves = std::max(std::log2(to_double(held) / to_double(kL1Bytes / 2)), 0.0);
     work += vectors * (octaves * (held <= kBlockBytes / 4 ? 1.13 : 0.95) +
                        (wide ? 9 * std::min(octaves, 2.0) : 0));
     if (!regions.keeps()) work *= 1.6;
@@ -207,7 +208,7 @@ class SoftmaxKernel final : public Kernel {
     // Pieces move between the cores' caches, and nothing overlaps the first pass.
     const double longest =
         std::max(std::ceil(std::floor(pieces) / plan.threads), pieces / plan.threads);
-    return real(tiles.count()) * 3 *
+    return to_double(tiles.count()) * 3 *
            spread(plan.threads, 0.35 * each / pieces * longest, plan.threads);
   }
 
@@ -271,8 +272,8 @@ class SoftmaxKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<const Kernel> make_softmax_kernel(const Target& target, bool across) {
-  return std::make_unique<SoftmaxKernel>(target, across);
+std::unique_ptr<const Kernel> make_softmax_kernel(const InstructionSet& set, bool across) {
+  return std::make_unique<SoftmaxKernel>(set, across);
 }
 
 }  // namespace cliffless::cpu

@@ -1,18 +1,18 @@
 // What lets the real micro-kernels multiply complex numbers: see Merge and Expansion.
 #pragma once
 
+#include "cpu/kernels/epilogue.hpp"
 #include "cpu/kernels/pairs.hpp"
-#include "cpu/kernels/update.hpp"
 
 namespace cliffless::cpu {
 
-/// `update_tile`, or with two parts the same after each pair of rows has been merged.
+/// `apply_epilogue`, or with two parts the same after each pair of rows has been merged.
 template <class L, int kParts, bool kOverlaps = false, class T, class V, int kRows, int kCols>
 CLIFFLESS_INLINE void finish_tile(Tile<V, kRows, kCols>& tile, const Merge<T>* how, T* c,
                                   Index stride, T alpha, T beta, Index last,
                                   Index rows = kRows / kParts) {
   if constexpr (kParts == 1) {
-    update_tile<L, kOverlaps>(tile, c, stride, alpha, beta, last, rows);
+    apply_epilogue<L, kOverlaps>(tile, c, stride, alpha, beta, last, rows);
   } else {
     using Reg = typename V::Reg;
     // With one lane, a number's parts lie in neighbouring registers.
@@ -32,18 +32,19 @@ CLIFFLESS_INLINE void finish_tile(Tile<V, kRows, kCols>& tile, const Merge<T>* h
     };
     Tile<V, kRows / 2, kCols> merged;
     merged.each([&](Reg& z, int i, int j) CLIFFLESS_LAMBDA {
-      z = V::fma(swapped(tile.sums[2 * i + 1], j), pattern(how->across, j),
-                 V::mul(tile.sums[2 * i][j], pattern(how->straight, j)));
+      z = V::fma(swapped(tile.accumulators[2 * i + 1], j), pattern(how->across, j),
+                 V::mul(tile.accumulators[2 * i][j], pattern(how->straight, j)));
     });
     // Multiplying by a zero would make NaNs of infinities.
-    if (how->turn.im != 0) {
+    if (how->complex_alpha.im != 0) {
       const Tile<V, kRows / 2, kCols> plain = merged;
       merged.each([&](Reg& z, int i, int j) CLIFFLESS_LAMBDA {
-        z = V::fma(swapped(plain.sums[i], j), pattern({-how->turn.im, how->turn.im}, j),
-                   V::mul(z, V::splat(how->turn.re)));
+        z = V::fma(swapped(plain.accumulators[i], j),
+                   pattern({-how->complex_alpha.im, how->complex_alpha.im}, j),
+                   V::mul(z, V::splat(how->complex_alpha.re)));
       });
     }
-    update_tile<L, kOverlaps>(merged, c, stride, alpha, beta, last, rows);
+    apply_epilogue<L, kOverlaps>(merged, c, stride, alpha, beta, last, rows);
   }
 }
 
@@ -54,7 +55,7 @@ class Complex {
 
  public:
   static void merge(const T* sums, Index stride, Index rows, Index cols, const Merge<T>& how,
-                    const Update<T>& c) {
+                    const Epilogue<T>& c) {
     using V = VectorOf<L, T>;
     constexpr int kVectors = P::kLanes / V::kLanes;
     for (Index i = 0; i < rows; ++i) {
@@ -72,9 +73,9 @@ class Complex {
     const T way = how.backwards ? -1 : 1;
     const T flip = how.conjugate ? -1 : 1;
     const Reg signs = P::repeated({-way, way});
-    const Reg straight = P::repeated({how.turn.re, flip * how.turn.re});
-    const Reg across = P::repeated({-flip * how.turn.im, how.turn.im});
-    const bool turns = how.turn.im != 0;
+    const Reg straight = P::repeated({how.complex_alpha.re, flip * how.complex_alpha.re});
+    const Reg across = P::repeated({-flip * how.complex_alpha.im, how.complex_alpha.im});
+    const bool turns = how.complex_alpha.im != 0;
     for (; rows > 0; --rows, x += 2 * stride) {
       for (Index j = 0; j < cols; j += P::kLanes) {
         const Reg z = P::load_up_to(x + j, cols - j);

@@ -44,7 +44,8 @@ class Convert {
         v[i] = kIs<To, float> ? E::join(a, b)
                               : E::join(Rounding<E>::to_odd(a), Rounding<E>::to_odd(b));
       } else if constexpr (kIs<From, float>) {
-        v[i] = kIs<To, BFloat16> ? Rounding<E>::quiet(read_as<F32>(from)) : read_as<F32>(from);
+        v[i] = kIs<To, BFloat16> && !Rounding<E>::kHasBf16 ? Rounding<E>::quiet(read_as<F32>(from))
+                                                           : read_as<F32>(from);
       } else if constexpr (sizeof(From) == 2) {
         v[i] = E::load(from);
       } else if (i % 2 == 0) {
@@ -99,7 +100,7 @@ class Convert {
   /// since memory is fastest in several streams.
   template <bool kSaturate>
   [[gnu::noinline]] static void steps(const From* from, To* to, Index count, Index ways,
-                                      bool stream) {
+                                      bool non_temporal) {
     const Index turn = ways == 1 ? count : greater(256 / kStepBytes, 2);
     const Index apart = count * kStep;
     for (; count > 0; count -= turn, from += turn * kStep, to += turn * kStep) {
@@ -108,13 +109,13 @@ class Convert {
         To* target = to + way * apart;
         for (const To* end = target + lesser(turn, count) * kStep; target < end; source += kStep) {
           prefetch_bytes<kStepBytes>(source + 512 / sizeof(From));
-          if (kFetchesOutput && !stream)
+          if (kFetchesOutput && !non_temporal)
             prefetch_bytes<sizeof(Converted), 1>(target + 512 / sizeof(To));
           const Converted out = convert<kSaturate>(source);
           CLIFFLESS_UNROLL
           for (int i = 0; i < kVectors; ++i, target += kStep / kVectors)
-            E::kStreams&& stream ? E::stream(target, out.vectors[i])
-                                 : write_as(target, out.vectors[i]);
+            E::kNonTemporal&& non_temporal ? E::store_non_temporal(target, out.vectors[i])
+                                           : write_as(target, out.vectors[i]);
         }
       }
     }
@@ -140,9 +141,9 @@ class Convert {
       // The body is whole lines if it is long enough to repay that. The ends overlap it, and are
       // read first in case the body overwrites them.
       const auto address = reinterpret_cast<std::uintptr_t>(target);
-      const bool stream = flags.stream && address % sizeof(To) == 0 && cols >= 2 * kEnd;
-      const Index head = stream || cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
-      const Index end_steps = stream ? kHeadSteps : 1;
+      const bool non_temporal = flags.non_temporal && address % sizeof(To) == 0 && cols >= 2 * kEnd;
+      const Index head = non_temporal || cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
+      const Index end_steps = non_temporal ? kHeadSteps : 1;
       const Index count = (cols - head) / kStep & -end_steps;
       const Index tail = cols - head - count * kStep;
       To first[kEnd];
@@ -152,24 +153,24 @@ class Convert {
       if (rows > kRowsAhead) {
         prefetch_start(source + kRowsAhead * from.stride, cols);
         const To* ahead = target + kRowsAhead * to.stride;
-        if (!stream) prefetch_start(ahead, cols);
-        if (stream && reinterpret_cast<std::uintptr_t>(ahead) % kCacheLine != 0)
+        if (!non_temporal) prefetch_start(ahead, cols);
+        if (non_temporal && reinterpret_cast<std::uintptr_t>(ahead) % kCacheLine != 0)
           prefetch_bytes<1>(ahead);
-        if (stream && reinterpret_cast<std::uintptr_t>(ahead + cols) % kCacheLine != 0)
+        if (non_temporal && reinterpret_cast<std::uintptr_t>(ahead + cols) % kCacheLine != 0)
           prefetch_bytes<1>(ahead + cols);
       }
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
       const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
-      if (each > 0) run_steps(source + head, target + head, each, kWays, stream);
+      if (each > 0) run_steps(source + head, target + head, each, kWays, non_temporal);
       const Index done = head + kWays * each * kStep;
-      run_steps(source + done, target + done, count - kWays * each, 1, stream);
+      run_steps(source + done, target + done, count - kWays * each, 1, non_temporal);
       // A plain store must keep out of a line that was streamed.
       if (head > 0)
-        stream ? copy_bytes(target, first, head * sizeof(To))
-               : copy_bytes(target, first, sizeof first);
-      if (tail > 0 && stream)
+        non_temporal ? copy_bytes(target, first, head * sizeof(To))
+                     : copy_bytes(target, first, sizeof first);
+      if (tail > 0 && non_temporal)
         copy_bytes(target + cols - tail, last + kEnd - tail, tail * sizeof(To));
-      if (tail > 0 && !stream) copy_bytes(target + cols - kStep, last, sizeof(Converted));
+      if (tail > 0 && !non_temporal) copy_bytes(target + cols - kStep, last, sizeof(Converted));
     }
   }
 };

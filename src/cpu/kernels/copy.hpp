@@ -6,7 +6,7 @@
 
 namespace cliffless::cpu {
 
-/// Copies between sums' type `T` and storage type `S`.
+/// Copies between the accumulators' type `T` and storage type `S`.
 template <class L, class T, class S>
 class Copy {
   using V = VectorOf<L, T>;
@@ -178,5 +178,18 @@ class Copy {
     }
   }
 };
+
+/// Target::widen_pairs.
+template <class L>
+void widen_pairs(const void* from, Index width, Index depth, Index cols, float* to, Index stride) {
+  using V = typename L::F32;
+  const auto* words = static_cast<const Paired*>(from);
+  for (Index k = 0; k < depth; k += 2, words += 2 * width, to += 2 * stride) {
+    for (Index j = 0; j < cols; j += V::kLanes) {
+      V::store(to + j, load_paired<V>(words + 2 * j, false));
+      if (k + 1 < depth) V::store(to + stride + j, load_paired<V>(words + 2 * j, true));
+    }
+  }
+}
 
 }  // namespace cliffless::cpu

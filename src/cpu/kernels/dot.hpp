@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "cpu/kernels/update.hpp"
+#include "cpu/kernels/epilogue.hpp"
 
 namespace cliffless::cpu {
 
@@ -14,9 +14,6 @@ class Dot {
   using Reg = typename V::Reg;
   static constexpr Index kLanes = V::kLanes;
   static constexpr int kStepsALine = static_cast<int>(lesser(kCacheLine / sizeof(S) / kLanes, 4));
-
-  /// The most columns whose sums fit the registers beside the operands.
-  static constexpr int columns_for(int rows) { return rows * 5 + 1 <= L::kRegisters ? 4 : 3; }
 
   /// Terms [k, end) of rows `i` onwards, against column `j` of each of kCols stretches of B. So
   /// each stream runs on into the next tile's, and the hardware's prefetches need not start afresh.
@@ -68,7 +65,7 @@ class Dot {
       CLIFFLESS_UNROLL
       for (int q = 0; q < 4; ++q) {
         const int at = (first + q) % kCount;
-        four[q] = dots.sums[at / kCols][at % kCols];
+        four[q] = dots.accumulators[at / kCols][at % kCols];
       }
       V::sum4(four, sums);
       CLIFFLESS_UNROLL
@@ -119,8 +116,11 @@ class Dot {
   }
 
  public:
+  /// The most columns whose accumulators fit the registers beside the operands.
+  static constexpr int columns_for(int rows) { return rows * 5 + 1 <= L::kRegisters ? 4 : 3; }
+
   /// The same sums for two columns whose elements alternate.
-  static void run_pairs(const Block<T>& block) {
+  static void run_two_columns(const Block<T>& block) {
     const auto* b = static_cast<const S*>(block.b.data);
     for (Index first = 0; first < block.k; first += kDotChunk) {
       const Index end = lesser(first + kDotChunk, block.k);
@@ -130,8 +130,10 @@ class Dot {
         dots.clear();
         const auto step = [&](Reg terms, Reg low, Reg high) CLIFFLESS_LAMBDA {
           constexpr std::make_integer_sequence<int, kLanes> kEach;
-          dots.sums[0][0] = V::fma(terms, alternate<0>(low, high, kEach), dots.sums[0][0]);
-          dots.sums[0][1] = V::fma(terms, alternate<1>(low, high, kEach), dots.sums[0][1]);
+          dots.accumulators[0][0] =
+              V::fma(terms, alternate<0>(low, high, kEach), dots.accumulators[0][0]);
+          dots.accumulators[0][1] =
+              V::fma(terms, alternate<1>(low, high, kEach), dots.accumulators[0][1]);
         };
         Index k = first;
         for (; k + kLanes <= end; k += kLanes)
@@ -149,8 +151,8 @@ class Dot {
   }
 
   static void run(const Block<T>& block) {
-    with_constant<L::kDotRows>((block.m - 1) % L::kDotRows + 1, [&](auto rest) CLIFFLESS_LAMBDA {
-      if (block.m > L::kDotRows) return all_tiles<L::kDotRows, rest>(block);
+    with_constant<L::kDotMr>((block.m - 1) % L::kDotMr + 1, [&](auto rest) CLIFFLESS_LAMBDA {
+      if (block.m > L::kDotMr) return all_tiles<L::kDotMr, rest>(block);
       all_tiles<0, rest>(block);
     });
   }

@@ -36,7 +36,7 @@ void fence() {
 template <class E>
 consteval ElementRoutines make_elements() {
   ElementRoutines routines{E::kLanes,
-                           E::kStreams,
+                           E::kNonTemporal,
                            {},
                            fence<E>,
                            make_softmax<E, float, float, Float16, BFloat16>(),

@@ -1,33 +1,26 @@
-// Instantiates the routines for quantized weights for one vector layer.
+// Instantiates the decoders of quantized weights and the dequantizing kernel for one vector layer.
 #pragma once
 
-#include "cpu/kernels/quant_floats.hpp"
-#include "cpu/kernels/quant_rounded.hpp"
+#include "cpu/kernels/dequantizing.hpp"
+#include "cpu/kernels/make_record.hpp"
 
 namespace cliffless::cpu {
 
 template <class L>
 consteval QuantRoutines make_quant() {
-  QuantRoutines routines{};
+  QuantRoutines routines{{},
+                         {make_record<L, float>(MicroKernel::Role::dequantizing, kDequantizingMr,
+                                                kQuantPanels, "lanes"),
+                          {}}};
+  routines.dequantizing.b_layout = {Layout::Kind::blocks, L::F32::kLanes};
   formats::for_each_format([&]<class F>(F) {
-    using Rounded = QuantRounded<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3), F::kHasMin>;
-    using Floats = QuantFloats<L, F::kGroup, F::kBits == 8>;
+    using Kernel = Dequantizing<L, F::kGroup, F::kBits == 8>;
     using Packed = typename Decode<L, F>::Packed;
-    auto& own = routines.for_format[static_cast<int>(F::kType) - static_cast<int>(DType::q4_0)];
-    own = {Decode<L, F>::interleave,
-           Decode<L, F>::decode,
-           Floats::expand,
-           Floats::multiply,
-           Rounded::multiply,
-           Rounded::template multiply_packed<Packed>,
-           Rounded::template kFusedRows<Packed>,
-           round_chunk < L,
-           F::kGroup,
-           F::kHasMin ? 1 : -F::kZero > };
-    if constexpr (Packed::kGroups == 1) own.multiply_row = Floats::template multiply_row<Packed>;
-    routines.float_rows = Floats::kRows;
+    routines.formats[F::kType] = {Decode<L, F>::interleave, Decode<L, F>::decode, Kernel::expand};
+    DequantizingKernel::ForFormat& own = routines.dequantizing.formats[F::kType];
+    own.multiply = Kernel::multiply;
+    if constexpr (Packed::kGroups == 1) own.multiply_row = Kernel::template multiply_row<Packed>;
   });
-  routines.rounded_rows = L::kRoundedRows;
   return routines;
 }
 

@@ -1,85 +1,103 @@
-// Instantiates every kernel for one vector layer.
+// Instantiates packing, the epilogues and the dense micro-kernels for one vector layer.
 #pragma once
 
 #include "cpu/elements/routines.hpp"
-#include "cpu/kernels/column.hpp"
 #include "cpu/kernels/complex.hpp"
 #include "cpu/kernels/copy.hpp"
 #include "cpu/kernels/dot.hpp"
-#include "cpu/kernels/multiply.hpp"
-#include "cpu/kernels/probes.hpp"
-#include "cpu/kernels/stream.hpp"
+#include "cpu/kernels/gemm.hpp"
+#include "cpu/kernels/gemv.hpp"
+#include "cpu/kernels/make_record.hpp"
+#include "cpu/kernels/packed_gemm.hpp"
 #include "cpu/quant/routines.hpp"
 
 namespace cliffless::cpu {
 
+template <class L, class T>
+constexpr MicroKernel make_gemm_record(bool complex = false) {
+  MicroKernel record =
+      make_record<L, T>(MicroKernel::Role::gemm, L::kGemmMr, L::kGemmVectors, "lanes", complex);
+  record.b_layout = {Layout::Kind::panels, record.nr};
+  return record;
+}
+
+template <class L, class T>
+constexpr MicroKernel make_packed_record(MicroKernel::Role role, bool complex = false) {
+  MicroKernel record =
+      make_record<L, T>(role, L::kPackedMr, L::kPackedVectors,
+                        role == MicroKernel::Role::strassen ? "strassen" : "lanes", complex);
+  record.a_layout = {Layout::Kind::panels, PackedGemm<L, T>::kPanelRows};
+  record.b_layout = {Layout::Kind::panels, record.nr};
+  return record;
+}
+
+/// Adds all that reads or writes the storage type `S`.
 template <class L, class T, class S>
-consteval typename DenseRoutines<T>::ForType make_routines_for() {
-  typename DenseRoutines<T>::ForType routines{};
-  if constexpr (sizeof(S) <= sizeof(T)) {
-    routines.widen = Copy<L, T, S>::widen;
-    routines.narrow = Copy<L, T, S>::narrow;
-    if constexpr (Access<L, T>::template kNative<S>) {
-      routines.multiply = Multiply<L, T, S>::run;
-      routines.stream = Stream<L, T, S>::run;
-      routines.column_packing = Column<L, T>::template run_packing<S>;
-      routines.dot = Dot<L, T, S>::run;
-      routines.dot_pairs = Dot<L, T, S>::run_pairs;
-      routines.mix = Mix<L, T, S, false>::run;
-    }
+consteval void add_type(DenseRoutines<T>& routines) {
+  constexpr auto kIndex = static_cast<int>(dtype_of(static_cast<S*>(nullptr)));
+  routines.for_type[kIndex] = {Copy<L, T, S>::widen, Copy<L, T, S>::narrow, nullptr};
+  if constexpr (Access<L, T>::template kNative<S>) {
+    using InPanels = std::conditional_t<std::is_same_v<S, BFloat16>, Paired, S>;
+    routines.for_type[kIndex].sum_operands = SumOperands<L, T, S, false>::run;
+    routines.gemm.multiply.functions[kIndex] = Gemm<L, T, InPanels>::run;
+    routines.packed_gemm.multiply_packing.functions[kIndex] =
+        PackedGemm<L, T>::template run_packing<S>;
+    routines.gemv.multiply.functions[kIndex] = Gemv<L, T, S>::run;
+    routines.dot.multiply.functions[kIndex] = Dot<L, T, S>::run;
+    routines.dot.multiply_two_columns.functions[kIndex] = Dot<L, T, S>::run_two_columns;
   }
-  return routines;
+  if constexpr (std::is_same_v<S, T>) {
+    routines.complex_gemm.multiply.functions[kIndex] = Gemm<L, T, T, 2>::run;
+    routines.complex_packed_gemm.multiply_packing.functions[kIndex] =
+        PackedGemm<L, T, 2>::template run_packing<T>;
+  }
 }
 
 template <class L, class T>
 consteval DenseRoutines<T> make_routines() {
-  return {{make_routines_for<L, T, float>(), make_routines_for<L, T, double>(),
-           make_routines_for<L, T, Float16>(), make_routines_for<L, T, BFloat16>()},
-          {.multiply = Multiply<L, T, T, 2>::run,
-           .stream = nullptr,
-           .column_packing = Column<L, T, 2>::template run_packing<T>,
-           .dot = nullptr,
-           .dot_pairs = nullptr,
-           .widen = nullptr,
-           .narrow = nullptr,
-           .mix = Mix<L, T, T, true>::run},
-          Column<L, T>::run,
-          Column<L, T, 2>::run,
-          add_chunks<L, T>,
-          Column<L, T>::run_shared,
-          Complex<L, T>::merge,
-          Complex<L, T>::expand,
-          Complex<L, T>::scale};
-}
-
-template <class L, class T>
-consteval Geometry make_geometry() {
-  const int lanes = VectorOf<L, T>::kLanes;
-  return {.lanes = lanes,
-          .tile_rows = L::kTileRows,
-          .panel_width = L::kTileVectors * lanes,
-          .column_rows = L::kColumnRows,
-          .column_panel_rows = Column<L, T>::kPanelRows,
-          .column_width = Column<L, T>::kWidth,
-          .stream_rows = L::kStreamRows,
-          .stream_width = L::kStreamVectors * lanes,
-          .dot_rows = L::kDotRows,
-          .quant_width = kQuantPanels * lanes,
-          .l2_scale = L::kL2Scale};
+  using Role = MicroKernel::Role;
+  DenseRoutines<T> routines{
+      .gemm = {make_gemm_record<L, T>(), {}},
+      .complex_gemm = {make_gemm_record<L, T>(true), {}},
+      .packed_gemm = {make_packed_record<L, T>(Role::packed_gemm),
+                      PackedGemm<L, T>::run,
+                      {},
+                      nullptr},
+      .complex_packed_gemm = {make_packed_record<L, T>(Role::packed_gemm, true),
+                              PackedGemm<L, T, 2>::run,
+                              {},
+                              nullptr},
+      .strassen = {make_packed_record<L, T>(Role::strassen), PackedGemm<L, T>::run_strassen},
+      .gemv = {make_record<L, T>(Role::gemv, L::kGemvMr, L::kGemvVectors, "strands"), {}},
+      .dot = {make_record<L, T>(Role::dot, L::kDotMr, 1, "dots"), {}, {}},
+      .for_type = {},
+      .add_chunks = add_chunks<L, T>,
+      .sum_complex_operands = SumOperands<L, T, T, true>::run,
+      .merge = Complex<L, T>::merge,
+      .expand = Complex<L, T>::expand,
+      .scale = Complex<L, T>::scale};
+  // All the lanes of a vector work on one dot product.
+  routines.dot.nr = Dot<L, T, T>::columns_for(L::kDotMr);
+  routines.dot.kr = routines.dot.lanes;
+  add_type<L, T, float>(routines);
+  add_type<L, T, Float16>(routines);
+  add_type<L, T, BFloat16>(routines);
+  if constexpr (std::is_same_v<T, double>) {
+    add_type<L, T, double>(routines);
+  } else {
+    routines.packed_gemm.multiply_packing_pairs = PackedGemm<L, T>::template run_packing<Paired>;
+  }
+  return routines;
 }
 
 template <class L>
-consteval Target make_target(Isa isa, Isa needs, const QuantRoutines* quant,
-                             const ElementRoutines* elements) {
-  return {.isa = isa,
-          .needs = needs,
-          .f32_geometry = make_geometry<L, float>(),
-          .f64_geometry = make_geometry<L, double>(),
-          .f32 = make_routines<L, float>(),
+consteval Target make_target(const QuantRoutines* quant, const ElementRoutines* elements) {
+  return {.f32 = make_routines<L, float>(),
           .f64 = make_routines<L, double>(),
+          .widen_pairs = widen_pairs<L>,
           .quant = quant,
           .elements = elements,
-          .probe_fma = probe_fma<L>,
+          .l2_scale = L::kL2Scale,
           .probe_read = probe_read<L>};
 }
 

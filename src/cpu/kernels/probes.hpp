@@ -15,9 +15,9 @@ CLIFFLESS_INLINE float any_lane_of(Tile<typename L::F32, kRows, kCols>& tile) {
   return lanes[0];
 }
 
-/// Does `count` vector FMAs with nothing to wait for.
+/// Instruction::probe for the layer's FMAs, or its bf16 dot products.
 template <class L>
-float probe_fma(Index count, float seed) {
+float probe_products(Index count, float seed) {
   using V = typename L::F32;
   constexpr int kChains = L::kRegisters * 3 / 4;
   const auto x = V::splat(seed);
@@ -25,9 +25,36 @@ float probe_fma(Index count, float seed) {
   chains.each([&](auto& sum, int, int j)
                   CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
   for (; count > 0; count -= kChains) {
-    chains.each([&](auto& sum, int, int) CLIFFLESS_LAMBDA { sum = V::fma(sum, x, x); });
+    chains.each([&](auto& sum, int, int j) CLIFFLESS_LAMBDA {
+      sum = kKr<V> > 1 ? V::accumulate(x, x, sum, j) : V::fma(sum, x, x);
+    });
   }
   return any_lane_of<L>(chains);
+}
+
+/// The same for its four-byte dot products. Where those take a multiplication and an addition, as
+/// without VNNI, it does both, but never widens the sums.
+template <class L>
+float probe_byte_products(Index count, float /*seed*/) {
+  using U32 = typename L::U32;
+  constexpr int kWeights = L::kRegisters * 3 / 8;
+  const U32 zeros[kWeights + 2] = {};
+  const U32* unknown = afresh(zeros);
+  const U32 activations[2] = {unknown[kWeights], unknown[kWeights + 1]};
+  typename L::template Dot<4> dots[kWeights][2];
+  for (; count > 0; count -= Index{2} * kWeights) {
+    unknown = afresh(unknown);
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < 2 * kWeights; ++i)
+      dots[i / 2][i % 2].add(1, unknown[i / 2], activations[i % 2]);
+  }
+  typename L::I32 total{};
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < 2 * kWeights; ++i) {
+    dots[i / 2][i % 2].add(7, activations[0], activations[1]);
+    total += dots[i / 2][i % 2].total();
+  }
+  return static_cast<float>(total[0]);
 }
 
 /// Reads a multiple of 256 bytes as four streams: one would leave the prefetchers short of what

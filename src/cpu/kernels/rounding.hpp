@@ -14,8 +14,18 @@ struct Rounding {
   using U32 = typename E::U32;
   using I32 = typename E::I32;
 
-  /// Two vectors whose NaNs are quiet, as arithmetic leaves them. A layer may have a faster way.
+  /// Whether the layer has an instruction that rounds all but subnormals to bf16.
+  static constexpr bool kHasBf16 = requires { E::round_normals; };
+
+  /// Two vectors. Unless kHasBf16, their NaNs are quiet, as arithmetic leaves them. A layer may
+  /// have a faster way.
   CLIFFLESS_INLINE static U32 to_bf16(F32 a, F32 b) {
+    if constexpr (kHasBf16) {
+      if (!E::has_subnormal(a, b)) [[likely]]
+        return E::round_normals(a, b);
+      a = quiet(a);
+      b = quiet(b);
+    }
     if constexpr (requires { E::pack_bf16(a, b); }) {
       return E::pack_bf16(a, b);
     } else {

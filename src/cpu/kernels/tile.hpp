@@ -1,16 +1,34 @@
-// A tile of sums in registers, and the loads and stores that the kernels share.
+// A tile of accumulators in registers, and the loads and stores that the kernels share.
 #pragma once
 
 #include <type_traits>
 
 #include "core/arithmetic.hpp"
 #include "core/scalar.hpp"
+#include "cpu/simd/lanes.hpp"
 
 namespace cliffless::cpu {
 
 /// The vector type of layer `L` for scalars `T`.
 template <class L, class T>
 using VectorOf = std::conditional_t<std::is_same_v<T, double>, typename L::F64, typename L::F32>;
+
+/// The terms that `V::accumulate` adds to each lane: one, unless it multiplies words of bf16 pairs.
+template <class V>
+inline constexpr int kKr = 1;
+template <class V>
+requires requires { V::kKr; }
+inline constexpr int kKr<V> = V::kKr;
+
+/// The operand for one step from a vector of words in the layout `pairs`: the words themselves, or
+/// else the first or second term of each, widened.
+template <class V>
+CLIFFLESS_INLINE typename V::Reg load_paired(const void* words, bool second) {
+  const auto both = read_as<typename Lanes<V::kLanes>::U32>(words);
+  return __builtin_bit_cast(typename V::Reg, kKr<V> == 2 ? both
+                                             : second    ? both << 16
+                                                         : both & 0xFFFF0000U);
+}
 
 /// Loads and stores between vectors of `T` and memory of any real type.
 template <class L, class T>
@@ -88,7 +106,7 @@ template <class V, int kRows, int kCols>
 struct Tile {
   using Reg = typename V::Reg;
 
-  Reg sums[kRows][kCols];
+  Reg accumulators[kRows][kCols];
 
   /// Calls visit(sum, row, column) for every register.
   template <class Visit>
@@ -96,7 +114,7 @@ struct Tile {
     CLIFFLESS_UNROLL
     for (int i = 0; i < kRows; ++i) {
       CLIFFLESS_UNROLL
-      for (int j = 0; j < kCols; ++j) visit(sums[i][j], i, j);
+      for (int j = 0; j < kCols; ++j) visit(accumulators[i][j], i, j);
     }
   }
 
@@ -104,7 +122,8 @@ struct Tile {
     each([](Reg& sum, int, int) CLIFFLESS_LAMBDA { sum = V::splat(0); });
   }
 
-  /// sums[i][j] += a(i) · b(j). The shorter side stays in registers while the longer passes by.
+  /// accumulators[i][j] += a(i) · b(j). The shorter side stays in registers while the longer passes
+  /// by.
   template <class LoadA, class LoadB>
   CLIFFLESS_INLINE void add_outer_product(LoadA a, LoadB b) {
     constexpr bool kHoldB = kCols <= kRows;
@@ -117,9 +136,9 @@ struct Tile {
       const Reg passing = kHoldB ? a(p) : b(p);
       CLIFFLESS_UNROLL
       for (int h = 0; h < kHeld; ++h) {
-        Reg& sum = kHoldB ? sums[p][h] : sums[h][p];
-        sum = kHeld > 1 ? V::accumulate(held[h], passing, sum, p * kHeld + h)
-                        : V::fma(held[h], passing, sum);
+        Reg& sum = kHoldB ? accumulators[p][h] : accumulators[h][p];
+        sum = kHeld > 1 || kKr<V> > 1 ? V::accumulate(held[h], passing, sum, p * kHeld + h)
+                                      : V::fma(held[h], passing, sum);
       }
     }
   }

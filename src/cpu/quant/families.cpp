@@ -8,7 +8,10 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr std::array kSettings = {kDepthSetting};
+constexpr std::array kParameters = {kDepthParameter};
+
+template <bool kRounded>
+using Record = std::conditional_t<kRounded, Int8Kernel, DequantizingKernel>;
 
 /// One row's chunk of activations, as each family keeps it.
 template <bool kRounded>
@@ -22,7 +25,7 @@ struct Regions {
   Index activations;
 
   Regions(const Product& part, const Blocking& blocking) {
-    const Index width = part.geometry().quant_width;
+    const Index width = part.kernel->nr;
     const Index chunks = ceil_div(lesser(part.k, blocking.kc), kChunk);
     decoded = round_up(width * kDecodedRowBytes, kCacheLine);
     sums = round_up((kRounded ? 1 : chunks) * part.m * width * Index{sizeof(float)}, kCacheLine);
@@ -32,9 +35,12 @@ struct Regions {
 
 template <bool kRounded>
 bool decodes_in_registers(const Product& part) {
-  const QuantRoutines::ForFormat& routines = (*part.target->quant)[part.b.dtype];
-  return part.packed &&
-         part.m <= (kRounded ? routines.fused_rows : routines.multiply_row != nullptr);
+  const auto& functions = part.kernel_as<Record<kRounded>>().formats[part.b.dtype];
+  if constexpr (kRounded) {
+    return part.packed && part.m <= functions.fused_rows;
+  } else {
+    return part.packed && part.m == 1 && functions.multiply_row != nullptr;
+  }
 }
 
 template <bool kRounded>
@@ -53,19 +59,18 @@ Index scratch(const Product& part, const Blocking& blocking) {
 
 template <bool kRounded>
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
-  const Geometry& g = part.geometry();
-  const QuantRoutines& routines = *part.target->quant;
-  const double steps = real(round_up(part.n, g.quant_width) / g.lanes) * real(part.k);
-  const double rows = real(part.m);
-  const double bands =
-      real(ceil_div(part.m, kRounded ? routines.rounded_rows : routines.float_rows));
+  const MicroKernel& kernel = *part.kernel;
+
+  const double steps = to_double(round_up(part.n, kernel.nr) / kernel.lanes) * to_double(part.k);
+  const double rows = to_double(part.m);
+  const double bands = to_double(ceil_div(part.m, kernel.mr));
   const double multiply = kRounded ? 0.071 + 0.29 * rows : 1.1 * bands + 0.48 * rows;
   const double decode = decode_cost(part) * (decodes_in_registers<kRounded>(part) ? 0.19 : 1.4);
-  const double prepare = rows * real(part.k) * (kRounded ? 1.6 : 0.21);
-  const double fetch =
-      distance(whole.b, whole.k, whole.n) * real(bytes_of(part.b.dtype, part.n * part.k));
+  const double prepare = rows * to_double(part.k) * (kRounded ? 1.6 : 0.21);
+  const double fetch = cycles_per_byte(whole.b, whole.k, whole.n) *
+                       to_double(bytes_of(part.b.dtype, part.n * part.k));
   return overlapped(steps * multiply + decode, fetch) + prepare +
-         430.0 * real(ceil_div(part.n, g.quant_width));
+         430.0 * to_double(ceil_div(part.n, kernel.nr));
 }
 
 template <bool kRounded>
@@ -74,14 +79,14 @@ class Groups {
   Groups(const Product& part, const Blocking& blocking, std::byte* scratch)
       : part_(part),
         blocking_(blocking),
-        routines_((*part.target->quant)[part.b.dtype]),
-        lanes_(part.geometry().lanes),
+        kernel_(part.kernel_as<Record<kRounded>>().formats[part.b.dtype]),
+        lanes_(part.lanes()),
         regions_(part, blocking),
         decoded_(scratch),
         partial_(reinterpret_cast<float*>(scratch + regions_.decoded)),
         activations_(scratch + regions_.decoded + regions_.sums) {}
 
-  void run(const Update<float>& sums) const {
+  void run(const Epilogue<float>& sums) const {
     const Index panels = ceil_div(part_.n, lanes_);
     const Index groups = panels / kQuantPanels;
     // Where memory sets the pace, a group takes a panel from each quarter of the weights: that
@@ -90,7 +95,7 @@ class Groups {
     for (Index first = 0; first < part_.k; first += blocking_.kc) {
       const Product block = part_.slice(first, blocking_.kc);
       for (Index k = 0; k < block.k; k += kChunk) prepare(block.slice(k, kChunk), activations(k));
-      const Update<float> c = continued(sums, first);
+      const Epilogue<float> c = continued(sums, first);
       for (Index group = 0; group < groups; ++group) {
         multiply(block,
                  {(apart ? group : group * kQuantPanels) * lanes_, (apart ? groups : 1) * lanes_,
@@ -119,32 +124,33 @@ class Groups {
 
   void prepare(const Product& chunk, std::byte* to) const {
     const auto widen = chunk.target->f32[chunk.a.dtype].widen;
-    if (!kRounded)
-      return widen(chunk.a.strided(), chunk.m, chunk.k,
-                   {reinterpret_cast<float*>(to), kChunkStride}, true);
-    constexpr Index kRows = 16;
-    alignas(kCacheLine) float rows[kRows][kChunkStride];
-    for (Index first = 0; first < chunk.m; first += kRows) {
-      const Index count = lesser(chunk.m - first, kRows);
-      widen(chunk.a.from(first, 0).strided(), count, chunk.k, {rows[0], kChunkStride}, true);
-      for (Index i = 0; i < count; ++i)
-        routines_.round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
+    if constexpr (!kRounded) {
+      widen(chunk.a.strided(), chunk.m, chunk.k, {reinterpret_cast<float*>(to), kChunkStride},
+            true);
+    } else {
+      constexpr Index kRows = 16;
+      alignas(kCacheLine) float rows[kRows][kChunkStride];
+      for (Index first = 0; first < chunk.m; first += kRows) {
+        const Index count = lesser(chunk.m - first, kRows);
+        widen(chunk.a.from(first, 0).strided(), count, chunk.k, {rows[0], kChunkStride}, true);
+        for (Index i = 0; i < count; ++i)
+          kernel_.round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
+      }
     }
   }
 
-  void multiply(const Product& block, const Group& group, const Update<float>& c) const {
+  void multiply(const Product& block, const Group& group, const Epilogue<float>& c) const {
     const Index width = kQuantPanels * lanes_;
     PanelPointers panels{};
     for (int j = 0; j < kQuantPanels; ++j) panels.at[j] = block.b.from(0, group.column(j)).data;
     if (kRounded) std::memset(partial_, 0, regions_.sums);
     if (!decodes_in_registers<kRounded>(block)) {
       multiply_decoded(block, group, panels, c);
-    } else if (kRounded) {
-      routines_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations_), block.m,
-                                panels, block.k, partial_);
+    } else if constexpr (kRounded) {
+      kernel_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations_), block.m, panels,
+                              block.k, partial_);
     } else {
-      routines_.multiply_row(reinterpret_cast<const float*>(activations_), panels, block.k,
-                             partial_);
+      kernel_.multiply_row(reinterpret_cast<const float*>(activations_), panels, block.k, partial_);
     }
     const Index chunks = kRounded ? 1 : ceil_div(block.k, kChunk);
     const Index calls = group.spacing == lanes_ ? 1 : group.count;
@@ -157,7 +163,7 @@ class Groups {
   }
 
   void multiply_decoded(const Product& block, const Group& group, PanelPointers panels,
-                        const Update<float>& c) const {
+                        const Epilogue<float>& c) const {
     const Index width = kQuantPanels * lanes_;
     const Index chunk_bytes = bytes_of(block.b.dtype, kChunk * block.packed_width());
     NextWeights next{panels, block.packed ? chunk_bytes : 0};
@@ -171,26 +177,26 @@ class Groups {
       for (int j = 0; j < kQuantPanels; ++j) {
         std::byte* to = decoded_ + j * lanes_ * kDecodedRowBytes;
         if (block.packed) {
-          routines_.decode(panels.at[j], depth, to);
+          block.target->quant->formats[block.b.dtype].decode(panels.at[j], depth, to);
           next.first.at[j] = panels.at[j] += chunk_bytes;
         } else {
           decode_panel(block.slice(k, kChunk), group.column(j), to);
           next.first.at[j] = to;
         }
       }
-      if (kRounded) {
-        routines_.multiply_rounded(reinterpret_cast<const RoundedChunk*>(activations(k)), block.m,
-                                   decoded_, depth, partial_, next);
+      if constexpr (kRounded) {
+        kernel_.multiply(reinterpret_cast<const RoundedChunk*>(activations(k)), block.m, decoded_,
+                         depth, partial_, next);
       } else {
-        routines_.multiply_floats(reinterpret_cast<const float*>(activations(k)), block.m, decoded_,
-                                  depth, partial_ + k / kChunk * block.m * width, next);
+        kernel_.multiply(reinterpret_cast<const float*>(activations(k)), block.m, decoded_, depth,
+                         partial_ + k / kChunk * block.m * width, next);
       }
     }
   }
 
   const Product& part_;
   const Blocking& blocking_;
-  const QuantRoutines::ForFormat& routines_;
+  const typename Record<kRounded>::ForFormat& kernel_;
   Index lanes_;
   Regions<kRounded> regions_;
   std::byte* decoded_;
@@ -200,31 +206,27 @@ class Groups {
 };
 
 template <bool kRounded>
-void compute(const Product& part, const Blocking& blocking, const Update<float>& sums,
-             std::byte* scratch) {
-  Groups<kRounded>(part, blocking, scratch).run(sums);
+void compute(const Product& part, const Blocking& blocking, const Epilogue<float>& sums,
+             const TaskState& task) {
+  Groups<kRounded>(part, blocking, task.scratch).run(sums);
 }
 
 template <bool kRounded>
-constexpr Family make_family(std::string_view name, std::string_view order) {
-  return {name,
-          order,
-          kChunk,
-          kSettings,
-          &Geometry::column_rows,
-          &Geometry::quant_width,
-          variants<kRounded>,
-          refusal,
-          scratch<kRounded>,
-          cost<kRounded>,
-          compute<kRounded>,
-          nullptr,
-          kRounded ? kQuantized | kOnlyRelaxed : kQuantized};
+constexpr Family make_family(std::string_view name) {
+  return {.name = name,
+          .role = kRounded ? MicroKernel::Role::int8 : MicroKernel::Role::dequantizing,
+          .takes = kRounded ? kQuantized | kOnlyRelaxed : kQuantized,
+          .parameters = kParameters,
+          .variants = variants<kRounded>,
+          .refusal = refusal,
+          .scratch = scratch<kRounded>,
+          .cost = cost<kRounded>,
+          .compute_f32 = compute<kRounded>};
 }
 
 }  // namespace
 
-constinit const Family kQuantFloats = make_family<false>("qfloat", "lanes");
-constinit const Family kQuantRounded = make_family<true>("qint", "rounded");
+constinit const Family kDequantizing = make_family<false>("qfloat");
+constinit const Family kInt8 = make_family<true>("qint");
 
 }  // namespace cliffless::cpu

@@ -13,7 +13,7 @@ namespace {
 void for_each_panel(const Target& target, const Dims& shape, const Context& context, int threads,
                     FunctionRef<void(Index, Index)> visit) {
   if (shape[1] == 0) return;
-  const Index lanes = target.f32_geometry.lanes;
+  const Index lanes = target.lanes();
   const Index each = ceil_div(1 << 18, lanes * shape[1]) * lanes;
   parallel_for(context, ceil_div(shape[0], each), threads, [&](Index task) {
     for (Index row = task * each; row < lesser(shape[0], (task + 1) * each); row += lanes) {
@@ -26,10 +26,10 @@ void for_each_panel(const Target& target, const Dims& shape, const Context& cont
 
 void decode_panel(const Product& chunk, Index j, std::byte* decoded) {
   const DType format = chunk.b.dtype;
-  const QuantRoutines::ForFormat& routines = (*chunk.target->quant)[format];
+  const QuantRoutines::ForFormat& routines = chunk.target->quant->formats[format];
   const std::byte* first = chunk.b.from(0, j).data;
   if (chunk.packed) return routines.decode(first, chunk.k, decoded);
-  const Index rows = lesser(chunk.n - j, chunk.geometry().lanes);
+  const Index rows = lesser(chunk.n - j, chunk.lanes());
   const Index row_bytes = bytes_of(format, chunk.b.col_stride);
   const Index bytes = bytes_of(format, chunk.k);
   // There are too many rows at once for the hardware to follow.
@@ -44,30 +44,30 @@ void decode_panel(const Product& chunk, Index j, std::byte* decoded) {
 
 void expand_columns(const Product& chunk, Index first, Index count, float* to, Index width) {
   DecodedPanel decoded;
-  for (Index j = 0; j < count; j += chunk.geometry().lanes) {
+  for (Index j = 0; j < count; j += chunk.lanes()) {
     decode_panel(chunk, first + j, decoded.bytes);
-    (*chunk.target->quant)[chunk.b.dtype].expand(decoded.bytes, chunk.k, to + j, width);
+    chunk.target->quant->formats[chunk.b.dtype].expand(decoded.bytes, chunk.k, to + j, width);
   }
 }
 
 double decode_cost(const Product& part) {
-  return real(ceil_div(part.n, part.geometry().lanes)) * real(part.k) * (part.packed ? 0.5 : 1.4);
+  return to_double(ceil_div(part.n, part.lanes())) * to_double(part.k) * (part.packed ? 0.5 : 1.4);
 }
 
 void pack_quantized(const Target& target, const View& w, std::byte* panels, const Context& context,
                     int threads) {
   const Index row_bytes = bytes_of(w.dtype, w.strides[0]);
   for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
-    (*target.quant)[w.dtype].interleave(static_cast<const std::byte*>(w.data) + row * row_bytes,
-                                        row_bytes, rows, w.shape[1],
-                                        panels + bytes_of(w.dtype, row * w.shape[1]));
+    target.quant->formats[w.dtype].interleave(
+        static_cast<const std::byte*>(w.data) + row * row_bytes, row_bytes, rows, w.shape[1],
+        panels + bytes_of(w.dtype, row * w.shape[1]));
   });
 }
 
 void unpack_quantized(const Target& target, const std::byte* panels, const MutableView& w,
                       const Context& context, int threads) {
   const formats::Layout layout = formats::layout_of(w.dtype);
-  const Index lanes = target.f32_geometry.lanes;
+  const Index lanes = target.lanes();
   for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
     for (Index k = 0; k < w.shape[1]; k += block_size(w.dtype)) {
       const std::byte* words = panels + bytes_of(w.dtype, row * w.shape[1] + k * lanes);

@@ -22,7 +22,7 @@ inline constexpr Index kDecodedRowBytes = kChunk + 2 * (kChunk / 16) * Index{siz
 struct RoundedChunk {
   std::int8_t codes[kChunk];
   float scales[kChunk / 32];
-  /// What the offset of each group of weights multiplies. See QuantRounded.
+  /// What the offset of each group of weights multiplies. See Int8.
   float sums[kChunk / 16];
 };
 
@@ -38,7 +38,52 @@ struct NextWeights {
   Index bytes;
 };
 
-/// `depth` is a number of weights in each row, in whole blocks, and at most kChunk unless noted.
+/// Something for each quantized format.
+template <class ForFormat>
+struct ByFormat {
+  ForFormat each[kQuantFormats];
+
+  CLIFFLESS_INLINE constexpr ForFormat& operator[](DType format) {
+    return each[static_cast<int>(format) - static_cast<int>(DType::q4_0)];
+  }
+  CLIFFLESS_INLINE const ForFormat& operator[](DType format) const {
+    return each[static_cast<int>(format) - static_cast<int>(DType::q4_0)];
+  }
+};
+
+// Below, `depth` is a number of weights in each row, in whole blocks, and at most kChunk unless
+// noted. `multiply` takes `m` rows and kQuantPanels decoded panels, to a row-major matrix of sums.
+
+/// f32 activations times each weight's f32 value.
+struct DequantizingKernel : MicroKernel {
+  struct ForFormat {
+    /// It replaces the sums, and adds as the dense kernels do. The rows of `a` are kChunkStride
+    /// apart.
+    void (*multiply)(const float* a, Index m, const std::byte* decoded, Index depth, float* sums,
+                     const NextWeights& next);
+    /// The same for one row and packed panels of any depth, with a row of sums for each chunk. Null
+    /// for long blocks, whose unrolled loop would be too large.
+    void (*multiply_row)(const float* a, const PanelPointers& panels, Index depth, float* sums);
+  };
+  ByFormat<ForFormat> formats;
+};
+
+/// Integer dot products with activations rounded to 8 bits.
+struct Int8Kernel : MicroKernel {
+  struct ForFormat {
+    void (*round)(const float* row, Index depth, RoundedChunk* to);
+    /// It adds to the sums.
+    void (*multiply)(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
+                     float* sums, const NextWeights& next);
+    /// The same for at most `fused_rows`, and packed panels of any depth, which it decodes in
+    /// registers. `a` has `m` rows for each chunk.
+    void (*multiply_packed)(const RoundedChunk* a, Index m, const PanelPointers& panels,
+                            Index depth, float* sums);
+    int fused_rows;
+  };
+  ByFormat<ForFormat> formats;
+};
+
 struct QuantRoutines {
   struct ForFormat {
     /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart.
@@ -47,40 +92,15 @@ struct QuantRoutines {
     void (*decode)(const std::byte* panel, Index depth, std::byte* decoded);
     /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
     void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);
-    /// Both multiply `m` rows by kQuantPanels decoded panels, into a row-major matrix of sums. This
-    /// one replaces them, and sums as the dense kernels do; the rows of `a` are kChunkStride apart.
-    void (*multiply_floats)(const float* a, Index m, const std::byte* decoded, Index depth,
-                            float* sums, const NextWeights& next);
-    /// This one adds to them.
-    void (*multiply_rounded)(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
-                             float* sums, const NextWeights& next);
-    /// The same for at most `fused_rows`, and packed panels of any depth, which it decodes in
-    /// registers. `a` has `m` rows for each chunk.
-    void (*multiply_packed)(const RoundedChunk* a, Index m, const PanelPointers& panels,
-                            Index depth, float* sums);
-    int fused_rows;
-    void (*round)(const float* row, Index depth, RoundedChunk* to);
-    /// As `multiply_floats`, for one row and packed panels of any depth, with a row of sums for
-    /// each chunk. Null for long blocks, whose unrolled loop would be too large.
-    void (*multiply_row)(const float* a, const PanelPointers& panels, Index depth,
-                         float* sums) = nullptr;
   };
 
-  ForFormat for_format[kQuantFormats];
-  /// The rows of activations in a tile of `multiply_floats`, and of the other two.
-  int float_rows;
-  int rounded_rows;
-
-  CLIFFLESS_INLINE const ForFormat& operator[](DType format) const {
-    return for_format[static_cast<int>(format) - static_cast<int>(DType::q4_0)];
-  }
+  ByFormat<ForFormat> formats;
+  DequantizingKernel dequantizing;
 };
 
 extern const QuantRoutines kScalarQuant;
 extern const QuantRoutines kNeonQuant;
-extern const QuantRoutines kNeonDotQuant;
 extern const QuantRoutines kAvx2Quant;
 extern const QuantRoutines kAvx512Quant;
-extern const QuantRoutines kAvx512VnniQuant;
 
 }  // namespace cliffless::cpu

@@ -81,7 +81,7 @@ struct F32 {
         Half{});
   }
 
-  /// For Stream: one of two vectors whose inner halves are exchanged. It is one instruction.
+  /// For Gemv: one of two vectors whose inner halves are exchanged. It is one instruction.
   CLIFFLESS_INLINE static Reg load_crossed(const BFloat16* p, int which) {
     const __m256i both = read_as<__m256i>(p);
     return _mm256_castsi256_ps(which == 0 ? _mm256_unpacklo_epi16(__m256i{}, both)
@@ -223,13 +223,13 @@ struct Layer {
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = false;
   static constexpr int kL2Scale = 1;
-  static constexpr int kTileRows = 6;
-  static constexpr int kTileVectors = 2;
-  static constexpr int kColumnRows = 4;
-  static constexpr int kColumnVectors = 3;
-  static constexpr int kStreamRows = 6;
-  static constexpr int kStreamVectors = 2;
-  static constexpr int kDotRows = 4;
+  static constexpr int kGemmMr = 6;
+  static constexpr int kGemmVectors = 2;
+  static constexpr int kPackedMr = 4;
+  static constexpr int kPackedVectors = 3;
+  static constexpr int kGemvMr = 6;
+  static constexpr int kGemvVectors = 2;
+  static constexpr int kDotMr = 4;
 };
 
 }  // namespace cliffless::cpu::avx2

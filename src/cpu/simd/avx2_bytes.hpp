@@ -1,16 +1,22 @@
-// scalar_bytes.hpp states the contract.
+// With and without AVX-VNNI. scalar_bytes.hpp states the contract.
 #pragma once
 
 #include "cpu/simd/avx2.hpp"
 #include "cpu/simd/lanes.hpp"
 #include "cpu/simd/pair_dot.hpp"
+#include "cpu/simd/vnni_dot.hpp"
+
+// The tests define this to a header that emulates the intrinsic.
+#if defined(CLIFFLESS_AVXVNNI_EMULATION)
+#include CLIFFLESS_AVXVNNI_EMULATION
+#endif
 
 namespace cliffless::cpu::avx2 {
 
 struct LayerWithBytes : Layer {
   using U32 = Lanes<8>::U32;
   using I32 = Lanes<8>::I32;
-  static constexpr int kRoundedRows = 4;
+  static constexpr int kInt8Mr = 4;
   template <int kBits>
   using Dot = PairDot<LayerWithBytes, kBits>;
 
@@ -48,5 +54,17 @@ struct LayerWithBytes : Layer {
     return v;
   }
 };
+
+#if defined(__AVXVNNI__) || defined(CLIFFLESS_AVXVNNI_EMULATION)
+struct LayerWithVnni : LayerWithBytes {
+  template <int kBits>
+  using Dot = VnniDot<LayerWithVnni, kBits>;
+
+  CLIFFLESS_INLINE static I32 add_dot4(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
+    return I32(
+        _mm256_dpbusd_avx_epi32(__m256i(sum), __m256i(unsigned_bytes), __m256i(signed_bytes)));
+  }
+};
+#endif
 
 }  // namespace cliffless::cpu::avx2

@@ -78,8 +78,8 @@ struct Elements {
   CLIFFLESS_INLINE static void transpose(F32 (&r)[kLanes]) { avx2::F32::transpose(r); }
   CLIFFLESS_INLINE static void transpose(F64 (&r)[kLanes / 2]) { avx2::F64::transpose(r); }
 
-  static constexpr bool kStreams = true;
-  CLIFFLESS_INLINE static void stream(void* p, U32 v) {
+  static constexpr bool kNonTemporal = true;
+  CLIFFLESS_INLINE static void store_non_temporal(void* p, U32 v) {
     _mm256_stream_si256(static_cast<__m256i*>(p), __m256i(v));
   }
   CLIFFLESS_INLINE static void fence() { _mm_sfence(); }

@@ -187,13 +187,13 @@ struct Layer {
   static constexpr bool kPrefetches = true;
   static constexpr int kL2Scale = 2;
   // Tall and narrow, since B is the operand that comes from L2.
-  static constexpr int kTileRows = 12;
-  static constexpr int kTileVectors = 2;
-  static constexpr int kColumnRows = 8;
-  static constexpr int kColumnVectors = 3;
-  static constexpr int kStreamRows = 8;
-  static constexpr int kStreamVectors = 2;
-  static constexpr int kDotRows = 6;
+  static constexpr int kGemmMr = 12;
+  static constexpr int kGemmVectors = 2;
+  static constexpr int kPackedMr = 8;
+  static constexpr int kPackedVectors = 3;
+  static constexpr int kGemvMr = 8;
+  static constexpr int kGemvVectors = 2;
+  static constexpr int kDotMr = 6;
 };
 
 }  // namespace cliffless::cpu::avx512

@@ -4,13 +4,14 @@
 #include "cpu/simd/avx512.hpp"
 #include "cpu/simd/lanes.hpp"
 #include "cpu/simd/pair_dot.hpp"
+#include "cpu/simd/vnni_dot.hpp"
 
 namespace cliffless::cpu::avx512 {
 
 struct LayerWithBytes : Layer {
   using U32 = Lanes<16>::U32;
   using I32 = Lanes<16>::I32;
-  static constexpr int kRoundedRows = 4;
+  static constexpr int kInt8Mr = 4;
   template <int kBits>
   using Dot = PairDot<LayerWithBytes, kBits>;
 
@@ -56,25 +57,13 @@ struct LayerWithBytes : Layer {
 
 #if defined(__AVX512VNNI__) || defined(CLIFFLESS_AVX512_EMULATION)
 struct LayerWithVnni : LayerWithBytes {
-  static constexpr int kRoundedRows = 6;
-
+  static constexpr int kInt8Mr = 6;
   template <int kBits>
-  struct Dot {
-    __m512i sum{};
-    /// With signed weights the activations are the unsigned side, raised by 128. This is what that
-    /// adds; it is the same for all rows, and computed once.
-    __m512i excess{};
+  using Dot = VnniDot<LayerWithVnni, kBits>;
 
-    CLIFFLESS_INLINE void add(int /*step*/, U32 weights, U32 activations) {
-      if constexpr (kBits == 8) {
-        sum = _mm512_dpbusd_epi32(sum, __m512i(activations ^ 0x80808080U), __m512i(weights));
-        excess = _mm512_dpbusd_epi32(excess, __m512i(U32{} + 0x80808080U), __m512i(weights));
-      } else {
-        sum = _mm512_dpbusd_epi32(sum, __m512i(weights), __m512i(activations));
-      }
-    }
-    CLIFFLESS_INLINE I32 total() const { return I32(sum) - I32(excess); }
-  };
+  CLIFFLESS_INLINE static I32 add_dot4(I32 sum, U32 unsigned_bytes, U32 signed_bytes) {
+    return I32(_mm512_dpbusd_epi32(__m512i(sum), __m512i(unsigned_bytes), __m512i(signed_bytes)));
+  }
 };
 #endif
 

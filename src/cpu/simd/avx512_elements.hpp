@@ -87,8 +87,8 @@ struct Elements {
   CLIFFLESS_INLINE static void transpose(F32 (&r)[kLanes]) { avx512::F32::transpose(r); }
   CLIFFLESS_INLINE static void transpose(F64 (&r)[kLanes / 2]) { avx512::F64::transpose(r); }
 
-  static constexpr bool kStreams = true;
-  CLIFFLESS_INLINE static void stream(void* p, U32 v) {
+  static constexpr bool kNonTemporal = true;
+  CLIFFLESS_INLINE static void store_non_temporal(void* p, U32 v) {
     _mm512_stream_si512(static_cast<__m512i*>(p), __m512i(v));
   }
   CLIFFLESS_INLINE static void fence() { _mm_sfence(); }

@@ -133,13 +133,13 @@ struct Layer {
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = false;
   static constexpr int kL2Scale = 1;
-  static constexpr int kTileRows = 6;
-  static constexpr int kTileVectors = 4;
-  static constexpr int kColumnRows = 8;
-  static constexpr int kColumnVectors = 3;
-  static constexpr int kStreamRows = 6;
-  static constexpr int kStreamVectors = 4;
-  static constexpr int kDotRows = 6;
+  static constexpr int kGemmMr = 6;
+  static constexpr int kGemmVectors = 4;
+  static constexpr int kPackedMr = 8;
+  static constexpr int kPackedVectors = 3;
+  static constexpr int kGemvMr = 6;
+  static constexpr int kGemvVectors = 4;
+  static constexpr int kDotMr = 6;
 };
 
 }  // namespace cliffless::cpu::neon

@@ -10,7 +10,7 @@ namespace cliffless::cpu::neon {
 struct LayerWithBytes : Layer {
   using U32 = Lanes<4>::U32;
   using I32 = Lanes<4>::I32;
-  static constexpr int kRoundedRows = 4;
+  static constexpr int kInt8Mr = 4;
   template <int kBits>
   using Dot = PairDot<LayerWithBytes, kBits>;
 
@@ -45,7 +45,7 @@ struct LayerWithBytes : Layer {
 
 #if defined(__ARM_FEATURE_DOTPROD)
 struct LayerWithDot : LayerWithBytes {
-  static constexpr int kRoundedRows = 6;
+  static constexpr int kInt8Mr = 6;
 
   template <int kBits>
   struct Dot {

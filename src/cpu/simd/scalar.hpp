@@ -67,17 +67,17 @@ struct Layer {
   /// Whether the kernels that stream an operand must fetch it themselves, since the hardware falls
   /// behind beside their arithmetic.
   static constexpr bool kPrefetches = false;
-  /// See Geometry.
+  /// See Target::l2_scale.
   static constexpr int kL2Scale = 1;
-  /// The kernels' tiles of C, in rows and vectors. For complex products, widths and kColumnRows are
+  /// The kernels' tiles of C: MR, and NR in vectors. For complex products, widths and kPackedMr are
   /// even.
-  static constexpr int kTileRows = 3;
-  static constexpr int kTileVectors = 4;
-  static constexpr int kColumnRows = 4;
-  static constexpr int kColumnVectors = 2;
-  static constexpr int kStreamRows = 3;
-  static constexpr int kStreamVectors = 4;
-  static constexpr int kDotRows = 3;
+  static constexpr int kGemmMr = 3;
+  static constexpr int kGemmVectors = 4;
+  static constexpr int kPackedMr = 4;
+  static constexpr int kPackedVectors = 2;
+  static constexpr int kGemvMr = 3;
+  static constexpr int kGemvVectors = 4;
+  static constexpr int kDotMr = 3;
 };
 
 }  // namespace cliffless::cpu::scalar

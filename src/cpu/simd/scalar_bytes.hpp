@@ -10,7 +10,7 @@ struct LayerWithBytes : Layer {
   using U32 = Lanes<1>::U32;
   using I32 = Lanes<1>::I32;
   /// The rows of activations in a tile of two panels.
-  static constexpr int kRoundedRows = 2;
+  static constexpr int kInt8Mr = 2;
 
   /// Replaces each byte, which is 0 to 15, by that entry of the table.
   CLIFFLESS_INLINE static U32 look_up(const std::int8_t (&table)[16], U32 indices) {

@@ -90,10 +90,11 @@ struct Elements {
     r[0] = first;
   }
 
-  /// Whether `stream` goes past the caches, which saves reading the lines that it fills.
-  static constexpr bool kStreams = false;
+  /// Whether `store_non_temporal` goes past the caches, which saves reading the lines that it
+  /// fills.
+  static constexpr bool kNonTemporal = false;
   /// Stores to an aligned address. Other threads see it after this one's `fence`.
-  CLIFFLESS_INLINE static void stream(void* p, U32 v) { write_as(p, v); }
+  CLIFFLESS_INLINE static void store_non_temporal(void* p, U32 v) { write_as(p, v); }
   CLIFFLESS_INLINE static void fence() {}
 };
 

@@ -1,7 +1,7 @@
 // Products with fewer multiplications. Strassen's algorithm is applied to each tile of C, and to a
 // complex one 3M: Re·Re, Im·Im and (Re + Im)·(Re + Im). The sums of blocks are taken while packing,
 // and each tile of a product goes from the registers to all the blocks of C that get it, so nothing
-// of a matrix's size is ever stored. A team packs each slab once for all its threads.
+// of a matrix's size is ever stored. With shared packing, a slab is packed once for all threads.
 //
 // Packing reads up to four times as much as a classical product's does. So the slabs for the next
 // step are packed in small pieces between this step's columns of tiles, each prefetched during one.
@@ -17,13 +17,14 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr Setting kRowsSetting{{"mc", 1, kMostSharedRows, 8}, &Blocking::mc};
-constexpr Setting kSlabSetting{{"kc", 1, 1024, 128}, &Blocking::kc};
-constexpr Setting kTeamSetting{{"team", 0, 1}, &Blocking::team};
-constexpr std::array kRealSettings = {Setting{{"levels", 1, kMostLevels}, &Blocking::levels},
-                                      kRowsSetting, kSlabSetting, kTeamSetting};
-constexpr std::array kComplexSettings = {Setting{{"levels", 0, kMostLevels}, &Blocking::levels},
-                                         kRowsSetting, kSlabSetting, kTeamSetting};
+constexpr std::array<Parameter, 4> parameters_from(Index least_levels) {
+  return {Parameter::range("levels", least_levels, kMostLevels, &Blocking::levels),
+          Parameter::block("mc", kMostStrassenRows, 8, &Blocking::mc),
+          Parameter::block("kc", 1024, 128, &Blocking::kc),
+          Parameter::flag("team", &Blocking::shared_packing)};
+}
+constexpr std::array kRealParameters = parameters_from(1);
+constexpr std::array kComplexParameters = parameters_from(0);
 
 /// How a tile is cut.
 struct Cuts {
@@ -36,10 +37,10 @@ struct Cuts {
   Index planes;
 
   Cuts(const Product& part, const Blocking& blocking) : planes(part.complex() ? 3 : 1) {
-    const Geometry& g = part.geometry();
+    const MicroKernel& kernel = *part.kernel;
     const auto cut = [&](Index size) { return ceil_div(size, Index{1} << blocking.levels); };
-    a = {part.a.transposed(), part.k, part.m, cut(part.k), cut(part.m), g.column_panel_rows};
-    b = {part.b, part.k, part.n, cut(part.k), cut(part.n), g.column_width};
+    a = {part.a.transposed(), part.k, part.m, cut(part.k), cut(part.m), kernel.a_layout.width};
+    b = {part.b, part.k, part.n, cut(part.k), cut(part.n), kernel.nr};
     depth = even_piece(a.depth, blocking.kc, 8);
     rows = even_piece(a.width, blocking.mc, a.panel);
   }
@@ -52,14 +53,14 @@ struct Cuts {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   for (Index levels = whole.complex() ? 0 : 1; levels <= kMostLevels; ++levels) {
-    for (const Index team : {0, 1}) {
+    for (const Index shared : {0, 1}) {
       const Index side = Index{1056} << levels;
       offer({.tm = side,
              .tn = side,
-             .mc = Index{48} * whole.geometry().l2_scale,
-             .kc = 4096 / size_of(part_of(whole.compute)),
+             .mc = Index{48} * whole.target->l2_scale,
+             .kc = 4096 / size_of(part_of(whole.accumulator)),
              .levels = levels,
-             .team = team});
+             .shared_packing = shared});
     }
   }
 }
@@ -70,7 +71,7 @@ const char* refusal(const Product& whole, const Blocking& blocking) {
   for (const Matrix* x : {&whole.a, &whole.b}) {
     if (x->row_stride != 1 && x->col_stride != 1)
       return "an operand is contiguous along neither axis";
-    if (x->dtype != whole.compute && whole.compute != DType::f32)
+    if (x->dtype != whole.accumulator && whole.accumulator != DType::f32)
       return "an operand does not have the type of the sums";
   }
   return nullptr;
@@ -79,47 +80,54 @@ const char* refusal(const Product& whole, const Blocking& blocking) {
 /// For two slabs of B. Those of A take as much at most, from the thread's other buffer.
 Index scratch(const Product& part, const Blocking& blocking) {
   const Cuts cuts(part, blocking);
-  return 2 * greater(cuts.slab(cuts.a), cuts.slab(cuts.b)) * size_of(part_of(part.compute));
+  return 2 * greater(cuts.slab(cuts.a), cuts.slab(cuts.b)) * size_of(part_of(part.accumulator));
+}
+
+double shared_cost(const Product& whole, const Product& part, const Blocking& blocking,
+                   int threads) {
+  const MicroKernel& kernel = *part.kernel;
+  const Cuts cuts(part, blocking);
+  const double terms = std::pow(12.0 / 7, to_double(blocking.levels)) * to_double(part.parts());
+  const double chunks = to_double(cuts.chunks());
+  const double tile_rows = to_double(ceil_div(cuts.a.width, kernel.mr));
+  const double panels = to_double(ceil_div(cuts.b.width, kernel.nr));
+  const Index vectors = ceil_div(cuts.b.width, kernel.lanes);
+  const double sharing = 40 + terms * (25 + 350 * cycles_per_byte(whole.c, whole.m, whole.n));
+  double cycles = tile_rows * (0.46 * to_double(greater(vectors * kernel.mr, 8) * cuts.a.depth) +
+                               sharing * panels * chunks) +
+                  chunks * (1500 + panels * to_double(ceil_div(cuts.a.width, cuts.rows)) * 500);
+  for (const Side* side : {&cuts.a, &cuts.b}) {
+    const double far = side == &cuts.a ? cycles_per_byte(whole.a, whole.m, whole.k)
+                                       : cycles_per_byte(whole.b, whole.k, whole.n);
+    cycles += to_double(ceil_div(side->width, kernel.lanes) * side->depth) *
+              ((side->by_rows() ? 5 : 7) + terms * (2 + 12 * far));
+  }
+  if (threads > 1) {
+    // The threads meet at every step, and each reads slabs that the others have packed.
+    const double moved = 0.03 * to_double((cuts.slab(cuts.a) + cuts.slab(cuts.b)) *
+                                          size_of(part_of(part.accumulator)));
+    cycles = cycles / threads + chunks * (moved + spread(1, 20000, threads));
+  }
+  return to_double(recipes_for(blocking.levels) * cuts.planes) * cycles;
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
-  const Geometry& g = part.geometry();
-  const Cuts cuts(part, blocking);
-  const double terms = std::pow(12.0 / 7, real(blocking.levels)) * real(part.parts());
-  const double chunks = real(cuts.chunks());
-  const double tile_rows = real(ceil_div(cuts.a.width, g.column_rows));
-  const double panels = real(ceil_div(cuts.b.width, g.column_width));
-  const Index vectors = ceil_div(cuts.b.width, g.lanes);
-  const double sharing = 40 + terms * (25 + 350 * distance(whole.c, whole.m, whole.n));
-  double cycles = tile_rows * (0.46 * real(greater(vectors * g.column_rows, 8) * cuts.a.depth) +
-                               sharing * panels * chunks) +
-                  chunks * (1500 + panels * real(ceil_div(cuts.a.width, cuts.rows)) * 500);
-  for (const Side* side : {&cuts.a, &cuts.b}) {
-    const double far =
-        side == &cuts.a ? distance(whole.a, whole.m, whole.k) : distance(whole.b, whole.k, whole.n);
-    cycles += real(ceil_div(side->width, g.lanes) * side->depth) *
-              ((side->by_rows() ? 5 : 7) + terms * (2 + 12 * far));
-  }
-  if (blocking.threads > 1) {
-    // A team meets at every step, and each thread reads slabs that the others have packed.
-    const double moved =
-        0.03 * real((cuts.slab(cuts.a) + cuts.slab(cuts.b)) * size_of(part_of(part.compute)));
-    cycles = cycles / blocking.threads + chunks * (moved + spread(1, 20000, blocking.threads));
-  }
-  return real(recipes_for(blocking.levels) * cuts.planes) * cycles;
+  return shared_cost(whole, part, blocking, 1);
 }
 
 template <class T>
 class Steps {
  public:
-  Steps(const Product& part, const Blocking& blocking, const Update<T>& sums, std::byte* scratch)
+  Steps(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
+        const TaskState& task)
       : part_(part),
         routines_(part.target->routines<T>()),
         cuts_(part, blocking),
         blocking_(blocking),
+        task_(task),
         sums_(sums),
         a_slabs_(Scratch::Use::call, 2 * cuts_.slab(cuts_.a) * Index{sizeof(T)}),
-        b_slabs_(reinterpret_cast<T*>(scratch)),
+        b_slabs_(reinterpret_cast<T*>(task.scratch)),
         panels_(ceil_div(cuts_.b.width, cuts_.b.panel)),
         columns_(ceil_div(cuts_.a.width, cuts_.rows) * panels_) {}
 
@@ -149,14 +157,14 @@ class Steps {
   /// Calls run(begin, end) for stretches of [0, count) that get shorter, so that the threads end
   /// together.
   void share(Index count, FunctionRef<void(Index, Index)> run) const {
-    const Index threads = blocking_.threads;
+    const Index threads = task_.threads;
     const Index rounds = threads > 1 ? 6 : 1;
     const auto left = [&](Index round) { return round < rounds ? count >> round : 0; };
     const auto start = [&](Index task) {
       const Index round = task / threads;
       return count - left(round) + (left(round) - left(round + 1)) * (task % threads) / threads;
     };
-    parallel_for(blocking_.context, rounds * threads, blocking_.threads,
+    parallel_for(*task_.context, rounds * threads, task_.threads,
                  [&](Index task) { run(start(task), start(task + 1)); });
   }
 
@@ -173,8 +181,9 @@ class Steps {
     Factor<T> factor{sums_.alpha, sums_.alpha};
     if (part_.complex()) {
       constexpr std::array<std::complex<double>, 3> kWeights = {{{1, -1}, {-1, -1}, {0, 1}}};
-      const auto z =
-          kWeights[plane] * std::complex(part_.turn->re, part_.turn->im) * double{sums_.alpha};
+      const auto z = kWeights[plane] *
+                     std::complex(part_.complex_alpha->re, part_.complex_alpha->im) *
+                     double{sums_.alpha};
       factor = {static_cast<T>(z.real()), static_cast<T>(z.imag())};
     }
     return {{cuts_.a, terms.a, true, parts(part_.conjugate_a), k, depth, a},
@@ -209,13 +218,12 @@ class Steps {
       const Index last = pieces * (column + 1) / columns_;
       for_pieces(next, first, last,
                  [&](const SummedSlab<T>& slab, Index piece) { slab.fetch(piece, list); });
-      Lookahead ahead =
-          list.take(ceil_div(rows, part_.geometry().column_rows) * ceil_div(depth, kChunk));
-      const Shares<T> shares = shares_of(now, i, j, rows, cols);
-      if (shares.count > 0) {
-        routines_.column_shared(
+      Lookahead ahead = list.take(ceil_div(rows, part_.kernel->mr) * ceil_div(depth, kChunk));
+      const OutputUpdates<T> outputs = outputs_of(now, i, j, rows, cols);
+      if (outputs.count > 0) {
+        part_.kernel_as<StrassenKernel<T>>().multiply(
             {rows, cols, depth, now.a.panel(i), cuts_.a.panel * depth, {now.b.panel(j), 0, 0}, {}},
-            shares, ahead);
+            outputs, ahead);
       }
       pack(next, first, last);
     }
@@ -225,28 +233,29 @@ class Steps {
     return term.row << kMostLevels | term.col;
   }
 
-  Shares<T> shares_of(const Step& step, Index i, Index j, Index rows, Index cols) const {
-    Shares<T> shares{part_.complex(), 0, {}};
+  OutputUpdates<T> outputs_of(const Step& step, Index i, Index j, Index rows, Index cols) const {
+    OutputUpdates<T> outputs{part_.complex(), 0, {}};
     for (const Terms::Term& term : step.c.all()) {
       const Index row = term.row * cuts_.a.width + i;
       const Index col = term.col * cuts_.b.width + j;
       if (row >= part_.m || col >= part_.n) continue;
       const auto sign = static_cast<T>(term.sign);
-      shares.each[shares.count++] = {sums_.data + row * sums_.row_stride + col * part_.parts(),
-                                     sums_.row_stride,
-                                     lesser(part_.m - row, rows),
-                                     lesser(part_.n - col, cols) * part_.parts(),
-                                     {sign * step.factor.re, sign * step.factor.im},
-                                     begun_[place_of(term)] ? T{1} : sums_.beta};
+      outputs.each[outputs.count++] = {sums_.data + row * sums_.row_stride + col * part_.parts(),
+                                       sums_.row_stride,
+                                       lesser(part_.m - row, rows),
+                                       lesser(part_.n - col, cols) * part_.parts(),
+                                       {sign * step.factor.re, sign * step.factor.im},
+                                       begun_[place_of(term)] ? T{1} : sums_.beta};
     }
-    return shares;
+    return outputs;
   }
 
   const Product& part_;
   const DenseRoutines<T>& routines_;
   Cuts cuts_;
   const Blocking& blocking_;
-  Update<T> sums_;
+  const TaskState& task_;
+  Epilogue<T> sums_;
   Scratch a_slabs_;
   T* b_slabs_;
   Index panels_;
@@ -256,30 +265,30 @@ class Steps {
 };
 
 template <class T>
-void compute(const Product& part, const Blocking& blocking, const Update<T>& sums,
-             std::byte* scratch) {
-  Steps<T>(part, blocking, sums, scratch).run();
+void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
+             const TaskState& task) {
+  Steps<T>(part, blocking, sums, task).run();
 }
 
-constexpr Family make_family(std::string_view name, std::span<const Setting> settings, Takes kind) {
-  return {name,
-          "strassen",
-          128,
-          settings,
-          &Geometry::column_panel_rows,
-          &Geometry::column_width,
-          variants,
-          refusal,
-          scratch,
-          cost,
-          compute<float>,
-          compute<double>,
-          kind | kOnlyRelaxed};
+constexpr Family make_family(std::string_view name, std::span<const Parameter> parameters,
+                             Takes kind) {
+  return {.name = name,
+          .role = MicroKernel::Role::strassen,
+          .takes = kind | kOnlyRelaxed,
+          .chunk = 128,
+          .parameters = parameters,
+          .variants = variants,
+          .refusal = refusal,
+          .scratch = scratch,
+          .cost = cost,
+          .shared_cost = shared_cost,
+          .compute_f32 = compute<float>,
+          .compute_f64 = compute<double>};
 }
 
 }  // namespace
 
-constinit const Family kStrassen = make_family("strassen", kRealSettings, kReal);
-constinit const Family kThreeProducts = make_family("3m", kComplexSettings, kComplex);
+constinit const Family kStrassen = make_family("strassen", kRealParameters, kReal);
+constinit const Family kThreeProducts = make_family("3m", kComplexParameters, kComplex);
 
 }  // namespace cliffless::cpu

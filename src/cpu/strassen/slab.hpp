@@ -66,30 +66,32 @@ class SummedSlab {
     const bool by_rows = side_->by_rows();
     const Piece whole = piece(index);
     const Index stride = round_up(by_rows ? whole.cols : whole.rows, 16) + 16;
-    const auto mix = [&](const Blend<T>& blend, const Piece& part, bool add) {
-      routines[matrix.dtype].mix(blend, by_rows ? part.rows : part.cols,
-                                 by_rows ? part.cols : part.rows, staged, stride, add);
+    const auto add_up = [&](const OperandSum<T>& sum, const Piece& part, bool add) {
+      (is_complex(matrix.dtype) ? routines.sum_complex_operands
+                                : routines[matrix.dtype].sum_operands)(
+          sum, by_rows ? part.rows : part.cols, by_rows ? part.cols : part.rows, staged, stride,
+          add);
     };
-    const auto join = [&](Blend<T>& blend, const Piece& own, int sign) {
-      blend.blocks[blend.count] = matrix.from(own.row, own.col).data;
-      blend.signs[blend.count++] = static_cast<T>(sign);
+    const auto join = [&](OperandSum<T>& sum, const Piece& own, int sign) {
+      sum.blocks[sum.count] = matrix.from(own.row, own.col).data;
+      sum.signs[sum.count++] = static_cast<T>(sign);
     };
-    const Blend<T> none{0, {}, {}, by_rows ? matrix.row_stride : matrix.col_stride, parts_};
-    Blend<T> full = none;
+    const OperandSum<T> none{0, {}, {}, by_rows ? matrix.row_stride : matrix.col_stride, parts_};
+    OperandSum<T> full = none;
     const auto is_full = [&](const Piece& own) {
       return own.rows == whole.rows && own.cols == whole.cols;
     };
     for (const Terms::Term& term : terms_.all()) {
       if (const Piece own = clipped(whole, term); is_full(own)) join(full, own, term.sign);
     }
-    if (full.count > 0) mix(full, whole, false);
+    if (full.count > 0) add_up(full, whole, false);
     if (full.count == 0) std::fill_n(staged, stride * (by_rows ? whole.rows : whole.cols), T{0});
     for (const Terms::Term& term : terms_.all()) {
       const Piece own = clipped(whole, term);
       if (is_full(own) || own.rows <= 0 || own.cols <= 0) continue;
-      Blend<T> edge = none;
+      OperandSum<T> edge = none;
       join(edge, own, term.sign);
-      mix(edge, own, true);
+      add_up(edge, own, true);
     }
     routines[dtype_of(panels_)].widen(
         {staged, by_rows ? stride : 1, by_rows ? 1 : stride}, whole.rows, whole.cols,

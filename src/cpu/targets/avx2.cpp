@@ -4,7 +4,6 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kAvx2Target =
-    make_target<avx2::Layer>(Isa::avx2, Isa::avx2, &kAvx2Quant, &kAvx2Elements);
+constinit const Target kAvx2Target = make_target<avx2::Layer>(&kAvx2Quant, &kAvx2Elements);
 
 }  // namespace cliffless::cpu

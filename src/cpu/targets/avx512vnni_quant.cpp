@@ -1,8 +1,8 @@
-#include "cpu/kernels/make_quant.hpp"
+#include "cpu/kernels/make_int8.hpp"
 #include "cpu/simd/avx512_bytes.hpp"
 
 namespace cliffless::cpu {
 
-constinit const QuantRoutines kAvx512VnniQuant = make_quant<avx512::LayerWithVnni>();
+extern constinit const Int8Kernel kAvx512VnniInt8 = make_int8<avx512::LayerWithVnni>();
 
 }  // namespace cliffless::cpu

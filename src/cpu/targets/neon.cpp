@@ -4,9 +4,6 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kNeonTarget =
-    make_target<neon::Layer>(Isa::neon, Isa::neon, &kNeonQuant, &kNeonElements);
-constinit const Target kNeonDotTarget =
-    make_target<neon::Layer>(Isa::neon_dot, Isa::neon_dot, &kNeonDotQuant, &kNeonElements);
+constinit const Target kNeonTarget = make_target<neon::Layer>(&kNeonQuant, &kNeonElements);
 
 }  // namespace cliffless::cpu

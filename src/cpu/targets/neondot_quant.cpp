@@ -1,8 +1,8 @@
-#include "cpu/kernels/make_quant.hpp"
+#include "cpu/kernels/make_int8.hpp"
 #include "cpu/simd/neon_bytes.hpp"
 
 namespace cliffless::cpu {
 
-constinit const QuantRoutines kNeonDotQuant = make_quant<neon::LayerWithDot>();
+extern constinit const Int8Kernel kNeonDotInt8 = make_int8<neon::LayerWithDot>();
 
 }  // namespace cliffless::cpu

@@ -4,7 +4,6 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kScalarTarget =
-    make_target<scalar::Layer>(Isa::scalar, Isa::scalar, &kScalarQuant, &kScalarElements);
+constinit const Target kScalarTarget = make_target<scalar::Layer>(&kScalarQuant, &kScalarElements);
 
 }  // namespace cliffless::cpu

@@ -94,8 +94,8 @@ class Description {
 
   void multiply(CudaStream& stream, const Algorithm& algorithm, const Scratch& workspace,
                 const std::array<Index, 3>& addresses, const Arguments& arguments) {
-    const std::array wide = {arguments.alpha * arguments.turn.re, arguments.turn.im, arguments.beta,
-                             arguments.beta_imag};
+    const std::array wide = {arguments.alpha * arguments.complex_alpha.re,
+                             arguments.complex_alpha.im, arguments.beta, arguments.beta_imag};
     std::array<float, 4> narrow{};
     std::ranges::copy(wide, narrow.begin());
     const auto factor = [&](int i) -> const void* {
@@ -233,7 +233,7 @@ void run_library(Stream& stream, const Job& job, const Values& values, const Arg
 const Family kLibrary = {
     "cublaslt",
     "",
-    {&kChoiceKnob, 1},
+    {&kChoiceParameter, 1},
     is_product,
     gemm_unsupported,
     [](const Job& /*job*/) { return Values{}; },

@@ -21,6 +21,6 @@ double gemm_cycles(const Job& job);
 /// with our own tiles.
 void gemm(Stream& any, const Job& job, const Arguments& arguments, Index choice);
 
-inline constexpr Knob kChoiceKnob = {"choice", {0, 1, 2, 3}};
+inline constexpr Parameter kChoiceParameter = {"choice", {0, 1, 2, 3}};
 
 }  // namespace cliffless::gpu::cuda

@@ -9,18 +9,19 @@ namespace {
 constexpr Index kThreads = 256;
 
 /// A source with fixed geometry, which is in no table.
-constexpr Family pass(std::string_view name, std::string_view text, std::span<const Knob> knobs,
+constexpr Family pass(std::string_view name, std::string_view text,
+                      std::span<const Parameter> parameters,
                       Shape (*shape)(const Job&, const Values&)) {
-  return {name, text, knobs, nullptr, nullptr, nullptr, shape, nullptr};
+  return {name, text, parameters, nullptr, nullptr, nullptr, shape, nullptr};
 }
 
-constexpr Knob kFinishKnobs[] = {{"w", {4}}, {"rm", {4}}};
-constexpr Family kExpand = pass("expand", R"(#include "expand.cu")", {kFinishKnobs, 1},
+constexpr Parameter kFinishParameters[] = {{"w", {4}}, {"rm", {4}}};
+constexpr Family kExpand = pass("expand", R"(#include "expand.cu")", {kFinishParameters, 1},
                                 [](const Job& /*job*/, const Values& values) {
                                   return Shape{nullptr, kThreads, 0, kThreads, 32 * values[0]};
                                 });
 constexpr Family kFinish =
-    pass("finish", R"(#include "finish.cu")", kFinishKnobs,
+    pass("finish", R"(#include "finish.cu")", kFinishParameters,
          [](const Job& /*job*/, const Values& values) {
            return Shape{nullptr, kThreads, 0, kThreads / 32 * values[1], 32 * values[0]};
          });
@@ -28,9 +29,9 @@ constexpr Family kFinish =
 struct Scale {
   Index w, across, team, gy;
 };
-constexpr Knob kScaleKnobs[] = {{"w", {}}, {"across", {}}, {"team", {}}, {"gy", {}}};
-constexpr Family kScale =
-    pass("scale", R"(#include "scale.cu")", kScaleKnobs, [](const Job& job, const Values& values) {
+constexpr Parameter kScaleParameters[] = {{"w", {}}, {"across", {}}, {"team", {}}, {"gy", {}}};
+constexpr Family kScale = pass(
+    "scale", R"(#include "scale.cu")", kScaleParameters, [](const Job& job, const Values& values) {
       const auto s = fields_of<Scale>(values);
       return Shape{nullptr, s.team * s.gy, 0, s.gy * (s.across != 0 ? s.w : 1), job.p.n};
     });

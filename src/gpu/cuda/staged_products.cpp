@@ -15,7 +15,7 @@ constexpr Index kLeastSlab = 128;
 struct Staged {
   Index megabytes, choice;
 };
-constexpr Knob kStagedKnobs[] = {{"megabytes", {1, 16, 64, 256, 1024}}, kChoiceKnob};
+constexpr Parameter kStagedParameters[] = {{"megabytes", {1, 16, 64, 256, 1024}}, kChoiceParameter};
 
 /// What cuBLASLt takes where it lies, at full speed.
 struct InPlace {
@@ -256,9 +256,9 @@ const char* scaled_unsupported(const Job& job) {
 
 }  // namespace
 
-const Family kStaged = {"staged", "",           kStagedKnobs, is_product, staged_unsupported,
-                        usual,    shape<false>, nullptr,      run<false>};
-const Family kScaled = {"scaled", "",          kStagedKnobs, is_product, scaled_unsupported,
-                        usual,    shape<true>, nullptr,      run<true>};
+const Family kStaged = {"staged", "",           kStagedParameters, is_product, staged_unsupported,
+                        usual,    shape<false>, nullptr,           run<false>};
+const Family kScaled = {"scaled", "",          kStagedParameters, is_product, scaled_unsupported,
+                        usual,    shape<true>, nullptr,           run<true>};
 
 }  // namespace cliffless::gpu::cuda

@@ -26,12 +26,12 @@ Index turns_of(const Job& job, Index shares, Index unroll) {
 struct Warps {
   Index w, rm, gx, warps, unroll, rounded;
 };
-constexpr Knob kWarpsKnobs[] = {{"w", {4}},
-                                {"rm", {1, 2, 3, 4, 8}},
-                                {"gx", {1, 2, 4, 8}},
-                                {"warps", {1, 2, 4, 8, 16}, "-"},
-                                {"unroll", {1, 2, 4}, "STEPS"},
-                                {"rounded", {0, 1}}};
+constexpr Parameter kWarpsParameters[] = {{"w", {4}},
+                                          {"rm", {1, 2, 3, 4, 8}},
+                                          {"gx", {1, 2, 4, 8}},
+                                          {"warps", {1, 2, 4, 8, 16}, "-"},
+                                          {"unroll", {1, 2, 4}, "STEPS"},
+                                          Parameter::flag("rounded")};
 
 Shape warps_shape(const Job& job, const Values& values) {
   const auto q = fields_of<Warps>(values);
@@ -76,11 +76,11 @@ void warps_settings(const Job& job, Program& program) {
 struct TensorCores {
   Index w, rm, gy, team, unroll;
 };
-constexpr Knob kTensorCoresKnobs[] = {{"w", {4}},
-                                      {"rm", {1, 2, 4}},
-                                      {"gy", {1, 2, 4, 8}},
-                                      {"team", {1, 2, 4, 8, 16}},
-                                      {"unroll", {1, 2, 4}, "STEPS"}};
+constexpr Parameter kTensorCoresParameters[] = {{"w", {4}},
+                                                {"rm", {1, 2, 4}},
+                                                {"gy", {1, 2, 4, 8}},
+                                                {"team", {1, 2, 4, 8, 16}},
+                                                {"unroll", {1, 2, 4}, "STEPS"}};
 
 bool whole_a(const Job& job) { return job.a_aligned && has_rows_in_runs(job.p.a, job.p.m, 8); }
 bool whole_columns(const Job& job) {
@@ -152,12 +152,12 @@ std::optional<DType> narrow_type(const Job& job) {
 }
 
 const Family kWarps = {"qwarp",           R"(#include "qwarp.cu")",
-                       kWarpsKnobs,       is_product,
+                       kWarpsParameters,  is_product,
                        warps_unsupported, usual_warps,
                        warps_shape,       warps_settings};
 const Family kTensorCores = {"mma",
                              R"(#include "mma.cu")",
-                             kTensorCoresKnobs,
+                             kTensorCoresParameters,
                              is_product,
                              tensor_cores_unsupported,
                              usual_tensor_cores,

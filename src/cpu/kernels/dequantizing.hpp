@@ -5,8 +5,10 @@
 
 namespace cliffless::cpu {
 
+inline constexpr int kDequantizingMr = 4;
+
 template <class L, int kGroup, bool kSigned>
-class QuantFloats {
+class Dequantizing {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
@@ -47,8 +49,9 @@ class QuantFloats {
                       [&](int byte, Reg w) CLIFFLESS_LAMBDA {
                         CLIFFLESS_UNROLL
                         for (int i = 0; i < kCount; ++i) {
-                          tile.sums[i][j] = L::in_order(
-                              V::fma(V::splat(terms[i * kChunkStride + byte]), w, tile.sums[i][j]));
+                          tile.accumulators[i][j] =
+                              L::in_order(V::fma(V::splat(terms[i * kChunkStride + byte]), w,
+                                                 tile.accumulators[i][j]));
                         }
                       });
     }
@@ -99,25 +102,23 @@ class QuantFloats {
   }
 
  public:
-  static constexpr int kRows = 4;
-
   static void multiply(const float* a, Index m, const std::byte* decoded, Index depth, float* sums,
                        const NextWeights& next) {
-    const Index share = next.bytes / ceil_div(m, kRows);
-    for (Index i = 0; i < m; i += kRows) {
-      with_constant<kRows>(m - i, [&](auto rows) CLIFFLESS_LAMBDA {
+    const Index share = next.bytes / ceil_div(m, kDequantizingMr);
+    for (Index i = 0; i < m; i += kDequantizingMr) {
+      with_constant<kDequantizingMr>(m - i, [&](auto rows) CLIFFLESS_LAMBDA {
         // The sums may have half of the registers. Fewer panels beat making each weight twice.
         constexpr int kPanels = 2 * rows * kQuantPanels <= L::kRegisters ? kQuantPanels : 2;
         for (Index first = 0; first < kQuantPanels; first += kPanels) {
           tile<rows, kPanels>(a + i * kChunkStride, reinterpret_cast<const Decoded<L>*>(decoded),
                               first, depth, sums + i * kQuantPanels * V::kLanes, next.first,
-                              i / kRows * share, share / (kChunk / kGroup));
+                              i / kDequantizingMr * share, share / (kChunk / kGroup));
         }
       });
     }
   }
 
-  /// The panels are read in step, as `QuantRounded` reads them.
+  /// The panels are read in step, as `Int8` reads them.
   template <class Packed>
   static void multiply_row(const float* a, const PanelPointers& panels, Index depth, float* sums) {
     for (Index first = 0, offset = 0; first < depth; first += kChunk) {

@@ -1,4 +1,5 @@
-// How sums reach C. Every kernel goes through here, which is why they agree to the bit.
+// The epilogue: how accumulators reach C. Every kernel goes through here, which is why they agree
+// to the bit.
 #pragma once
 
 #include "cpu/kernels/tile.hpp"
@@ -21,8 +22,8 @@ CLIFFLESS_INLINE void prefetch_tile(const T* c, Index stride) {
 /// are whole. If kOverlaps, those are the vector's last lanes, and the others repeat the vector
 /// before.
 template <class L, bool kOverlaps = false, class T, class V, int kRows, int kCols>
-CLIFFLESS_INLINE void update_tile(Tile<V, kRows, kCols>& tile, T* c, Index stride, T alpha, T beta,
-                                  Index last, Index rows = kRows) {
+CLIFFLESS_INLINE void apply_epilogue(Tile<V, kRows, kCols>& tile, T* c, Index stride, T alpha,
+                                     T beta, Index last, Index rows = kRows) {
   using Reg = typename V::Reg;
   using Memory = Access<L, T>;
   const Index back = kOverlaps ? V::kLanes - last : 0;
@@ -39,12 +40,13 @@ CLIFFLESS_INLINE void update_tile(Tile<V, kRows, kCols>& tile, T* c, Index strid
       if (i > 0 && i == rows) return;
       CLIFFLESS_UNROLL
       for (int j = 0; j < kCols; ++j) {
-        tile.sums[i][j] = combine(tile.sums[i][j], [&]() CLIFFLESS_LAMBDA {
+        tile.accumulators[i][j] = combine(tile.accumulators[i][j], [&]() CLIFFLESS_LAMBDA {
           return Memory::load_up_to(place(j), count(j));
         });
       }
       CLIFFLESS_UNROLL
-      for (int j = 0; j < kCols; ++j) Memory::store_up_to(place(j), tile.sums[i][j], count(j));
+      for (int j = 0; j < kCols; ++j)
+        Memory::store_up_to(place(j), tile.accumulators[i][j], count(j));
     }
   };
   const Reg scale = V::splat(alpha);
@@ -70,7 +72,7 @@ CLIFFLESS_INLINE void update_row(const T* sums, Index cols, T* c, T alpha, T bet
   using V = VectorOf<L, T>;
   for (Index j = 0; j < cols; j += V::kLanes) {
     Tile<V, 1, 1> tile{{{Access<L, T>::load_up_to(sums + j, cols - j)}}};
-    update_tile<L>(tile, c + j, 0, alpha, beta, cols - j);
+    apply_epilogue<L>(tile, c + j, 0, alpha, beta, cols - j);
   }
 }
 
@@ -90,7 +92,7 @@ CLIFFLESS_INLINE void update_scalar(T sum, T* c, T alpha, T beta) {
 
 template <class L, class T>
 void add_chunks(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
-                Index cols, const Update<T>& c) {
+                Index cols, const Epilogue<T>& c) {
   for (Index chunk = 0; chunk < chunks; ++chunk) {
     for (Index i = 0; i < rows; ++i) {
       update_row<L>(sums + chunk * chunk_stride + i * stride, cols, c.data + i * c.row_stride,

@@ -4,15 +4,15 @@
 // so even short rows make long streams. What does not divide among the strands is added last.
 #pragma once
 
-#include "cpu/kernels/update.hpp"
+#include "cpu/kernels/epilogue.hpp"
 
 namespace cliffless::cpu {
 
 template <class L, class T, class S>
-class Stream {
+class Gemv {
   using V = VectorOf<L, T>;
   using Reg = typename V::Reg;
-  static constexpr int kVectors = L::kStreamVectors;
+  static constexpr int kVectors = L::kGemvVectors;
   static constexpr Index kWidth = Index{kVectors} * V::kLanes;
   /// This fixes a result's bits. More would evict each other from an 8-way cache.
   static constexpr int kStrands = 8;
@@ -34,8 +34,8 @@ class Stream {
   /// A lone band of few rows takes two strips at once, and so broadcasts half as much.
   template <int kRows>
   static constexpr int kMostStrips = kWidth * sizeof(T) <= kCacheLine &&
-                                             2 * kRows <= L::kStreamRows&& kRows*(2 * kVectors +
-                                                                                  1) < L::kRegisters
+                                             2 * kRows <= L::kGemvMr&& kRows*(2 * kVectors +
+                                                                              1) < L::kRegisters
                                          ? 2
                                          : 1;
 
@@ -85,13 +85,13 @@ class Stream {
   template <int kRows, int kStrips, class Depth, class LoadB>
   CLIFFLESS_INLINE static void add_bands(Bands bands, T* sums, bool fresh, const T* a, Depth depth,
                                          LoadB b) {
-    if constexpr (2 * kRows <= L::kStreamRows)
+    if constexpr (2 * kRows <= L::kGemvMr)
       return add_steps<kRows, kStrips>(sums, fresh, opaque(a), depth, b);
     Index band = 0;
     for (; band < bands.tall; ++band, sums += kRows * kWidth, a += kRows * kChunkStride) {
       add_steps<kRows, kStrips>(sums, fresh, opaque(a), depth, b);
     }
-    if constexpr (constexpr int kShort = kRows - 1; 2 * kRows > L::kStreamRows && kShort > 0) {
+    if constexpr (constexpr int kShort = kRows - 1; 2 * kRows > L::kGemvMr && kShort > 0) {
       for (; band < bands.count; ++band, sums += kShort * kWidth, a += kShort * kChunkStride) {
         add_steps<kShort, kStrips>(sums, fresh, opaque(a), depth, b);
       }
@@ -202,15 +202,15 @@ class Stream {
 
  public:
   static void run(const Block<T>& block, T* partial) {
-    const Index count = ceil_div(block.m, L::kStreamRows);
+    const Index count = ceil_div(block.m, L::kGemvMr);
     const Index rows = ceil_div(block.m, count);
     const Bands bands{block.m - (rows - 1) * count, count};
     const T* a = partial;
     interleave(block, partial);
     partial += block.m * kChunkStride;
-    with_constant<L::kStreamRows>(
+    with_constant<L::kGemvMr>(
         rows, [&](auto n) CLIFFLESS_LAMBDA { sum_chunk<n>(block, a, bands, partial); });
-    const Update<T> c = block.c;
+    const Epilogue<T> c = block.c;
     for (Index i = 0; i < block.m; ++i) {
       for (Index j = 0; j < block.n; j += kWidth) {
         T* sums = partial + j * block.m + i * kWidth;

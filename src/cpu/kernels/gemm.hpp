@@ -1,5 +1,5 @@
-// The main micro-kernel: a tile of C stays in registers while elements of A are broadcast against
-// vectors of B. It reads packed panels and plain row-major matrices alike.
+// The GEMM micro-kernel: an MR x NR tile of C stays in registers while elements of A are broadcast
+// against vectors of B. It reads packed panels and plain row-major matrices alike.
 #pragma once
 
 #include "cpu/kernels/complex.hpp"
@@ -9,17 +9,20 @@ namespace cliffless::cpu {
 /// `S` is the storage type of B. With two parts the product is complex, and each row has two of
 /// sums.
 template <class L, class T, class S, int kParts = 1>
-class Multiply {
+class Gemm {
   using V = VectorOf<L, T>;
-  static constexpr int kPanelVectors = L::kTileVectors;
+  static constexpr int kPanelVectors = L::kGemmVectors;
   static constexpr int kPanelWidth = kPanelVectors * V::kLanes;
-  static constexpr int kUnroll = 8;
-  static constexpr int kTileRows = L::kTileRows / kParts;
+  static constexpr bool kPaired = std::is_same_v<S, Paired>;
+  /// A step is one instruction for each accumulator, and takes KR terms.
+  static constexpr int kUnroll = 8 / kKr<V>;
+  static constexpr int kStepsARow = kPaired ? 2 / kKr<V> : 1;
+  static constexpr int kMr = L::kGemmMr / kParts;
   static constexpr int kTallRows = 8 / kParts;
 
   /// A tile of few rows spans several panels, or its FMAs would wait for each other.
   static constexpr int wide_vectors(int rows) {
-    const int vectors = L::kTileRows * kPanelVectors / (rows * kParts);
+    const int vectors = L::kGemmMr * kPanelVectors / (rows * kParts);
     return (vectors < 8 ? vectors : 8) / kPanelVectors * kPanelVectors;
   }
 
@@ -63,17 +66,22 @@ class Multiply {
     Index back;
 
     CLIFFLESS_INLINE typename V::Reg at(int j, int k) const {
-      const S* p = row + (kDense ? k * kPanelWidth : 0) + j / kPanelVectors * panel_stride +
-                   j % kPanelVectors * V::kLanes;
-      if (!kRagged || j + 1 < kVectors) return V::load(p);
-      return overlaps(kVectors) ? V::load(p + back)
-                                : V::load_first(p, static_cast<int>(back) + V::kLanes);
+      const Index within =
+          (kDense ? k / kStepsARow * kPanelWidth : 0) + j % kPanelVectors * V::kLanes;
+      const S* p = row + j / kPanelVectors * panel_stride + (kPaired ? 2 : 1) * within;
+      if constexpr (kPaired) {
+        return load_paired<V>(p, k % 2 != 0);
+      } else {
+        if (!kRagged || j + 1 < kVectors) return V::load(p);
+        return overlaps(kVectors) ? V::load(p + back)
+                                  : V::load_first(p, static_cast<int>(back) + V::kLanes);
+      }
     }
     CLIFFLESS_INLINE void end_step() {
       if constexpr (!kDense) row = opaque(row + row_stride);
     }
     CLIFFLESS_INLINE void advance(int steps) {
-      if constexpr (kDense) row = opaque(row + steps * kPanelWidth);
+      if constexpr (kDense) row = opaque(row + steps * kKr<V> * kPanelWidth);
     }
   };
 
@@ -121,12 +129,13 @@ class Multiply {
       for (Index k = 0; k < block.k; k += kChunk) {
         Tile<V, kRows * kParts, kVectors> tile;
         tile.clear();
-        Index left = lesser(block.k - k, kChunk);
+        Index left = ceil_div(lesser(block.k - k, kChunk), kKr<V>);
         for (; left >= kUnroll; left -= kUnroll) {
           if (fetch != fetched) prefetch_bytes<Lookahead::kBytes>(*fetch++);
           take_steps<kUnroll>(tile, a, b);
         }
-        for (; left > 0; --left) take_steps<1>(tile, a, b);
+        for (; left >= kStepsARow; left -= kStepsARow) take_steps<kStepsARow>(tile, a, b);
+        if (kStepsARow > 1 && left > 0) take_steps<1>(tile, a, b);
         finish_tile<L, kParts, kRagged && overlaps(kVectors)>(
             tile, block.merge, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
             kRagged || !std::is_same_v<S, T> ? last : V::kLanes);
@@ -162,7 +171,7 @@ class Multiply {
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
     Index i = 0;
-    if constexpr (std::is_same_v<S, T> && kTileRows < kTallRows && V::kLanes > 1) {
+    if constexpr (std::is_same_v<S, T> && kMr < kTallRows && V::kLanes > 1) {
       // One vector wide, a tile needs more rows to keep the FMA units busy.
       for (; block.n <= V::kLanes && i + kTallRows <= block.m; i += kTallRows) {
         block.n == V::kLanes ? tiles<kTallRows, 1, false, false>(block, i, 0, block.n, ahead)
@@ -174,14 +183,12 @@ class Multiply {
     while (i < block.m) {
       // The last two bands share what is left, so that neither is very short.
       const Index left = block.m - i;
-      const Index rows = left >= Index{2} * kTileRows ? kTileRows
-                         : left > kTileRows           ? (left + 1) / 2
-                                                      : left;
-      with_constant<kTileRows>(rows, [&](auto n) CLIFFLESS_LAMBDA {
+      const Index rows = left >= Index{2} * kMr ? kMr : left > kMr ? (left + 1) / 2 : left;
+      with_constant<kMr>(rows, [&](auto n) CLIFFLESS_LAMBDA {
         if constexpr (!std::is_same_v<S, T>) {
           band<n, true>(block, i, ahead);
-        } else if (n == kTileRows && block.b.row_stride == kPanelWidth) {
-          band<n, n == kTileRows>(block, i, ahead);
+        } else if (n == kMr && block.b.row_stride == kPanelWidth) {
+          band<n, n == kMr>(block, i, ahead);
         } else {
           band<n, false>(block, i, ahead);
         }

@@ -44,7 +44,7 @@ void round_chunk(const float* __restrict row, Index depth, RoundedChunk* __restr
 /// With mins, a group's offset multiplies the sum of its activations. Otherwise that sum comes
 /// already multiplied by minus the code of zero, and shares the group's scale.
 template <class L, int kGroup, int kBits, bool kHasMin>
-class QuantRounded {
+class Int8 {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
@@ -148,11 +148,11 @@ class QuantRounded {
  public:
   static void multiply(const RoundedChunk* a, Index m, const std::byte* decoded, Index depth,
                        float* sums, const NextWeights& next) {
-    const Index share = next.bytes / ceil_div(m, L::kRoundedRows);
+    const Index share = next.bytes / ceil_div(m, L::kInt8Mr);
     for (Index i = 0, rows = 0, ahead = 0; i < m; i += rows, ahead += share) {
       // A last band of one row would load as much as a full one.
-      rows = m - i == L::kRoundedRows + 1 ? (m - i + 1) / 2 : lesser(m - i, L::kRoundedRows);
-      with_constant<L::kRoundedRows>(rows, [&](auto count) CLIFFLESS_LAMBDA {
+      rows = m - i == L::kInt8Mr + 1 ? (m - i + 1) / 2 : lesser(m - i, L::kInt8Mr);
+      with_constant<L::kInt8Mr>(rows, [&](auto count) CLIFFLESS_LAMBDA {
         for (Index j = 0; j < kQuantPanels; j += kPanels) {
           decoded_tile<count>(a + i, reinterpret_cast<const Decoded<L>*>(decoded) + j, depth,
                               sums + i * kWidth + j * V::kLanes, next.first.at + j, ahead,
@@ -164,7 +164,7 @@ class QuantRounded {
 
   /// The loop over a long block is unrolled, and would be too large for more rows.
   template <class Packed>
-  static constexpr int kFusedRows = Packed::kGroups == 1 ? L::kRoundedRows : 2;
+  static constexpr int kFusedRows = Packed::kGroups == 1 ? L::kInt8Mr : 2;
 
   template <class Packed>
   static void multiply_packed(const RoundedChunk* a, Index m, const PanelPointers& panels,

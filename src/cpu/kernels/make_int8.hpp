@@ -1,0 +1,28 @@
+// Instantiates the int8 kernel for one vector layer, on its four-byte dot products.
+#pragma once
+
+#include "cpu/kernels/int8.hpp"
+#include "cpu/kernels/make_record.hpp"
+
+namespace cliffless::cpu {
+
+template <class L>
+consteval Int8Kernel make_int8() {
+  Int8Kernel kernel{
+      make_record<L, float>(MicroKernel::Role::int8, L::kInt8Mr, kQuantPanels, "rounded"), {}};
+  kernel.a_type = kernel.b_type = DType::q8_0;
+  kernel.kr = 4;
+  kernel.b_layout = {Layout::Kind::blocks, kernel.lanes};
+  kernel.instruction = {4 * kernel.lanes, probe_byte_products<L>};
+  formats::for_each_format([&]<class F>(F) {
+    using Kernel = Int8<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3), F::kHasMin>;
+    using Packed = typename Decode<L, F>::Packed;
+    constexpr int kFactor = F::kHasMin ? 1 : -F::kZero;
+    kernel.formats[F::kType] = {round_chunk<L, F::kGroup, kFactor>, Kernel::multiply,
+                                Kernel::template multiply_packed<Packed>,
+                                Kernel::template kFusedRows<Packed>};
+  });
+  return kernel;
+}
+
+}  // namespace cliffless::cpu

@@ -1,0 +1,147 @@
+// Packs bf16, or f32 that it rounds, into the layout `pairs`, and notes the least exponent.
+#pragma once
+
+#include "cpu/kernels/tile.hpp"
+#include "cpu/micro_kernel.hpp"
+
+namespace cliffless::cpu {
+
+/// PairPacking::ForType for the storage type `S`.
+template <class L, class S>
+class PackPairs {
+  using V = typename L::F32;
+  using Reg = typename V::Reg;
+  using U32 = typename L::U32;
+  static constexpr Index kLanes = V::kLanes;
+  static constexpr bool kRounds = std::is_same_v<S, float>;
+
+  /// Loads two vectors' worth of elements as bf16, and keeps the range of their magnitudes.
+  class Reader {
+   public:
+    CLIFFLESS_INLINE U32 load_up_to(const S* p, Index count) {
+      if constexpr (kRounds) {
+        using Memory = Access<L, float>;
+        const Reg low = Memory::load_up_to(p, count);
+        const Reg high =
+            count > kLanes ? Memory::load_up_to(p + kLanes, count - kLanes) : V::splat(0);
+        note(U32(low));
+        note(U32(high));
+        return L::round(low, high);
+      } else {
+        const U32 elements = L::load_up_to(p, count);
+        note(Bits(elements));
+        return elements;
+      }
+    }
+
+    CLIFFLESS_INLINE int least_exponent() const {
+      constexpr int kBelowExponent = 8 * sizeof(S) - 8;
+      // Twice the least f32 that rounds to infinity.
+      constexpr Index kOverflow = Index{0x7F7F8000} << 1;
+      Index least = (Index{256} << kBelowExponent) - 2;
+      Index most = 0;
+      for (std::size_t i = 0; i < sizeof(Bits) / sizeof(S); ++i) {
+        least = lesser(least, below_[i]);
+        most = greater(most, most_[i]);
+      }
+      return most >= kOverflow ? 0 : static_cast<int>((least + 1) >> kBelowExponent);
+    }
+
+   private:
+    using Bits = std::conditional_t<kRounds, U32, typename L::U16>;
+
+    /// Doubling drops the sign, and taking one away makes a zero the greatest of all.
+    CLIFFLESS_INLINE void note(Bits bits) {
+      const Bits magnitude = bits + bits;
+      const Bits below = magnitude - 1;
+      below_ = below < below_ ? below : below_;
+      if constexpr (kRounds) most_ = magnitude > most_ ? magnitude : most_;
+    }
+
+    Bits below_ = ~Bits{};
+    Bits most_{};
+  };
+
+  /// In memory, the earlier of two neighbours is the low half of their word.
+  CLIFFLESS_INLINE static Reg in_order(U32 neighbours) {
+    return Reg(neighbours << 16 | neighbours >> 16);
+  }
+
+  /// Steps from one vector of columns to the next, through the panels.
+  struct Place {
+    const Packing<float>& to;
+    float* panel;
+    Index within = 0;
+
+    CLIFFLESS_INLINE float* next() {
+      float* place = panel + within;
+      if ((within += kLanes) == to.width) {
+        within = 0;
+        panel += to.panel_stride;
+      }
+      return place;
+    }
+  };
+
+  static int from_columns(const S* from, Index stride, Index depth, Index cols, Packing<float> to) {
+    Reader reader;
+    Place place{to, to.data};
+    for (Index j = 0; j < cols; j += kLanes) {
+      float* target = place.next();
+      const auto transpose = [&](Index k, Index lines, Index terms) CLIFFLESS_LAMBDA {
+        Reg square[kLanes];
+        const S* line = from + j * stride + k;
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < kLanes; ++i, line = opaque(line + stride))
+          square[i] = i < lines ? in_order(reader.load_up_to(line, terms)) : V::splat(0);
+        V::transpose(square);
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < kLanes; ++i, target = opaque(target + to.row_stride)) {
+          if (Index{2} * i < terms) V::store(target, square[i]);
+        }
+      };
+      Index k = 0;
+      for (; j + kLanes <= cols && k + 2 * kLanes <= depth; k += 2 * kLanes)
+        transpose(k, kLanes, 2 * kLanes);
+      for (; k < depth; k += 2 * kLanes) transpose(k, cols - j, depth - k);
+    }
+    return reader.least_exponent();
+  }
+
+  static int from_rows(const S* from, Index stride, Index depth, Index cols, Packing<float> to) {
+    Reader reader;
+    for (Index k = 0; k < depth; k += 2, from += 2 * stride) {
+      Place place{to, to.data + k / 2 * to.row_stride};
+      for (Index j = 0; j < cols; j += 2 * kLanes) {
+        const U32 first = reader.load_up_to(from + j, cols - j);
+        const U32 second = k + 1 < depth ? reader.load_up_to(from + stride + j, cols - j) : U32{};
+        V::store(place.next(), Reg(L::interleave(first, second, false)));
+        if (j + kLanes < cols) V::store(place.next(), Reg(L::interleave(first, second, true)));
+      }
+    }
+    return reader.least_exponent();
+  }
+
+ public:
+  static int panels(const Strided<const void>& from, Index depth, Index cols,
+                    const Packing<float>& to) {
+    const auto* source = static_cast<const S*>(from.data);
+    return from.col_stride == 1 && (cols > 1 || from.row_stride != 1)
+               ? from_rows(source, from.row_stride, depth, cols, to)
+               : from_columns(source, from.col_stride, depth, cols, to);
+  }
+
+  static int rows(const Strided<const void>& from, Index rows, Index depth,
+                  const Packing<float>& to) {
+    Reader reader;
+    const auto* source = static_cast<const S*>(from.data);
+    for (float* target = to.data; rows > 0;
+         --rows, source += from.row_stride, target += to.row_stride) {
+      for (Index k = 0; k < depth; k += 2 * kLanes)
+        V::store(target + k / 2, in_order(reader.load_up_to(source + k, depth - k)));
+    }
+    return reader.least_exponent();
+  }
+};
+
+}  // namespace cliffless::cpu
