@@ -54,6 +54,8 @@ class Case:
     batch: int = 1
     relaxed: bool = False
     opencl: bool = False
+    # Dense weights that each side lays out beforehand, as quantized ones always are.
+    packed: bool = False
 
     @staticmethod
     def parse(word: str) -> "Case":
@@ -66,19 +68,24 @@ class Case:
                 "linear:FORMAT:MxNxK"
             )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
-        return Case(
-            match[1], m, n, k, bool(match[5]), int(match[6] or 1), bool(match[7]), bool(match[8])
-        )
+        packed = word.startswith("linear") and match[1] not in SCALES_AT
+        batch, relaxed, opencl = int(match[6] or 1), bool(match[7]), bool(match[8])
+        return Case(match[1], m, n, k, packed or bool(match[5]), batch, relaxed, opencl, packed)
 
     def __str__(self) -> str:
-        options = ":nt" * self.transposed + f":batch={self.batch}" * (self.batch > 1)
+        options = ":nt" * (self.transposed and not self.packed) + f":batch={self.batch}" * (
+            self.batch > 1
+        )
         options += ":relaxed" * self.relaxed + ":opencl" * self.opencl
-        op = "linear" if self.quantized else "matmul"
-        return f"{op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
+        return f"{self.op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
 
     @property
     def kind(self) -> "Case":
         return dataclasses.replace(self, m=0)
+
+    @property
+    def op(self) -> str:
+        return "linear" if self.quantized or self.packed else "matmul"
 
     @property
     def quantized(self) -> bool:

@@ -1,5 +1,6 @@
 """The suites for conversion and softmax, and the speed that each must reach."""
 
+import itertools
 from collections.abc import Iterator
 
 from cases import DTYPES
@@ -40,6 +41,10 @@ def judge_pairs(results: Results) -> Iterator[Verdict]:
     yield worst("share of the copy limit, fp8", small, share_of_copy, 0.6)
 
 
+def judge_conversions(results: Results) -> Iterator[Verdict]:
+    yield worst("against the fastest peer", results, speedup, 1)
+
+
 def judge_in_place(results: Results) -> Iterator[Verdict]:
     yield worst(
         "time out of place over in place", results, lambda r: 1 / r.ratio("in_place"), 1 / 1.2
@@ -69,6 +74,15 @@ PASS_SUITES = {
         ],
         [*PASS_PEERS, "larger", "copy"],
         judge_sizes,
+    ),
+    "conversions": Suite(
+        [
+            Pass(source, target, (size,))
+            for source, target in itertools.permutations(("f32", "bf16", "f16"), 2)
+            for size in (65_521, 539_140, 1 << 25)  # In L2, L3 and memory.
+        ],
+        [*PASS_PEERS, "copy"],
+        judge_conversions,
     ),
     "pairs": Suite([Pass(a, b, (1 << 25,)) for a in DTYPES for b in DTYPES], ["copy"], judge_pairs),
     "inplace": Suite(

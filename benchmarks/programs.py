@@ -15,6 +15,7 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from contest import Contestant
 from verdicts import Verdict
@@ -36,8 +37,11 @@ class Race:
     needs: dict[str, float]
     #: A measurement of quality, and how far above the stock program's it may be.
     quality: dict[str, float] = field(default_factory=dict)
+    #: In place of `needs`, where the stock program has bf16 instructions.
+    needs_beside_bf16: dict[str, float] | None = None
 
 
+BESIDE_BF16 = {"prompt": 1.15, "generation": 1}
 Q8 = ["q8_0,relaxed", "q8_0,strict", "q8_0,relaxed,own_pool"]
 RACES = {
     "bf16-small": Race(
@@ -45,8 +49,11 @@ RACES = {
         ["dense,strict"],
         {"prompt": 3, "generation": 1.3},
         {"logit error": 0},
+        BESIDE_BF16,
     ),
-    "bf16-wide": Race("torch:wide:bfloat16", ["dense,strict"], {"prompt": 3, "generation": 1.3}),
+    "bf16-wide": Race(
+        "torch:wide:bfloat16", ["dense,strict"], {"prompt": 3, "generation": 1.3}, {}, BESIDE_BF16
+    ),
     "q8_0-small": Race(
         "torch:small:float32", Q8, {"prompt": 0, "generation": 1.5}, {"perplexity": 0.01}
     ),
@@ -61,14 +68,14 @@ for _kind in ("Q4_0", "Q4_K_M"):
     )
 
 
-def run(race: Race, rounds: int) -> Iterator[Verdict]:
+def run(race: Race, rounds: int, has_bf16: bool) -> Iterator[Verdict]:
     names = [race.stock, *(f"{race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
     contestants = []
     try:
         for name in names:
             contestants.append(Contestant(name, "program_worker.py"))
             contestants[-1].ask("generation")
-        for phase, needed in race.needs.items():
+        for phase, needed in ((has_bf16 and race.needs_beside_bf16) or race.needs).items():
             times: list[list[float]] = [[] for _ in names]
             for round in range(rounds * (3 if phase == "generation" else 1)):
                 for i in range(len(names))[:: 1 if round % 2 else -1]:
@@ -101,10 +108,11 @@ def main() -> int:
         parser.error(f"there is no race {unknown.pop()!r}")
     if arguments.avx2:
         os.environ.update(AVX2)
+    has_bf16 = not arguments.avx2 and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     missed = False
     for name in arguments.races:
         print(name, flush=True)
-        for verdict in run(RACES[name], arguments.rounds):
+        for verdict in run(RACES[name], arguments.rounds, has_bf16):
             missed |= verdict.word == "MISSED"
             figures = f"{verdict.measured:.3f}, needs {verdict.needed:.3f}"
             print(f"    {figures} (noise {verdict.noise:.0%}): {verdict.word}")

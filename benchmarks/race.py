@@ -4,8 +4,8 @@ Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
 
-A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl], linear:FORMAT:MxNxK (packed and
-relaxed), convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
+A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl], linear:FORMAT:MxNxK (packed, and
+relaxed if quantized), convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
@@ -39,7 +39,7 @@ def describe(result: Result[Any]) -> str:
     if not math.isnan(result.share_of_limit):
         text += f"  {result.share_of_limit:4.0%} of the limit"
     for other in result.rounds:
-        if other not in (*PEER_NAMES, "cliffless", "control", "fma", "read", "copy"):
+        if other not in (*PEER_NAMES, "cliffless", "control", "fma", "dot", "read", "copy"):
             text += f"  {other} {result.ratio(other):.2f}"
     return text
 
@@ -52,8 +52,9 @@ def suite_for(subject: str) -> Suite[Any]:
     case = Case.parse(subject)
     if case.opencl:
         return Suite([case], ["clblast", "on_cpu"], lambda _: iter(()))
-    peers = BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)
-    others = ["ggml", "strict"] if case.quantized else [*peers, "fma"]
+    peers = ["onednn"] if case.packed else BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)
+    limits = ["fma", "dot"] if case.type == "bf16" else ["fma"]
+    others = ["ggml", "strict"] if case.quantized else [*peers, *limits]
     return Suite([case], [*others, "read"], lambda _: iter(()))
 
 

@@ -25,9 +25,7 @@ def native_matmul(name: str, case: Case, *more: Any, c_type: str = "") -> Iterat
     sizes = (case.type.encode(), case.m, case.n, case.k, case.batch, case.transposed)
     products = [Product(*sizes, a.ctypes.data, b.ctypes.data, c.ctypes.data) for b in weights]
     arguments = [(ctypes.byref(product), *more) for product in products]
-    for way in native(
-        name, "linear_job" if case.quantized else "matmul_job", arguments, (a, weights)
-    ):
+    for way in native(name, f"{case.op}_job", arguments, (a, weights)):
         yield Way(way.time, lambda: c)
 
 
@@ -157,6 +155,10 @@ def fma_limit(case: Case) -> Iterator[Way]:
     yield from native("limit", "fma_job", [(ctypes.c_int64(flops),)], None)
 
 
+def dot_limit(case: Case) -> Iterator[Way]:
+    yield from native("limit", "bf16_dot_job", [(ctypes.c_int64(case.flops),)], None)
+
+
 def read_limit(case: Case) -> Iterator[Way]:
     # Beyond a few rows a peer may keep one copy in cache, but the limit is still memory's.
     weights = dataclasses.replace(case, m=1).stored_b()
@@ -195,6 +197,7 @@ RUNNERS: dict[str, Runner] = PEERS | {
     "next": lambda case: ours(dataclasses.replace(case, m=case.m + 1)),
     "pack": pack,
     "fma": fma_limit,
+    "dot": dot_limit,
     "read": read_limit,
     "python": functools.partial(from_python, "cliffless"),
     "numpy": functools.partial(from_python, "numpy"),

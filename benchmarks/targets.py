@@ -42,6 +42,20 @@ def judge_half(results: Results) -> Iterator[Verdict]:
     yield from judge_limits(results)
 
 
+def judge_bf16(results: Results) -> Iterator[Verdict]:
+    yield mean("against the fastest peer", results, speedup, 1.1)
+    yield worst("against the fastest peer", results, speedup, 1)
+    yield worst("against our f32", results, lambda r: r.ratio("as_f32"), 1)
+
+
+def judge_packed_bf16(results: Results) -> Iterator[Verdict]:
+    many = [r for r in results if r.case.m >= 64]
+    yield worst("share of the limit", many, lambda r: r.share_of_limit, 0.85)
+    if raced := [r for r in many if r.best_peer]:
+        yield worst("against oneDNN", raced, speedup, 1.1)
+    yield worst("against our f32", results, lambda r: r.ratio("as_f32"), 1)
+
+
 def judge_quantized(results: Results) -> Iterator[Verdict]:
     yield mean("against ggml", results, speedup, 1.5)
     yield worst("against ggml", [r for r in results if not r.reads_at_limit], speedup, 0.97)
@@ -145,6 +159,17 @@ PRODUCT_SUITES = {
     ),
     "rows": Suite(rows("f32"), [*DENSE_PEERS, "fma", "read"], judge_rows),
     "half": Suite(rows("bf16", "f16"), [*DENSE_PEERS, "as_f32", "fma", "read"], judge_half),
+    "bf16": Suite(
+        [Case("bf16", n, n, n) for n in (256, 383, 512, 1024, 1537, 2048, 4096)]
+        + [case for case in rows("bf16") if case.m >= 16],
+        [*DENSE_PEERS, "as_f32", "fma", "dot", "read"],
+        judge_bf16,
+    ),
+    "packed_bf16": Suite(
+        [Case("bf16", 1 << power, 4096, 4096, transposed=True, packed=True) for power in range(12)],
+        ["onednn", "as_f32", "fma", "dot", "read"],
+        judge_packed_bf16,
+    ),
     "complex": Suite(
         [Case(type, n, n, n) for type in COMPLEX for n in (256, 383, 512, 1024, 1537, 2048)],
         [*BLAS_PEERS, "as_real", "fma"],

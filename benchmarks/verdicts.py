@@ -44,9 +44,10 @@ class Result(Generic[C]):
 
     @property
     def share_of_limit(self) -> float:
-        return max(
-            (self.ratio(x) for x in ("fma", "read", "copy") if x in self.rounds), default=math.nan
-        )
+        """Arithmetic is held to the fastest instruction that was timed for it."""
+        arithmetic = min((self.ratio(x) for x in ("fma", "dot") if x in self.rounds), default=0)
+        memory = [self.ratio(x) for x in ("read", "copy") if x in self.rounds]
+        return max([arithmetic, *memory]) or math.nan
 
     @property
     def reads_at_limit(self) -> bool:

@@ -1,6 +1,7 @@
 """Generates text with a Hugging Face model, before and after its linear layers are packed."""
 
 import time
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -10,18 +11,23 @@ import cliffless.torch
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 tokenizer = AutoTokenizer.from_pretrained(NAME)
-model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
 prompt = tokenizer("The capital of France is", return_tensors="pt")
 
 
-def generate(label: str) -> None:
+def generate(label: str, model: Any) -> None:
     model.generate(**prompt, max_new_tokens=1)
     start = time.perf_counter()
     (tokens,) = model.generate(**prompt, min_new_tokens=16, max_new_tokens=16, do_sample=False)
     print(f"{label}: {time.perf_counter() - start:.2f} s: {tokenizer.decode(tokens)!r}")
 
 
-generate("PyTorch")
-cliffless.torch.accelerate(model, weights="q8_0", accuracy="relaxed")
-print(model.cliffless_report)
-generate("cliffless")
+# The model's own bf16 weights, and then quantized ones.
+for dtype, weights, accuracy in (
+    (torch.bfloat16, None, "strict"),
+    (torch.float32, "q8_0", "relaxed"),
+):
+    model = AutoModelForCausalLM.from_pretrained(NAME, dtype=dtype)
+    generate(f"PyTorch in {dtype}", model)
+    cliffless.torch.accelerate(model, weights=weights, accuracy=accuracy)
+    print(model.cliffless_report)
+    generate("cliffless", model)

@@ -18,12 +18,14 @@ extern "C" Job* matmul_job(const Product* p, bool relaxed) {
       [a, b, options, c = view(p->c, p->m, p->n)] { cliffless::matmul(a, b, c, options); });
 }
 
-/// B holds quantized weights, which are packed beforehand.
+/// B holds weights, which are packed beforehand. Quantized ones go with f32 activations.
 extern "C" Job* linear_job(const Product* p, bool relaxed) {
   using namespace cliffless;
-  const PackedMatrix w = pack(QuantizedMatrix(p->b, dtype_named(p->type), {p->n, p->k}));
-  const View x(p->a, DType::f32, {p->m, p->k});
-  const MutableView y(p->c, DType::f32, {p->m, p->n});
+  const DType weights = dtype_named(p->type);
+  const DType activations = is_quantized(weights) ? DType::f32 : weights;
+  const PackedMatrix w = pack(View(p->b, weights, {p->n, p->k}));
+  const View x(p->a, activations, {p->m, p->k});
+  const MutableView y(p->c, activations, {p->m, p->n});
   return new Job(
       [=] { linear(x, w, y, {}, {.accuracy = relaxed ? Accuracy::relaxed : Accuracy::strict}); });
 }

@@ -62,10 +62,9 @@ void copy_in_ratio(const Tensors& t, bool streams) {
   if constexpr (kRatio > 1) copy_in_ratio<kRatio / 2>(t, streams);
 }
 
-}  // namespace
-
-/// `flops` of f32 FMAs that wait for nothing.
-extern "C" Job* fma_job(std::int64_t flops) {
+/// As many steps as would be `flops` in FMAs, which wait for nothing.
+template <class Step>
+Job* arithmetic_job(std::int64_t flops, Step step) {
   return new Job([=] {
 #pragma omp parallel
     {
@@ -76,12 +75,30 @@ extern "C" Job* fma_job(std::int64_t flops) {
       for (std::int64_t left = flops / omp_get_num_threads(); left > 0;
            left -= kChains * kBytes / 2) {
 #pragma GCC unroll 24
-        for (Vector& chain : chains) chain = chain * x + x;
+        for (Vector& chain : chains) chain = step(chain, x);
       }
 #pragma GCC unroll 24
       for (const Vector& chain : chains) sink = chain[0] * 0;
     }
   });
+}
+
+}  // namespace
+
+/// `flops` of f32 FMAs.
+extern "C" Job* fma_job(std::int64_t flops) {
+  return arithmetic_job(flops, [](Vector sum, Vector x) { return sum * x + x; });
+}
+
+/// `flops` of `vdpbf16ps`, which has twice as many in an instruction. Null if the CPU lacks it.
+extern "C" Job* bf16_dot_job([[maybe_unused]] std::int64_t flops) {
+#if defined(__AVX512BF16__)
+  return arithmetic_job(flops / 2, [](Vector sum, Vector x) {
+    return Vector(_mm512_dpbf16_ps(sum, __m512bh(x), __m512bh(x)));
+  });
+#else
+  return nullptr;
+#endif
 }
 
 /// Reads the bytes once, four streams a thread.

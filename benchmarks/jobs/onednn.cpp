@@ -1,6 +1,7 @@
 #include <omp.h>
 
 #include <dnnl.hpp>
+#include <utility>
 
 #include "job.hpp"
 
@@ -26,10 +27,9 @@ Job* job_of(const dnnl::primitive& primitive, const std::unordered_map<int, memo
   });
 }
 
-}  // namespace
-
-/// The primitive is made beforehand, and not timed. Null if oneDNN has none for this CPU.
-extern "C" Job* matmul_job(const Product* p, int threads) try {
+/// The primitive is made beforehand, and not timed; so is the copy of B in the layout that it likes
+/// best, if it `reorders`. Null if oneDNN has none for this CPU.
+Job* product_job(const Product* p, int threads, bool reorders) try {
   omp_set_num_threads(threads);
   const memory::data_type type = type_named(p->type);
   if (type == memory::data_type::undef) return nullptr;
@@ -41,18 +41,31 @@ extern "C" Job* matmul_job(const Product* p, int threads) try {
   const memory::desc a = layout(p->m, p->k, false);
   const memory::desc b = layout(p->k, p->n, p->b_transposed != 0);
   const memory::desc c = layout(p->m, p->n, false);
+  const memory::desc wanted =
+      reorders ? memory::desc({p->k, p->n}, type, memory::format_tag::any) : b;
 #if DNNL_VERSION_MAJOR < 3
-  const dnnl::matmul matmul(dnnl::matmul::primitive_desc({a, b, c}, engine));
+  const dnnl::matmul::primitive_desc chosen({a, wanted, c}, engine);
 #else
-  const dnnl::matmul matmul(dnnl::matmul::primitive_desc(engine, a, b, c));
+  const dnnl::matmul::primitive_desc chosen(engine, a, wanted, c);
 #endif
+  memory weights(b, engine, p->b);
+  if (reorders) {
+    memory given = std::exchange(weights, memory(chosen.weights_desc(), engine));
+    dnnl::reorder(given, weights).execute(stream, given, weights);
+    stream.wait();
+  }
   const std::unordered_map<int, memory> arguments = {{DNNL_ARG_SRC, {a, engine, p->a}},
-                                                     {DNNL_ARG_WEIGHTS, {b, engine, p->b}},
+                                                     {DNNL_ARG_WEIGHTS, weights},
                                                      {DNNL_ARG_DST, {c, engine, p->c}}};
-  return job_of(matmul, arguments, threads);
+  return job_of(dnnl::matmul(chosen), arguments, threads);
 } catch (const dnnl::error&) {
   return nullptr;
 }
+
+}  // namespace
+
+extern "C" Job* matmul_job(const Product* p, int threads) { return product_job(p, threads, false); }
+extern "C" Job* linear_job(const Product* p, int threads) { return product_job(p, threads, true); }
 
 extern "C" Job* pass_job(const Tensors* t, int threads) try {
   omp_set_num_threads(threads);

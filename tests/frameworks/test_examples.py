@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -35,8 +36,12 @@ def output_of(name, *arguments):
 
 def test_torch_accelerate():
     lines = output_of("torch_accelerate.py")
-    assert "211 q8_0" in lines[1]
-    assert "Paris" in lines[-1]
+    reports = [line for line in lines if "211" in line]
+    assert "211 bf16" in reports[0] or cliffless._core.defers_to_amx()
+    assert "211 q8_0" in reports[-1]
+    assert ["Paris" in line for line in lines if re.match(r"cliffless: [\d.]+ s", line)] == [
+        True
+    ] * 2
 
 
 def test_jax_matmul():
