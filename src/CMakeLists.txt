@@ -93,3 +93,8 @@ set_source_files_properties(tune/tune.cpp PROPERTIES
 file(GLOB sources CONFIGURE_DEPENDS survey/*.cpp)
 add_library(cliffless_survey STATIC EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(cliffless_survey PUBLIC cliffless_options)
+
+if(CLIFFLESS_CLI)
+  add_executable(cliffless_simulate_threads EXCLUDE_FROM_ALL ../benchmarks/simulate_threads.cpp)
+  target_link_libraries(cliffless_simulate_threads PRIVATE cliffless_internal)
+endif()

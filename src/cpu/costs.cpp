@@ -38,7 +38,8 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_by
 
 double spread(double count, double each, int threads, double last) {
   if (threads == 1) return count * each;
-  const double waking = 2500 + 100 * to_double(threads);
+  // Workers wake each other as a tree.
+  const double waking = 2500 + 200 * std::log2(to_double(threads));
   const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
   return waking + (rounds + 0.04) * last * (each + (count > 16 * threads ? 0 : 200.0));
 }

@@ -20,6 +20,14 @@ struct Weights {
 };
 Weights weights_of(const Product& product);
 
+/// Cycles to claim a tile and set it up.
+inline constexpr double kTaskCycles = 650;
+
+/// Cycles to add `chunks` matrices of sums, of `bytes` each, that other threads have written.
+inline double adding_cost(Index chunks, Index bytes) {
+  return to_double(chunks) * (0.79 * to_double(bytes) + 10.0);
+}
+
 /// The time of the micro-kernel's instruction, where an FMA's is 1.
 double instruction_time(const Product& product);
 

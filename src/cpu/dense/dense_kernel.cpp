@@ -154,6 +154,14 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
     if (down * row_unit >= whole.m || products * down * fewest_across >= enough) break;
   }
 
+  // And every grid with one task for each, which repeats the least packing.
+  for (Index down = fewest_down;
+       products == 1 && down <= lesser(threads / fewest_across, ceil_div(whole.m, row_unit));
+       ++down) {
+    const Index across = threads / down;
+    if (down == threads / across && (across - 1) * col_unit < whole.n) offer_grid(down, across);
+  }
+
   const Index chunks = lesser(ceil_div(whole.k, family_.chunk), chunks_a_wave(whole));
   if (chunks < 2 || products >= threads) return;
   blocking.split = ceil_div(chunks, enough);
@@ -204,7 +212,7 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
                  (accumulator_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
              fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
   }
-  constexpr double kTileCall = 650;
+
   // Threads that share rows of C pass the lines at their edges back and forth.
   const Index edges =
       whole.c.col_stride == 1 ? (part.n < whole.n ? part.m : 0) : (part.m < whole.m ? part.n : 0);
@@ -212,25 +220,26 @@ double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
   if (blocking.split == 0) {
     if (blocking.shared_packing != 0)
       return products * tiles *
-             (family_.shared_cost(whole, part, blocking, plan.threads) + output + kTileCall);
-    const double each = family_.cost(whole, part, blocking) + output + kTileCall;
+             (family_.shared_cost(whole, part, blocking, plan.threads) + output + kTaskCycles);
+    const double each = family_.cost(whole, part, blocking) + output + kTaskCycles;
     if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
     double pieces = output;
     double last = 1;
     for (Index level = 0; level <= blocking.taper; ++level) {
       const Piece piece = tapered(family_, part, blocking, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
-      pieces += family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + kTileCall;
+      pieces +=
+          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + kTaskCycles;
       last = to_double(piece.rows * piece.cols) / to_double(part.m * part.n);
     }
     return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
   }
   const Index chunk = family_.chunk;
   const double chunks = to_double(ceil_div(whole.k, chunk));
-  const double each = family_.cost(whole, part.slice(0, chunk), blocking) + 0.36 * kTileCall;
+  const double each = family_.cost(whole, part.slice(0, chunk), blocking) + 0.36 * kTaskCycles;
   const double split = std::min(to_double(blocking.split), chunks);
   const double adding =
-      chunks * (0.79 * to_double(chunk_sums_bytes(whole)) + 10.0) + tiles * output + 270.0;
+      adding_cost(ceil_div(whole.k, chunk), chunk_sums_bytes(whole)) + tiles * output + 270.0;
   return products * (spread(tiles * chunks / split, split * each, plan.threads) +
                      std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
 }

@@ -17,6 +17,9 @@ class DenseKernel final : public Kernel {
   /// Its micro-kernel for f32 accumulators, or null if the instruction set has none for the family.
   const MicroKernel* first_micro_kernel() const { return kernels_[0]; }
 
+  const Family& driver() const { return family_; }
+  Blocking blocking_of(const Plan& plan) const;
+
   std::span<const Parameter> parameters() const override { return parameters_; }
   bool serves(Op op) const override { return is_product(op); }
   const char* unsupported(const Problem& problem) const override;
@@ -35,7 +38,6 @@ class DenseKernel final : public Kernel {
            const Context& context) const override;
 
  private:
-  Blocking blocking_of(const Plan& plan) const;
   Plan plan_of(const Blocking& blocking, int threads) const;
   /// For planning: it has no data.
   Product product_of(const Problem& problem, Index swap) const;

@@ -231,11 +231,12 @@ class Tasks {
         }
       });
 
-      // Pieces small enough to stay in L1 while the chunks are added.
-      const Index cols = lesser(stride, 512) / parts;
-      const Index rows = greater(512 / parts / cols, 1);
-      const Index across = ceil_div(whole.n, cols);
+      // Pieces small enough to stay in L1 while the chunks are added, and to go round the threads.
       const int adders = count * chunk_stride > 16384 ? threads : 1;
+      const Index piece = lesser(round_up(ceil_div(chunk_stride, adders), 32), 512);
+      const Index cols = lesser(stride, piece) / parts;
+      const Index rows = greater(piece / parts / cols, 1);
+      const Index across = ceil_div(whole.n, cols);
       parallel_for(context_, across * ceil_div(whole.m, rows), adders, [&](Index task) {
         const Index i = task / across * rows;
         const Index j = task % across * cols;
