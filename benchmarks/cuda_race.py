@@ -3,6 +3,7 @@
 It exits 1 if a target is missed.
 """
 
+import argparse
 import functools
 import math
 import sys
@@ -22,11 +23,41 @@ MODELS = {"7B": (4096, 11008, 32), "13B": (5120, 13824, 40), "33B": (6656, 17920
 TIMED_LAYERS = 4
 
 
+class Sizes(NamedTuple):
+    models: dict[str, tuple[int, int, int]]
+    matvec: tuple[int, int]
+    #: N and K of the dense products, and their values of M.
+    side: int
+    rows: Sequence[int]
+    softmaxes: Sequence[tuple[int, ...]]
+    #: The elements of a copy or a conversion.
+    length: int
+
+
+FULL = Sizes(
+    MODELS,
+    (8192, 28672),
+    4096,
+    [1 << power for power in range(16)],
+    [(64, 16, 100, 100), (4096, 32768)],
+    1 << 28,
+)
+SMALL = Sizes({"tiny": (64, 128, 2)}, (64, 256), 64, [1], [(2, 2, 4, 100)], 1 << 10)
+
+
 class Verdict(NamedTuple):
     what: str
     measured: float
     needed: float
     noise: float
+
+    def is_missed(self) -> bool:
+        return self.measured * (1 + self.noise) < self.needed
+
+    def __str__(self) -> str:
+        word = "MISSED" if self.is_missed() else "met" if self.measured >= self.needed else "tie"
+        figures = f"{self.measured:.2f}, needs {self.needed} (noise {self.noise:.0%})"
+        return f"{self.what}: {figures}: {word}"
 
 
 class Graph:
@@ -70,9 +101,9 @@ def check(ours: Any, theirs: Any) -> None:
 
 
 @functools.cache
-def copy_bandwidth() -> float:
+def copy_bandwidth(length: int) -> float:
     """Bytes read and written in a second."""
-    source = random(1 << 28, dtype=torch.float32)
+    source = random(length, dtype=torch.float32)
     (seconds,), _ = race([functools.partial(torch.empty_like(source).copy_, source)])
     return 2 * int(source.nbytes) / seconds
 
@@ -91,17 +122,17 @@ def matvec(w: cliffless.QuantizedMatrix, accuracy: Any) -> Call:
     return call
 
 
-def matvecs() -> Iterator[Verdict]:
+def matvecs(sizes: Sizes) -> Iterator[Verdict]:
     for format in ("q4_0", "q8_0", "q4_k"):
-        w = quantized(format, 8192, 28672)
+        w = quantized(format, *sizes.matvec)
         for accuracy in ("strict", "relaxed"):
             (seconds,), noise = race([matvec(w, accuracy) for _ in range(4)])
-            share = w.nbytes / seconds / copy_bandwidth()
+            share = w.nbytes / seconds / copy_bandwidth(sizes.length)
             yield Verdict(f"{format} {accuracy}, share of the copy bandwidth", share, 0.8, noise)
 
 
-def models() -> Iterator[Verdict]:
-    for name, (hidden, wide, layers) in MODELS.items():
+def models(sizes: Sizes) -> Iterator[Verdict]:
+    for name, (hidden, wide, layers) in sizes.models.items():
         layer = [(hidden, hidden)] * 4 + [(wide, hidden)] * 2 + [(hidden, wide)]
         ours = [matvec(quantized("q4_0", n, k), "relaxed") for n, k in layer * TIMED_LAYERS]
         theirs = [
@@ -117,10 +148,12 @@ def models() -> Iterator[Verdict]:
         yield Verdict(f"{name} at {token:.2f} ms a token, against f16", peer / own, 2.5, noise)
 
 
-def products(m: int, dtype: Any, turned: bool, **options: Any) -> tuple[list[Call], list[Call]]:
+def products(
+    m: int, side: int, dtype: Any, turned: bool, **options: Any
+) -> tuple[list[Call], list[Call]]:
     """At few rows, weights take turns so that they come from memory."""
-    x = random(m, 4096, dtype=dtype)
-    weights = [random(4096, 4096, dtype=dtype) for _ in range(8 if m <= 512 else 1)]
+    x = random(m, side, dtype=dtype)
+    weights = [random(side, side, dtype=dtype) for _ in range(8 if m <= 512 else 1)]
     weights = [w.T if turned else w for w in weights]
     out = torch.empty_like(x)
     ours: list[Call] = [functools.partial(cliffless.matmul, x, w, out, **options) for w in weights]
@@ -128,54 +161,68 @@ def products(m: int, dtype: Any, turned: bool, **options: Any) -> tuple[list[Cal
     return ours, [functools.partial(torch.matmul, x, w, out=out) for w in weights]
 
 
-def dense() -> Iterator[Verdict]:
-    for m in (1 << power for power in range(16)):
+def dense(sizes: Sizes) -> Iterator[Verdict]:
+    side = sizes.side
+    for m in sizes.rows:
         for turned in (False, True):
             times = {}
             for dtype in (torch.float32, torch.bfloat16, torch.float16):
-                (times[dtype], peer), noise = race(*products(m, dtype, turned))
-                case = f"{dtype} {m}x4096x4096{':nt' * turned}"
+                (times[dtype], peer), noise = race(*products(m, side, dtype, turned))
+                case = f"{dtype} {m}x{side}x{side}{':nt' * turned}"
                 yield Verdict(f"{case}, against cuBLAS", peer / times[dtype], 0.97, noise)
                 if dtype != torch.float32:
                     speed = times[torch.float32] / times[dtype]
                     yield Verdict(f"{case}, against our f32", speed, 1, noise)
-    scaled, _ = products(8192, torch.bfloat16, False, plan="scaled")
-    (own, half), noise = race(scaled, products(8192, torch.float16, False)[0])
+    scaled, _ = products(2 * side, side, torch.bfloat16, False, plan="scaled")
+    (own, half), noise = race(scaled, products(2 * side, side, torch.float16, False)[0])
     yield Verdict("bf16 by way of f16, share of the f16 rate", half / own, 0.6, noise)
 
 
-def passes() -> Iterator[Verdict]:
-    for shape in ((64, 16, 100, 100), (4096, 32768)):
+def passes(sizes: Sizes) -> Iterator[Verdict]:
+    for shape in sizes.softmaxes:
         xs = [random(*shape, dtype=torch.bfloat16) for _ in range(4)]
         check(cliffless.softmax(xs[0]), torch.softmax(xs[0], -1))
         (own, peer), noise = race(
             *([functools.partial(f, x, -1) for x in xs] for f in (cliffless.softmax, torch.softmax))
         )
-        share = 2 * 2 * math.prod(shape) / own / copy_bandwidth()
+        share = 2 * 2 * math.prod(shape) / own / copy_bandwidth(sizes.length)
         yield max(
             Verdict(f"softmax of {shape}, against PyTorch", peer / own, 1.5, noise),
             Verdict(f"softmax of {shape}, share of the copy bandwidth", share, 0.85, noise),
             key=lambda verdict: verdict.measured / verdict.needed,
         )
     for source, target in ((torch.float32, torch.bfloat16), (torch.float16, torch.float32)):
-        x = random(1 << 28, dtype=source)
+        x = random(sizes.length, dtype=source)
         y = torch.empty_like(x, dtype=target)
         (own,), noise = race([functools.partial(cliffless.convert, x, None, y)])
         check(y, x)
-        share = (x.nbytes + y.nbytes) / own / copy_bandwidth()
+        share = (x.nbytes + y.nbytes) / own / copy_bandwidth(sizes.length)
         yield Verdict(f"{source} to {target}, share of the copy bandwidth", share, 0.9, noise)
 
 
+SUITES = {suite.__name__: suite for suite in (matvecs, models, passes, dense)}
+
+
 def main() -> int:
-    print(f"{torch.cuda.get_device_name()} copies {copy_bandwidth() / 1e9:.0f} GB/s")
-    missed = False
-    for suite in (matvecs, models, dense, passes):
-        for what, measured, needed, noise in suite():
-            word = "met" if measured >= needed else "tie"
-            if measured * (1 + noise) < needed:
-                word, missed = "MISSED", True
-            print(f"{what}: {measured:.2f}, needs {needed} (noise {noise:.0%}): {word}", flush=True)
-    return int(missed)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--small", action="store_true", help="tiny sizes, which have no targets")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"'{unknown.pop()}' is not one of {', '.join(SUITES)}")
+    sizes = SMALL if options.small else FULL
+    print(f"{torch.cuda.get_device_name()} copies {copy_bandwidth(sizes.length) / 1e9:.0f} GB/s")
+    verdicts = []
+    for suite in options.suites or SUITES:
+        for verdict in SUITES[suite](sizes):
+            verdicts.append(verdict)
+            print(verdict, flush=True)
+    missed = [verdict for verdict in verdicts if verdict.is_missed()]
+    if options.small or not missed:
+        return 0
+    worst = min(missed, key=lambda verdict: verdict.measured / verdict.needed)
+    print(f"{len(missed)} of {len(verdicts)} targets are missed. The worst is {worst}")
+    return 1
 
 
 if __name__ == "__main__":

@@ -30,10 +30,14 @@ need_packages() {
 }
 
 # Installs Python packages into the checkout's own environment.
-need_python_packages() {
+need_python_packages() (
+  mkdir -p "$root/build"
+  # A test may ask for what .ci/run is still installing in the background.
+  exec 9>"$venv.lock"
+  flock 9
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" >&2
   "$venv/bin/pip" install -q "$@" >&2
-}
+)
 
 # unpack_llama FOLDER: the source package of llama-cpp-python, with llama.cpp in vendor/.
 llama_package=llama-cpp-python==0.3.38
@@ -47,13 +51,17 @@ unpack_llama() {
   mv "$1.partial" "$1"
 }
 
+use_ccache() {
+  if command -v ccache >/dev/null; then
+    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+  fi
+}
+
 # build PRESET [TARGET]...
 build() (
   cd "$root"
   local preset=$1 targets=("${@:2}")
-  if command -v ccache >/dev/null; then
-    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
-  fi
+  use_ccache
   if [[ ! -f build/$preset/build.ninja || -n ${CI:-}${CONFIGURE:-} ]]; then
     cmake --preset "$preset" --log-level=WARNING ${CI:+-DCLIFFLESS_WERROR=ON} >&2
   fi

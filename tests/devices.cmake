@@ -16,23 +16,20 @@ set(others All/QuantizedFormat.* QuantizedKernels.* Convert.* Table/SoftmaxKerne
     OnDevice.Every*AnyValues* OnDevice.A* OnDevice.Failures* OnDevice.Offsets* OnDevice.TheTuner*)
 set(cuda_only CudaKernels.* CudaStreams.* CudaMemory.*)
 
-# For scripts/check-cuda. Each suite is cut into as many parts as there are cores.
+# scripts/check-cuda reads these suites. It gives each of their tests a process, and starts them in
+# the order of the patterns: first those that compile the most, and last the many small calls.
 if(CLIFFLESS_TEST_GPU)
+  set(cache CLIFFLESS_TEST_CACHE=${PROJECT_BINARY_DIR}/cache)
+  list(REVERSE products)
+  add_device_suite(gpu_cuda cuda WITH ${cache}
+                   TESTS OnDevice.Every* RandomProducts.* ${cuda_only} ${others} ${products})
+  add_device_suite(gpu_opencl opencl WITH ${cache} TESTS OnDevice.Every* ${others} ${products})
   find_program(SANITIZER compute-sanitizer PATHS /usr/local/cuda/bin ENV CUDA_HOME PATH_SUFFIXES bin)
-  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-  foreach(number RANGE 1 ${cores})
-    math(EXPR part "${number} - 1")
-    set(with GTEST_TOTAL_SHARDS=${cores} GTEST_SHARD_INDEX=${part}
-        CLIFFLESS_TEST_CACHE=${PROJECT_BINARY_DIR}/cache)
-    add_device_suite(gpu_${number} cuda WITH ${with}
-                     TESTS ${products} ${others} OnDevice.Every* ${cuda_only})
-  endforeach()
+  # It checks our kernels and not cuBLASLt's. Each copy that runs at once needs a port.
   foreach(tool memcheck racecheck synccheck)
-    foreach(tests OnDevice.Every*Usual* OnDevice.Every*AnyValues* CudaKernels.*)
-      add_device_suite(sanitizer_${tool}_${tests} cuda TESTS ${tests}
-                       UNDER ${SANITIZER} --tool ${tool} --error-exitcode 1 --report-api-errors no
-                       WITH CLIFFLESS_TEST_CACHE=${PROJECT_BINARY_DIR}/cache)
-    endforeach()
+    add_device_suite(sanitizer_${tool} cuda WITH ${cache} TESTS OnDevice.Every* CudaKernels.*
+                     UNDER ${SANITIZER} --tool ${tool} --kernel-name kernel_substring=cliffless_
+                           --error-exitcode 1 --report-api-errors no --max-connections 64)
   endforeach()
   return()
 endif()

@@ -2,7 +2,8 @@
 #include "gpu/cuda/api.hpp"
 #include "signatures.hpp"
 
-#if __has_include(<cublasLt.h>)
+#if __has_include(<cublasLt.h>) && __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
+#define CLIFFLESS_HAS_TOOLKIT
 #include <cublasLt.h>
 #include <cuda.h>
 #include <nvrtc.h>
@@ -12,7 +13,7 @@ namespace cliffless::test {
 namespace {
 
 TEST(CudaApi, IsAsItsHeadersHaveIt) {
-#if __has_include(<cublasLt.h>)
+#ifdef CLIFFLESS_HAS_TOOLKIT
   using namespace gpu::cuda;
 #define CLIFFLESS_SAME(prefix, name, value) \
   EXPECT_EQ(std::int64_t{name}, std::int64_t{prefix##name}) << #name;

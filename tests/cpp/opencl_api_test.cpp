@@ -1,6 +1,8 @@
-// Our declarations of OpenCL, against Khronos's.
+// Our declarations of OpenCL, against Khronos's where its headers are installed.
+#if __has_include(<CL/cl.h>)
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#endif
 
 #include "gpu/opencl/api.hpp"
 #include "signatures.hpp"
@@ -9,6 +11,7 @@ namespace cliffless::test {
 namespace {
 
 TEST(OpenClApi, IsAsItsHeaderHasIt) {
+#if __has_include(<CL/cl.h>)
   using namespace gpu::opencl;
 #define CLIFFLESS_SAME(name, value) EXPECT_EQ(std::int64_t{name}, std::int64_t{CL_##name}) << #name;
   CLIFFLESS_OPENCL_CONSTANTS(CLIFFLESS_SAME)
@@ -20,6 +23,9 @@ TEST(OpenClApi, IsAsItsHeaderHasIt) {
   CLIFFLESS_OPENCL_FUNCTIONS(CLIFFLESS_ALIKE)
   static_assert(std::is_same_v<decltype(&opencl::queue),
                                Queue (*)(cl_command_queue, cl_event*, std::span<const cl_event>)>);
+#else
+  GTEST_SKIP();
+#endif
 }
 
 }  // namespace

@@ -13,6 +13,17 @@ a = np.arange(12, dtype=np.float32).reshape(3, 4)
 """
 
 
+def link_as_wheels(build, place, nvrtc="cu13/lib", cublas="cu13/lib"):
+    """The emulated driver alone in place/driver, and the other libraries in place/nvidia."""
+    for folder, library in [
+        ("driver", "driver/libcuda.so.1"),
+        (f"nvidia/{nvrtc}", "nvrtc/libnvrtc.so.13"),
+        (f"nvidia/{cublas}", "driver/libcublasLt.so.13"),
+    ]:
+        (place / folder).mkdir(parents=True, exist_ok=True)
+        (place / folder / Path(library).name).symlink_to(build / "emulation" / library)
+
+
 @pytest.fixture(scope="module")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cuda")
@@ -95,6 +106,24 @@ def test_a_second_process_compiles_nothing(passes):
     assert "compiled along for cuda:2" in first
     assert "loaded along for cuda:2" in second
     assert "compiled" not in second
+
+
+@pytest.mark.parametrize(
+    ("nvrtc", "cublas"), [("cu13/lib", "cu13/lib"), ("cuda_nvrtc/lib", "cublas/lib")]
+)
+def test_the_libraries_are_found_in_a_folder_of_nvidias_wheels(
+    python, build, cache, tmp_path, nvrtc, cublas
+):
+    """What NVIDIA's own libraries compile or launch cannot run on the emulated driver."""
+    link_as_wheels(build, tmp_path, nvrtc, cublas)
+    done = python(
+        "for plan in ('cublaslt', 'direct'):\n"
+        "    print(cliffless.matmul(np.ones(3), np.ones(3), device='cuda', plan=plan))",
+        LD_LIBRARY_PATH=str(tmp_path / "driver"),
+        CLIFFLESS_CUDA_PATH=str(tmp_path / "nvidia"),
+        CLIFFLESS_CACHE_DIR=str(cache),
+    )
+    assert done.stdout == "3.0\n3.0\n", done.stderr
 
 
 def test_a_devices_name_stays_text(cli, emulated):

@@ -22,13 +22,19 @@ void* find_library(const char* name, const char* wheel) {
   const fs::path wheels = own_folder().parent_path() / "nvidia";
   for (int major = cu().version / 1000; major >= kOldestMajor; --major) {
     const std::string file = concat("lib", name, ".so.", major);
+    const auto open_in = [&](const fs::path& folder) -> void* {
+      if (folder.empty()) return nullptr;
+      for (const fs::path& place :
+           {folder, folder / concat("cu", major) / "lib", folder / wheel / "lib"}) {
+        if (void* library = open_library(place / file)) return library;
+      }
+      return nullptr;
+    };
+    if (void* library = open_in(settings().cuda_folder)) return library;
     // The name alone finds a copy that the host has loaded, and then the system's.
-    for (const fs::path& path :
-         {settings().cuda_folder / file, fs::path(file),
-          wheels / concat("cu", major) / "lib" / file, wheels / wheel / "lib" / file,
-          settings().cuda_home / "lib64" / file}) {
-      if (void* library = open_library(path)) return library;
-    }
+    if (void* library = open_library(file)) return library;
+    if (void* library = open_in(wheels)) return library;
+    if (void* library = open_library(settings().cuda_home / "lib64" / file)) return library;
   }
   return nullptr;
 }

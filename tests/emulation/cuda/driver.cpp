@@ -25,6 +25,7 @@ namespace {
 constexpr Status kInvalidValue = 1;
 constexpr Status kInvalidImage = 200;
 constexpr Status kInvalidContext = 201;
+constexpr Status kNotReady = 600;
 constexpr Status kLaunchTimeout = 702;
 constexpr Status kCaptureUnsupported = 900;
 constexpr Size kMemoryBytes = Size{8} << 30;
@@ -283,6 +284,10 @@ Status cuStreamSynchronize(Object handle) {
   return on_stream(handle, [](Stream& stream) {
     return stream.recorded ? kCaptureUnsupported : run(std::exchange(stream.waiting, {}));
   });
+}
+/// For the stand-in for PyTorch's streams.
+Status cuStreamQuery(Object handle) {
+  return on_stream(handle, [](Stream& stream) { return stream.waiting.empty() ? 0 : kNotReady; });
 }
 Status cuStreamDestroy_v2(Object handle) {
   return locked([&] {
