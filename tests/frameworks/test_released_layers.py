@@ -1,0 +1,22 @@
+"""The layers that a release stored open whole. tests/released/write.py wrote them."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import cliffless.torch
+
+FILES = sorted(Path(__file__).parents[1].glob("released/*/layers.pt"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.parent.name)
+@pytest.mark.parametrize("format", ["bf16", "q8_0"])
+def test_pickled_layers_and_state_dicts(file, format):
+    model, state, expected = torch.load(file, weights_only=False)[format]
+    fresh = torch.nn.Sequential(torch.nn.Linear(32, 3, dtype=expected.dtype))
+    cliffless.torch.accelerate(fresh, None if format == "bf16" else format)
+    fresh.load_state_dict(state)
+    assert model[0].packed.format == format
+    for each in (model, fresh):
+        assert torch.equal(each(torch.eye(32, dtype=expected.dtype)), expected)

@@ -1,0 +1,52 @@
+"""Writes one small file of each stored format, with the build of a release.
+
+    PYTHONPATH=BUILD/python python tests/released/write.py BUILD/cliffless
+
+The files go to a folder beside this one that is named for the version, and never change afterwards.
+It needs PyTorch.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import torch
+
+import cliffless
+import cliffless.torch
+
+folder = Path(__file__).parent / cliffless.__version__
+folder.mkdir()
+
+w = (np.arange(3 * 32).reshape(3, 32) % 17 - 8).astype(np.float32)
+blocks = cliffless.quantize(w, "q8_0")
+matrices = {
+    "values": cliffless.dequantize(blocks).tolist(),
+    "quantized": blocks,
+    "q8_0": cliffless.pack(blocks),
+    "f32": cliffless.pack(w),
+    "bf16": cliffless.pack(w[:, :31].astype(ml_dtypes.bfloat16)),
+}
+(folder / "matrices.pickle").write_bytes(pickle.dumps(matrices))
+
+layers = {}
+for name, dtype, weights in ("bf16", torch.bfloat16, None), ("q8_0", torch.float32, "q8_0"):
+    model = torch.nn.Sequential(torch.nn.Linear(32, 3, dtype=dtype))
+    model.load_state_dict({"0.weight": torch.from_numpy(w), "0.bias": torch.arange(3.0)})
+    cliffless.torch.accelerate(model, weights)
+    layers[name] = model, model.state_dict(), model(torch.eye(32, dtype=dtype)).detach()
+torch.save(layers, folder / "layers.pt")
+
+with tempfile.TemporaryDirectory() as cache:
+    settings = {"CACHE_DIR": cache, "MAX_ISA": "scalar", "NUM_THREADS": "2"}
+    env = os.environ | {f"CLIFFLESS_{name}": value for name, value in settings.items()}
+    words = ["matmul:f32:100x90x300", "linear:bf16:9x70x300", "convert:f32:bf16:300x200:t"]
+    subprocess.run([sys.argv[1], "tune", *words, "--budget", "3s"], env=env, check=True)
+    (folder / "tuning.json").write_bytes(Path(cache, "tuning.json").read_bytes())
+    bench = subprocess.check_output([sys.argv[1], "bench", words[0], "--json"], env=env)
+    (folder / "bench.json").write_bytes(bench)
