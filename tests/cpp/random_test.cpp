@@ -36,8 +36,8 @@ View broadcast(const View& view, const Dims& like) {
   return result;
 }
 
-TEST(RandomProducts, AreWithinTheBound) {
-  for (int seed = 0; seed < 1200 && !HasFailure(); ++seed) {
+void expect_random_products(int first_seed) {
+  for (int seed = first_seed; seed < first_seed + 300 && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(concat("seed ", seed));
     Dice dice(seed);
     Dims a_shape;
@@ -83,6 +83,12 @@ TEST(RandomProducts, AreWithinTheBound) {
     EXPECT_TRUE(c.surroundings() == around);
   }
 }
+
+// On a device these compile some 200 programs, so they come in parts that can run at once.
+TEST(RandomProducts, AreWithinTheBound1) { expect_random_products(0); }
+TEST(RandomProducts, AreWithinTheBound2) { expect_random_products(300); }
+TEST(RandomProducts, AreWithinTheBound3) { expect_random_products(600); }
+TEST(RandomProducts, AreWithinTheBound4) { expect_random_products(900); }
 
 TEST(RandomProducts, LinearWithBiasIsWithinTheBound) {
   Dice dice(2);
