@@ -45,7 +45,8 @@ constexpr MicroKernel make_record(MicroKernel::Role role, int mr, int vectors,
           .mr = mr,
           .nr = vectors * kLanes,
           .order = order,
-          .instruction = {kLanes, probe_products<L>}};
+          .instruction = {static_cast<int>(ProbedVector<L>::kLanes * sizeof(float) / sizeof(T)),
+                          probe_products<L>}};
 }
 
 }  // namespace cliffless::cpu

@@ -5,9 +5,8 @@
 
 namespace cliffless::cpu {
 
-template <class L, int kRows, int kCols>
-CLIFFLESS_INLINE float any_lane_of(Tile<typename L::F32, kRows, kCols>& tile) {
-  using V = typename L::F32;
+template <class V, int kRows, int kCols>
+CLIFFLESS_INLINE float any_lane_of(Tile<V, kRows, kCols>& tile) {
   typename V::Reg total = V::splat(0);
   tile.each([&](auto& sum, int, int) CLIFFLESS_LAMBDA { total = V::add(total, sum); });
   float lanes[V::kLanes];
@@ -15,21 +14,38 @@ CLIFFLESS_INLINE float any_lane_of(Tile<typename L::F32, kRows, kCols>& tile) {
   return lanes[0];
 }
 
+/// Compilers make vectors of the scalar kernels' tiles, so their limit is that of 16 bytes.
+struct BaselineVector {
+  using Reg = Lanes<4>::F32;
+  static constexpr int kLanes = 4;
+
+  CLIFFLESS_INLINE static Reg splat(float x) { return Reg{} + x; }
+  CLIFFLESS_INLINE static Reg add(Reg a, Reg b) { return a + b; }
+  CLIFFLESS_INLINE static Reg fma(Reg a, Reg b, Reg c) { return a * b + c; }
+  CLIFFLESS_INLINE static void store(float* p, Reg v) { write_as(p, v); }
+};
+template <class L>
+using ProbedVector = std::conditional_t<L::F32::kLanes == 1, BaselineVector, typename L::F32>;
+
 /// Instruction::probe for the layer's FMAs, or its bf16 dot products.
 template <class L>
 float probe_products(Index count, float seed) {
-  using V = typename L::F32;
+  using V = ProbedVector<L>;
   constexpr int kChains = L::kRegisters * 3 / 4;
   const auto x = V::splat(seed);
   Tile<V, 1, kChains> chains;
   chains.each([&](auto& sum, int, int j)
                   CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
   for (; count > 0; count -= kChains) {
-    chains.each([&](auto& sum, int, int j) CLIFFLESS_LAMBDA {
-      sum = kKr<V> > 1 ? V::accumulate(x, x, sum, j) : V::fma(sum, x, x);
+    chains.each([&](auto& sum, int, [[maybe_unused]] int j) CLIFFLESS_LAMBDA {
+      if constexpr (kKr < V >> 1) {
+        sum = V::accumulate(x, x, sum, j);
+      } else {
+        sum = V::fma(sum, x, x);
+      }
     });
   }
-  return any_lane_of<L>(chains);
+  return any_lane_of(chains);
 }
 
 /// The same for its four-byte dot products. Where those take a multiplication and an addition, as
@@ -72,7 +88,7 @@ float probe_read(const float* data, Index bytes) {
       sum = V::add(sum, V::load(data + i * length + at + j * V::kLanes));
     });
   }
-  return any_lane_of<L>(sums);
+  return any_lane_of(sums);
 }
 
 }  // namespace cliffless::cpu
