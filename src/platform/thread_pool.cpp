@@ -12,6 +12,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/lazy.hpp"
+#include "platform/gang.hpp"
 #include "platform/settings.hpp"
 
 namespace cliffless {
@@ -94,7 +95,23 @@ class Pool final : public Executor {
       for (Index i = 0; i < count; ++i) task(state, i);
       return;
     }
-    helpers = hire(helpers);
+    run(hire(helpers), count, task, state);
+  }
+
+  bool run_together(Index count, Task task, void* state) {
+    if (busy_.exchange(true, std::memory_order_acquire))
+      return spare_.get([] { return Pool(); }).run_together(count, task, state);
+    if (hire(count - 1) < count - 1) {
+      busy_.store(false, std::memory_order_release);
+      return false;
+    }
+    run(count - 1, count, task, state);
+    return true;
+  }
+
+ private:
+  /// Runs a job, and gives up the pool.
+  void run(Index helpers, Index count, Task task, void* state) {
     job_.task = task;
     job_.state = state;
     job_.count = count;
@@ -107,7 +124,6 @@ class Pool final : public Executor {
     busy_.store(false, std::memory_order_release);
   }
 
- private:
   static constexpr int kHelpersShift = 48;
   static constexpr Index kUnclaimedMask = (Index{1} << kHelpersShift) - 1;
   static constexpr microseconds kLongestSpin{1000};
@@ -172,6 +188,7 @@ class Pool final : public Executor {
   std::atomic<microseconds> patience_{kLongestSpin};
   alignas(kCacheLine) std::atomic<bool> busy_{false};
   std::deque<Waiter> workers_;  // Only the thread that set busy_ touches the container.
+  Lazy<Pool> spare_;            // For tasks that must run together while this pool is busy.
 };
 
 constinit Lazy<Pool> the_pool;
@@ -185,6 +202,15 @@ constinit Lazy<Pool> the_pool;
 
 Executor& thread_pool() {
   return the_pool.get([] { return Pool(); });
+}
+
+bool run_together(int count, Executor::Task task, void* state) {
+  if (count > kMaxThreads) return false;
+  try {
+    return count <= 0 || the_pool.get([] { return Pool(); }).run_together(count, task, state);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
 
 }  // namespace cliffless

@@ -51,6 +51,7 @@ def test_the_readme_cpp_example_builds_with_find_package(prefix, tmp_path):
 
 def test_only_the_public_api_is_exported(prefix, lib):
     headers = "".join(path.read_text() for path in prefix.glob("include/cliffless/*"))
+    headers += (ROOT / "src/platform/gang.hpp").read_text()  # The drop-in calls it.
     for library in (
         lib / "libcliffless.so",
         lib / "libcliffless_blas.so",

@@ -1,0 +1,14 @@
+// For the project's own front ends: libcliffless.so exports it, but no installed header has it.
+#pragma once
+
+#include <cliffless/options.hpp>
+
+namespace cliffless {
+
+/// Runs task(state, 0) to task(state, count - 1) at once, each on a thread of its own, so they may
+/// wait for each other. Task 0 runs on the caller and the others on the library's pool. It may be
+/// called beside other callers, from a task, and after fork. Returns false, having run nothing, if
+/// that many threads cannot be had. It leaves the floating-point mode alone.
+CLIFFLESS_API bool run_together(int count, Executor::Task task, void* state);
+
+}  // namespace cliffless
