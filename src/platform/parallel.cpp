@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "platform/float_mode.hpp"
+#include "platform/per_thread.hpp"
 #include "platform/thread_pool.hpp"
 
 namespace cliffless {
@@ -13,11 +14,13 @@ namespace {
 struct Job {
   FunctionRef<void(Index)> task;
   std::atomic<bool> failed{false};
+  /// Null after a failure on a thread that had no memory to throw with.
   std::exception_ptr error{};
 };
 
 void run_task(void* state, Index index) noexcept {
   Job& job = *static_cast<Job*>(state);
+  if (!can_throw()) return job.failed.store(true);
   const StandardFloatMode mode;
   try {
     job.task(index);
@@ -38,6 +41,7 @@ void parallel_for(const Context& context, Index count, int threads, FunctionRef<
   Executor& executor = context.executor != nullptr ? *context.executor : thread_pool();
   executor.parallel_for(count, threads, run_task, &job);
   if (job.error) std::rethrow_exception(job.error);
+  if (job.failed) throw std::bad_alloc();
 }
 
 void parallel_stretches(const Context& context, Index count, int threads,
