@@ -1,10 +1,6 @@
 #include "platform/cores.hpp"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <cliffless/options.hpp>
 #include <fstream>
 
@@ -51,12 +47,6 @@ std::optional<int> cgroup_cores(const fs::path& root) {
 
 int usable_cores(int visible, const fs::path& root) {
   return std::clamp(visible, 1, cgroup_cores(root).value_or(kMaxThreads));
-}
-
-int usable_cores() {
-  std::array<cpu_set_t, 8> mask{};  // Room for 8192 cores.
-  const bool known = sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
-  return usable_cores(known ? CPU_COUNT_S(sizeof mask, mask.data()) : 1, "/");
 }
 
 }  // namespace cliffless

@@ -13,7 +13,4 @@ std::optional<int> cgroup_cores(const std::filesystem::path& root);
 /// `visible` cores, held to the cgroup quota.
 int usable_cores(int visible, const std::filesystem::path& root);
 
-/// The cores in the affinity mask, held to the cgroup quota.
-int usable_cores();
-
 }  // namespace cliffless

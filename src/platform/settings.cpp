@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "platform/amx.hpp"
 #include "platform/cores.hpp"
+#include "platform/topology.hpp"
 
 namespace cliffless {
 namespace {
@@ -17,15 +18,27 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+/// What other libraries are told, in OpenBLAS's order. These variables are not ours to refuse.
+std::optional<int> hosts_threads() {
+  for (const char* name : {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    // It reads the first of a list such as "4,2", which is for the outermost level.
+    const long count = std::strtol(std::string(variable(name)).c_str(), nullptr, 10);
+    if (count > 0) return static_cast<int>(std::min<long>(count, kMaxThreads));
+  }
+  return std::nullopt;
+}
+
 Settings read_settings() {
   Settings result;
-  result.cores = result.threads = usable_cores();
+  result.cores = result.threads = usable_cores(topology().cores, "/");
   if (const auto text = variable("CLIFFLESS_NUM_THREADS"); !text.empty()) {
     const int count = parse_number<int>(text).value_or(-1);
     if (count < 0 || count > kMaxThreads) {
       refuse("CLIFFLESS_NUM_THREADS is '", text, "'; use 1 to ", kMaxThreads, ", or 0 for all");
     }
     if (count > 0) result.threads = count;
+  } else if (const auto count = hosts_threads()) {
+    result.threads = usable_cores(std::min(*count, topology().cpus), "/");
   }
   if (const auto text = variable("CLIFFLESS_MAX_ISA"); !text.empty()) {
     try {
