@@ -2,45 +2,78 @@
 
 #include <atomic>
 #include <filesystem>
-#include <fstream>
 #include <mutex>
 #include <set>
 #include <thread>
 
-#include "platform/cores.hpp"
+#include "platform/affinity.hpp"
+#include "platform/gang.hpp"
 #include "platform/parallel.hpp"
+#include "platform/waiting.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
 namespace {
 
-namespace fs = std::filesystem;
-
 void multiply_on_four_threads(const char* word) {
   expect_right(word, {.options = {.threads = 4}, .most_terms = 1 << 16});
 }
 
-/// Whether the pool runs two tasks at once: each waits for the other, as real tasks never do.
-bool has_a_worker() {
-  std::atomic<int> arrived = 0;
-  std::atomic<int> met = 0;
-  parallel_for({}, 2, 2, [&](Index) {
-    ++arrived;
-    for (int waited = 0; waited < 20'000 && arrived < 2; ++waited)
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    met += arrived == 2 ? 1 : 0;
-  });
-  return met == 2;
+/// False if it is not so within 20 seconds.
+bool eventually(FunctionRef<bool()> condition) {
+  for (int waited = 0; waited < 200'000 && !condition(); ++waited)
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  return condition();
 }
 
-TEST(Pool, RunsEveryTaskOnceOnAtMostTheThreadsAsked) {
-  Dice dice(1);
-  for (int round = 0; round < 2000; ++round) {
+/// Whether the pool runs `count` tasks at once: each waits for the others, as real tasks never do.
+bool runs_at_once(
+    int count, FunctionRef<void(Index)> first = [](Index) {}) {
+  std::atomic<int> arrived = 0;
+  std::atomic<int> met = 0;
+  parallel_for({}, count, count, [&](Index task) {
+    first(task);
+    ++arrived;
+    met += eventually([&] { return arrived == count; }) ? 1 : 0;
+  });
+  return met == count;
+}
+
+bool has_a_worker() { return runs_at_once(2); }
+
+Index threads_in_process() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
+
+/// Runs a gang whose tasks call `body` and then, if it `meets`, wait for each other.
+void expect_gang(
+    int count, bool meets, FunctionRef<void()> body = [] {}) {
+  std::vector<std::thread::id> threads(count);
+  std::atomic<int> arrived = 0;
+  auto task = [&](Index index) {
+    threads[index] = std::this_thread::get_id();
+    body();
+    ++arrived;
+    EXPECT_TRUE(!meets || eventually([&] { return arrived == count; }));
+  };
+  const auto call = [](void* state, Index index) noexcept {
+    (*static_cast<decltype(task)*>(state))(index);
+  };
+  ASSERT_TRUE(run_together(count, call, &task));
+  EXPECT_EQ(arrived, count);
+  EXPECT_EQ(threads[0], std::this_thread::get_id());
+  EXPECT_EQ(std::ssize(std::set(threads.begin(), threads.end())), count);
+}
+
+void expect_every_task_once_on_at_most_the_threads_asked(int seed, int rounds) {
+  Dice dice(seed);
+  for (int round = 0; round < rounds; ++round) {
     const auto threads = static_cast<int>(dice.between(1, 6));
     std::vector<int> runs(dice.between(0, 30));
     std::mutex mutex;
     std::set<std::thread::id> seen;
     parallel_for({}, std::ssize(runs), threads, [&](Index task) {
+      if (round % 16 == 0) std::this_thread::yield();
       const std::lock_guard lock(mutex);
       ++runs[task];
       seen.insert(std::this_thread::get_id());
@@ -48,6 +81,17 @@ TEST(Pool, RunsEveryTaskOnceOnAtMostTheThreadsAsked) {
     ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
     ASSERT_LE(std::ssize(seen), threads);
   }
+}
+
+TEST(Pool, RunsEveryTaskOnceOnAtMostTheThreadsAsked) {
+  expect_every_task_once_on_at_most_the_threads_asked(1, 2000);
+}
+
+TEST(Pool, DoesSoForCallersThatOverlapWithEachOtherAndWithGangs) {
+  std::array<std::jthread, 4> callers;
+  for (int id = 0; id < 4; ++id)
+    callers[id] = std::jthread(expect_every_task_once_on_at_most_the_threads_asked, id, 300);
+  for (int round = 0; round < 30; ++round) expect_gang(2 + round % 4, round % 2 == 0);
 }
 
 TEST(Pool, RunsEveryTaskOfItsStretchesOnce) {
@@ -61,9 +105,25 @@ TEST(Pool, RunsEveryTaskOfItsStretchesOnce) {
 }
 
 TEST(Pool, WakesAfterSleeping) {
-  EXPECT_TRUE(has_a_worker());
-  std::this_thread::sleep_for(std::chrono::milliseconds(30));
-  EXPECT_TRUE(has_a_worker());
+  // The caller wakes four, so 70 take a tree of three levels.
+  for (const int threads : {2, 2, 70, 70}) {
+    EXPECT_TRUE(runs_at_once(threads));
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+TEST(Pool, WakesOnlyTheLowestSleepers) {
+  Sleepers<130> sleepers;
+  std::atomic<int> asleep = 0;
+  std::vector<std::jthread> threads;
+  for (const int id : {3, 63, 64, 100, 129})
+    threads.emplace_back([&, id] { sleepers.sleep(id, [&] { return ++asleep < 0; }); });
+  ASSERT_TRUE(eventually([&] { return asleep == 5; }));
+  sleepers.wake_below(130, 2);
+  EXPECT_TRUE(sleepers.wake(64));
+  sleepers.wake_below(129, 4);
+  EXPECT_TRUE(sleepers.wake(129));
+  for (const int id : {3, 63, 100}) EXPECT_FALSE(sleepers.wake(id)) << id;
 }
 
 TEST(Pool, PassesOnATasksExceptionAndWorksAfterwards) {
@@ -80,6 +140,78 @@ TEST(Pool, NeverBlocksASecondCaller) {
     std::jthread([&] { parallel_for({}, 3, 2, [&](Index) { ++inner; }); });
   });
   EXPECT_EQ(inner, 6);
+}
+
+TEST(Pool, GivesIdleWorkersToASecondCaller) {
+  set_default_threads(4);
+  std::atomic<bool> second_ended = false;
+  EXPECT_TRUE(runs_at_once(2, [&](Index task) {
+    if (task == 0) {
+      EXPECT_TRUE(eventually([&] { return second_ended.load(); }));
+      return;
+    }
+    std::jthread([] { EXPECT_TRUE(runs_at_once(3)); });
+    second_ended = true;
+  }));
+  set_default_threads(0);
+}
+
+TEST(Pool, FinishesCallsNestedDeeperThanItsSlots) {
+  int deepest = 0;
+  std::atomic<int> others = 0;
+  const std::function<void(Index)> task = [&](Index index) {
+    if (index > 0) return void(++others);
+    if (++deepest < 100) parallel_for({}, 2, 2, task);
+  };
+  task(0);
+  EXPECT_EQ(others, 99);
+}
+
+TEST(Pool, GivesEachTaskOfAGangItsOwnThread) {
+  for (const int count : {1, 2, 3, 9}) {
+    for (const bool meets : {false, true}) expect_gang(count, meets);
+  }
+}
+
+// In a child, the pool starts with no workers.
+TEST(Fork, RunsNestedGangs) {
+  expect_gang(3, true);
+  expect_in_child([] { expect_gang(3, true, [] { expect_gang(3, true); }); });
+  expect_in_child([] { parallel_for({}, 12, 4, [](Index) { expect_gang(3, true); }); });
+}
+
+TEST(Fork, AWorkerThatComesFreeJoinsACallThatStartedWithoutIt) {
+  expect_in_child([] {
+    set_default_threads(2);
+    std::atomic<int> inside = 0;
+    const std::jthread first([&] {
+      parallel_for({}, 2, 2, [&](Index) {
+        ++inside;
+        EXPECT_TRUE(eventually([&] { return inside > 2; }));
+      });
+    });
+    ASSERT_TRUE(eventually([&] { return inside == 2; }));
+    EXPECT_TRUE(runs_at_once(2, [&](Index task) {
+      EXPECT_TRUE(task > 0 || threads_in_process() == 3);
+      ++inside;
+    }));
+  });
+}
+
+TEST(Fork, WorkersTakeTheCpusOfTheProcessAndNotOfTheirCaller) {
+  const Cpus all = allowed_cpus();
+  if (all.size() < 2) GTEST_SKIP();
+  const Cpus one = {*all.rbegin()};
+  const auto expect_worker_on = [&](const Cpus& cpus) {
+    bind_this_thread(one);
+    EXPECT_TRUE(runs_at_once(2, [&](Index task) {
+      cpu_set_t mask;
+      ASSERT_EQ(sched_getaffinity(0, sizeof mask, &mask), 0);
+      EXPECT_EQ(CPU_COUNT(&mask), std::ssize(task == 0 ? one : cpus));
+    }));
+  };
+  expect_in_child([&] { std::jthread(expect_worker_on, all); });
+  expect_in_child([&] { expect_worker_on(one); });
 }
 
 TEST(Fork, LeavesBothProcessesWorking) {
@@ -130,6 +262,8 @@ TEST(Callers, FinishWhenNoThreadCanBeCreated) {
     ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
     EXPECT_THROW(std::jthread([] {}), std::system_error);
     multiply_on_four_threads("matmul:f32:130");
+    const auto never = [](void*, Index) noexcept { ADD_FAILURE(); };
+    EXPECT_FALSE(run_together(2, never, nullptr));
   });
 }
 
@@ -140,7 +274,15 @@ TEST(Callers, MayCallWhileTheirThreadEnds) {
   std::jthread([] {
     thread_local const CallsLast made_first;
     expect_right("matmul:bf16:60");
-  });
+  }).join();
+  // This destructor runs after those of the library's keys, which are older.
+  pthread_key_t key{};
+  ASSERT_EQ(pthread_key_create(&key, [](void*) { expect_right("matmul:bf16:60"); }), 0);
+  std::jthread([&] {
+    pthread_setspecific(key, &key);
+    expect_right("matmul:bf16:60");
+  }).join();
+  pthread_key_delete(key);
 }
 
 TEST(HostExecutor, TakesThePoolsPlace) {
@@ -155,37 +297,6 @@ TEST(HostExecutor, TakesThePoolsPlace) {
   EXPECT_TRUE(expect_right("matmul:f32:150", {.options = {.executor = &executor}}) ==
               expect_right("matmul:f32:150"));
   EXPECT_GE(executor.tasks, 3);
-}
-
-int cores_of_64(const std::string& groups, const std::map<std::string, std::string>& files) {
-  const fs::path root = fs::path(testing::TempDir()) / concat("cliffless-cgroup-", getpid());
-  const auto write = [&](const fs::path& path, const std::string& text) {
-    fs::create_directories(path.parent_path());
-    std::ofstream(path) << text << '\n';
-  };
-  write(root / "proc/self/cgroup", groups);
-  for (const auto& [path, text] : files) write(root / "sys/fs/cgroup" / path, text);
-  const int cores = usable_cores(64, root);
-  fs::remove_all(root);
-  return cores;
-}
-
-TEST(Cores, FollowTheCgroupQuota) {
-  EXPECT_EQ(cores_of_64("0::/", {{"cpu.max", "200000 100000"}}), 2);
-  EXPECT_EQ(cores_of_64("0::/", {{"cpu.max", "50000 100000"}}), 1);
-  EXPECT_EQ(cores_of_64("0::/", {{"cpu.max", "250000 100000"}}), 3);
-  EXPECT_EQ(cores_of_64("0::/", {{"cpu.max", "max 100000"}}), 64);
-  EXPECT_EQ(cores_of_64("0::/", {{"cpu.max", "9000000 100000"}}), 64);
-  EXPECT_EQ(cores_of_64("0::/a/b", {{"a/cpu.max", "400000 100000"}, {"a/b/cpu.max", "max 100000"}}),
-            4);
-  EXPECT_EQ(cores_of_64("5:memory:/x\n3:cpu,cpuacct:/docker/x",
-                        {{"cpu,cpuacct/cpu.cfs_quota_us", "300000"},
-                         {"cpu,cpuacct/cpu.cfs_period_us", "100000"}}),
-            3);
-  EXPECT_EQ(
-      cores_of_64("3:cpu:/", {{"cpu/cpu.cfs_quota_us", "-1"}, {"cpu/cpu.cfs_period_us", "100000"}}),
-      64);
-  EXPECT_EQ(cores_of_64("", {}), 64);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 """The library as a guest in a process: threads, the GIL and the environment."""
 
+import ctypes.util
 import multiprocessing
+import os
 import re
 import sys
 import threading
@@ -10,6 +12,7 @@ import pytest
 import threadpoolctl
 
 import cliffless
+from affinity import CORES, needs_two_cores, placement
 
 PRODUCT = "a = np.ones((300, 300), np.float32); cliffless.matmul(a, a"
 THREADS = "print(len(os.listdir('/proc/self/task')))\n"
@@ -47,8 +50,48 @@ def test_other_threads_run_during_a_call():
 def test_the_thread_count_follows_affinity_and_the_variable(python):
     count = "print(cliffless.default_threads())"
     pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-    assert python(pin + count, CLIFFLESS_NUM_THREADS="").stdout == "1\n"
+    assert python(pin + count, CLIFFLESS_NUM_THREADS="", OPENBLAS_NUM_THREADS="").stdout == "1\n"
     assert python(count, CLIFFLESS_NUM_THREADS="5").stdout == "5\n"
+
+
+@needs_two_cores
+def test_the_thread_count_follows_other_libraries_variables(python):
+    code = """
+for ours, openblas, omp in [
+    ("", "many", " 1, 2"), ("", "1", "2"), ("", "2", "1"), ("3", "1", "1"),
+    ("", "", "9" * 30), ("0", "", "1"), ("", "0", "-1"), ("", "", ""),
+]:
+    os.environ.update(CLIFFLESS_NUM_THREADS=ours, OPENBLAS_NUM_THREADS=openblas)
+    os.environ.update(OMP_NUM_THREADS=omp)
+    if os.fork() == 0:
+        print(cliffless.default_threads(), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    *followed, huge, zero, unreadable, unset = map(int, python(code).stdout.split())
+    assert followed == [1, 1, 2, 3]
+    assert 2 <= zero == unreadable == unset <= len(CORES)
+    assert unset <= huge <= len(os.sched_getaffinity(0))
+
+
+@needs_two_cores
+@pytest.mark.parametrize(
+    ("runtime", "binding"),
+    [
+        ("gomp", {"OMP_PROC_BIND": "true"}),
+        ("gomp", {"OMP_PLACES": ",".join(f"{{{cpu}}}" for cpu in CORES[:2])}),
+        ("omp", {"KMP_AFFINITY": "granularity=fine,compact"}),
+    ],
+)
+def test_workers_are_bound_by_taskset_and_not_by_openmp(python, runtime, binding):
+    if (library := ctypes.util.find_library(runtime)) is None:
+        pytest.skip(f"needs lib{runtime}")
+    start = f"import ctypes; ctypes.CDLL({library!r}).omp_get_num_places()"
+    first, second = both = CORES[:2]
+    assert placement(python, start, both, **binding) == [2, [first], both]
+    assert placement(python, start, [second], **binding) == [1, [second], [second]]
+    rebind = f"{start}; os.sched_setaffinity(0, [{second}])"
+    assert placement(python, rebind, both, **binding) == [1, [second], [second]]
 
 
 @pytest.mark.parametrize("variable", ["CLIFFLESS_NUM_THREADS", "CLIFFLESS_MAX_ISA"])
