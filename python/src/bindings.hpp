@@ -18,6 +18,8 @@ void bind_weights(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_xla(nb::module_& module);
+/// Has the functions of a module and of its classes raise MemoryError where they could not throw.
+void guard_entries(nb::handle scope);
 
 using Threads = std::optional<int>;
 using PlanText = std::optional<std::string_view>;

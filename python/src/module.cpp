@@ -11,7 +11,8 @@ NB_MODULE(_core, module) {
   import_array_libraries();
   module.attr("__version__") = cliffless::version();
   module.def("default_threads", cliffless::default_threads,
-             "What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, or else the cores "
+             "What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, "
+             "OPENBLAS_NUM_THREADS or OMP_NUM_THREADS, or else the physical cores "
              "that affinity and the cgroup quota allow.");
   module.def("set_default_threads", cliffless::set_default_threads, nb::arg("threads"),
              "For the whole process. 0 takes it back.");
@@ -29,4 +30,5 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_tuning(module);
   bind_xla(module);
+  guard_entries(module);
 }

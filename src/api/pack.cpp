@@ -6,6 +6,7 @@
 #include "cpu/quant/panels.hpp"
 #include "cpu/targets.hpp"
 #include "gpu/weights.hpp"
+#include "platform/numa.hpp"
 
 namespace cliffless {
 namespace {
@@ -49,6 +50,7 @@ PackedMatrix pack(const View& w, const Options& options) {
   const cpu::Target& target = cpu::best_target();
   const cpu::Layout layout = target.weights_layout(w.dtype);
   Buffer panels(cpu::packed_bytes(layout, w.dtype, w.shape[0], w.shape[1]));
+  spread_over_nodes(panels);
   if (is_quantized(w.dtype)) {
     cpu::pack_quantized(target, w, panels.data(), {options.executor}, threads);
   } else {

@@ -1,10 +1,13 @@
 #include "c/boundary.hpp"
 
+#include <array>
 #include <cliffless/device.hpp>
 #include <cliffless/model.hpp>
 #include <cliffless/options.hpp>
 #include <cstdio>
 #include <system_error>
+
+#include "platform/per_thread.hpp"
 
 namespace cliffless::c {
 namespace {
@@ -12,16 +15,20 @@ namespace {
 static_assert(CLIFFLESS_MAX_RANK == kMaxRank && CLIFFLESS_MXFP4 == static_cast<int>(DType::mxfp4));
 
 /// Not a string, since it must also hold the news that memory has run out.
-thread_local char last_error[2048];
+using LastError = std::array<char, 2048>;
+constexpr const char* kNoMemory = "out of memory";
 
 cliffless_status failed(cliffless_status status, const char* message) {
-  std::snprintf(last_error, sizeof last_error, "%s", message);
+  if (auto* text = per_thread<LastError>())
+    std::snprintf(text->data(), text->size(), "%s", message);
   return status;
 }
 
 }  // namespace
 
 cliffless_status guarded(FunctionRef<void()> body) noexcept {
+  // The room for the message is made now, while there may be memory.
+  if (per_thread<LastError>() == nullptr) return CLIFFLESS_OUT_OF_MEMORY;
   try {
     body();
     return CLIFFLESS_OK;
@@ -30,7 +37,7 @@ cliffless_status guarded(FunctionRef<void()> body) noexcept {
   } catch (const std::out_of_range& error) {
     return failed(CLIFFLESS_NOT_FOUND, error.what());
   } catch (const std::bad_alloc&) {
-    return failed(CLIFFLESS_OUT_OF_MEMORY, "out of memory");
+    return failed(CLIFFLESS_OUT_OF_MEMORY, kNoMemory);
   } catch (const DeviceMemoryError& error) {
     return failed(CLIFFLESS_OUT_OF_MEMORY, error.what());
   } catch (const DeviceError& error) {
@@ -93,7 +100,10 @@ cliffless_view view_for(const View& view) {
 
 using namespace cliffless;
 
-const char* cliffless_last_error() { return c::last_error; }
+const char* cliffless_last_error() {
+  const auto* text = per_thread<c::LastError>();
+  return text != nullptr ? text->data() : c::kNoMemory;
+}
 
 const char* cliffless_version() { return version().data(); }
 

@@ -45,7 +45,10 @@ for room in [*range(0, 160, 8), *range(1024, 1280, 8), *range(2048, 12288, 512),
         {start}
     print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-STARTS = {"main thread": "trial(room << 10)"}
+STARTS = {
+    "main thread": "trial(room << 10)",
+    "new thread": "t = threading.Thread(target=trial, args=[room << 10]); t.start(); t.join()",
+}
 
 
 @pytest.mark.parametrize("start", STARTS.values(), ids=STARTS)
@@ -62,8 +65,9 @@ def test_a_call_under_a_cap_succeeds_or_raises(python, call, value, start):
     assert set(done.stdout.split()) == {"0", "1"}, done.stderr
 
 
-def test_the_extension_has_no_thread_local():
+def test_the_libraries_have_no_thread_local(build):
     """glibc would allocate it at a thread's first use, and end the process if it could not."""
-    headers = subprocess.check_output(["readelf", "-lW", cliffless._core.__file__], text=True)
+    libraries = [cliffless._core.__file__, build / "libcliffless.so"]
+    headers = subprocess.check_output(["readelf", "-lW", *libraries], text=True)
     assert " LOAD " in headers
     assert " TLS " not in headers
