@@ -125,6 +125,16 @@ def test_a_tied_layer_follows_its_parameter():
     assert logits(model).shape[-1] == 60
 
 
+@pytest.mark.parametrize("weights", [None, "q8_0"])
+def test_a_tied_model_loads_a_state_in_inference_mode(weights):
+    source = llama()
+    with torch.inference_mode():
+        model = accelerate(llama(), weights)
+        logits(model)
+        model.load_state_dict(source.state_dict())
+    assert torch.equal(logits(model), logits(accelerate(source, weights)))
+
+
 def test_edited_and_bad_states():
     layer = accelerate(nn.Linear(32, 2, bias=False), "q8_0")
     state = layer.state_dict()

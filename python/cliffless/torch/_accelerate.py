@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .. import _core, _results
 from .._operations import Accuracy, quantize
 from .._packed import PackedMatrix
-from ._layer import PACKABLE_TYPES, PackedLinear, pack_rows
+from ._layer import PACKABLE_TYPES, PackedLinear
+from ._ties import WatchedParameter, pack_rows, packed_copy, watch
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -51,7 +52,7 @@ def _obstacle(layer: Any, classes: tuple[type, ...], weights: str | None) -> str
     weight = layer._parameters.get("weight")
     if (
         "forward" in vars(layer)
-        or type(weight) is not nn.Parameter
+        or type(weight) not in (nn.Parameter, WatchedParameter)
         or "bias" not in layer._parameters
     ):
         return "something else manages its weights or its forward"
@@ -75,6 +76,28 @@ def _format_for(weights: str | None, k: int) -> str | None:
     return _FALLBACKS[weights] if weights in _FALLBACKS and k % 256 != 0 else weights
 
 
+def _memory_of(tensor: Tensor) -> Any:
+    """Tensors may be tied by this alone, as after `a.data = b.data`."""
+    is_plain = type(tensor) in (Tensor, nn.Parameter, WatchedParameter)
+    if not is_plain or tensor.layout is not torch.strided or tensor.data_ptr() == 0:
+        return id(tensor)
+    return tensor.device, tensor.data_ptr()
+
+
+def _view_of(tensor: Tensor) -> Any:
+    return _memory_of(tensor), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _tie(layer: Any, name: str, kept: Tensor, is_transposed: bool, format: str | None) -> None:
+    """Makes a layer follow the tensor that stays. Raises ValueError if it cannot."""
+    if not isinstance(kept, nn.Parameter) or _view_of(kept) != _view_of(layer.weight):
+        raise ValueError(f"its weights share memory with {name}, but are not that parameter")
+    if format is not None:
+        watch(kept)
+        packed_copy(kept, is_transposed, format)
+    layer.weight = kept
+
+
 def accelerate(model: Model, weights: str | None = None, accuracy: Accuracy = "strict") -> Model:
     """Swaps a model's linear layers for packed ones, in place, and returns the model.
 
@@ -94,39 +117,49 @@ def accelerate(model: Model, weights: str | None = None, accuracy: Accuracy = "s
     layers: dict[str, Any] = {}
     for name, module in model.named_modules():
         if isinstance(module, PackedLinear):
-            report.left_alone[name] = f"it is packed already, as {module.packed.format}"
+            report.left_alone[name] = f"it is packed already, as {module._format_name}"
         elif isinstance(module, classes):
             if reason := _obstacle(module, classes, weights):
                 report.left_alone[name] = reason
             else:
                 layers[name] = module
-    # The parameters that stay, whatever becomes of those layers.
+    # The tensors that stay, whatever becomes of those layers.
     kept = {
-        id(parameter): f"{name}.{key}".lstrip(".")
+        _memory_of(tensor): (f"{name}.{key}".lstrip("."), tensor)
         for name, module in model.named_modules()
-        for key, parameter in module.named_parameters(recurse=False, remove_duplicate=False)
-        if name not in layers or key != "weight"
+        for key, tensor in (module._parameters | module._buffers).items()
+        if tensor is not None and (name not in layers or key != "weight")
     }
-    # Each original is freed as soon as it is packed, so their ids are taken first.
-    ids = {name: id(layer.weight) for name, layer in layers.items()}
-    shared: dict[tuple[int, bool], PackedMatrix] = {}
+    # Each original is freed as soon as it is packed, so their places are taken first.
+    views = {name: _view_of(layer.weight) for name, layer in layers.items()}
+    shared: dict[tuple[Any, bool], PackedMatrix] = {}
+    sharers: dict[Any, list[PackedLinear]] = {}
     for name, layer in layers.items():
         is_transposed = type(layer) is not nn.Linear
-        rows = layer.weight.T if is_transposed else layer.weight
-        format = _format_for(weights, rows.shape[1])
-        key = ids[name], is_transposed
+        k = layer.weight.shape[0 if is_transposed else 1]
+        format = _format_for(weights, k)
+        tie = kept.get(views[name][0])
+        key = views[name], is_transposed
         try:
-            matrix = shared[key] = shared.get(key) or pack_rows(rows, format)
+            if tie:
+                _tie(layer, *tie, is_transposed, format)
+            elif key not in shared:
+                shared[key] = pack_rows(layer.weight.T if is_transposed else layer.weight, format)
         except ValueError as error:
             report.left_alone[name] = str(error)
             continue
-        PackedLinear._adopt(layer, matrix, accuracy, is_transposed, ids[name] in kept)
-        report.packed[name] = matrix.format
+        PackedLinear._adopt(layer, shared.get(key), format, accuracy, is_transposed)
+        if not tie:
+            group = sharers.setdefault(views[name], [])
+            group.append(layer)
+            if len(group) > 1:
+                group[0]._sharers = layer._sharers = group
+        report.packed[name] = layer._format_name
         notes = []
         if format != weights:
-            notes.append(f"{weights} does not divide rows of {rows.shape[1]}, so {matrix.format}")
-        if ids[name] in kept:
-            notes.append(f"its weights are tied to {kept[ids[name]]}, which stays")
+            notes.append(f"{weights} does not divide rows of {k}, so {layer._format_name}")
+        if tie:
+            notes.append(f"its weights are tied to {tie[0]}, which stays")
         if notes:
             report.notes[name] = "; ".join(notes)
 
