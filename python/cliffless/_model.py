@@ -5,6 +5,10 @@ from typing import Any
 from ._core import ModelFiles
 
 
+def _bytes_of(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
 class Model(Mapping[str, Any]):
     """A model's tensors by name, as read-only arrays or QuantizedMatrix on the mapped files.
 
@@ -14,25 +18,27 @@ class Model(Mapping[str, Any]):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = os.fspath(path)
         self._files = ModelFiles(path)
-        self._names = dict.fromkeys(self._files.names())
 
     @property
     def metadata(self) -> dict[str, str]:
         return self._files.metadata()
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._names:
+        if name not in self:
             raise KeyError(name)
-        return self._files.tensor(name)
+        return self._files.tensor(_bytes_of(name))
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        try:
+            return isinstance(name, str) and self._files.contains(_bytes_of(name))
+        except UnicodeEncodeError:
+            return False
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return map(self._files.name, range(len(self)))
 
     def __len__(self) -> int:
-        return len(self._names)
+        return self._files.count()
 
     def __repr__(self) -> str:
         return f"<cliffless.Model of {len(self)} tensors from {self._path!r}>"

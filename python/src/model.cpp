@@ -1,7 +1,5 @@
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <cliffless/model.hpp>
 
@@ -12,6 +10,24 @@ namespace {
 
 /// A path need not be UTF-8.
 nb::object text_with_paths(const char* text) { return nb::steal(PyUnicode_DecodeFSDefault(text)); }
+
+/// Nor need a GGUF file's text. Other bytes become lone surrogates, as they do in paths.
+nb::object text_of(std::string_view bytes) {
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal(text);
+}
+
+std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::dict metadata_of(const Model& model) {
+  nb::dict notes;
+  for (const auto& [key, value] : model.metadata()) {
+    if (PyDict_SetItem(notes.ptr(), text_of(key).ptr(), text_of(value).ptr()) != 0)
+      throw nb::python_error();
+  }
+  return notes;
+}
 
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
@@ -37,12 +53,20 @@ void bind_model(nb::module_& module) {
             new (place) Model(without_gil([&] { return load(path); }));
           },
           "path"_a)
-      .def("names", &Model::names)
-      .def("metadata", &Model::metadata)
+      .def("count", [](const Model& model) { return model.names().size(); })
+      .def(
+          "name",
+          [](const Model& model, std::size_t index) { return text_of(model.names().at(index)); },
+          "index"_a)
+      .def(
+          "contains",
+          [](const Model& model, const nb::bytes& name) { return model.contains(view_of(name)); },
+          "name"_a)
+      .def("metadata", metadata_of)
       .def(
           "tensor",
-          [](nb::handle self, std::string_view name) {
-            return read_only_weights(nb::cast<const Model&>(self).at(name), self);
+          [](nb::handle self, const nb::bytes& name) {
+            return read_only_weights(nb::cast<const Model&>(self).at(view_of(name)), self);
           },
           "name"_a);
 }

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::uint64_t kMostEntries = 1'000'000;
 constexpr int kDeepestArray = 8;
+/// A tensor of an unknown type is taken to reach the next one.
+constexpr std::uint64_t kUnknownSize = ~std::uint64_t{0};
 
 /// A tensor type. Those with no DType are known only so that errors and sizes are right.
 struct Type {
@@ -153,7 +155,7 @@ class Reader {
 };
 
 struct Entry {
-  std::string name;
+  std::string_view name;
   Dims shape;
   std::uint32_t type_id = 0;
   std::optional<Type> type;
@@ -211,7 +213,8 @@ std::optional<DType> gguf_dtype(std::uint32_t id) {
   return type ? type->dtype : std::nullopt;
 }
 
-void read_gguf(const MappedFile& file, Model::Contents& contents) {
+GgufSplit read_gguf(Model::Contents& contents) {
+  const MappedFile& file = contents.files.back();
   Reader reader(file);
   if (reader.take(4) != "GGUF")
     refuse_file(file.path(), "not a GGUF file: it does not start with those four letters");
@@ -224,37 +227,45 @@ void read_gguf(const MappedFile& file, Model::Contents& contents) {
     refuse_file(file.path(), "it has more than ", kMostEntries, " tensors or keys");
 
   std::uint64_t alignment = 32;
+  GgufSplit split;
   for (std::uint64_t i = 0; i < keys; ++i) {
     const std::string_view key = reader.text();
     const std::optional<std::string> value = reader.value(reader.number<std::uint32_t>());
-    if (value) contents.metadata.emplace(key, *value);
+    if (value) contents.add_note(key, *value);
+    if (key == "split.no") split.number = parse_number(value.value_or(""));
+    if (key == "split.count") split.count = parse_number(value.value_or(""));
+    if (key == "split.tensors.count") split.tensors = parse_number(value.value_or(""));
     if (key == "general.alignment")
       alignment = parse_number<std::uint32_t>(value.value_or("")).value_or(0);
   }
   if (!std::has_single_bit(alignment))
     refuse_file(file.path(), "its general.alignment is not a power of two");
 
-  std::vector<Entry> entries;
+  const std::size_t first = contents.tensors.size();
+  if (first == 0) contents.names.reserve(tensors);
   std::uint64_t end = 0;
   for (std::uint64_t i = 0; i < tensors; ++i) {
-    const Entry& entry = entries.emplace_back(read_entry(file, reader));
+    const Entry entry = read_entry(file, reader);
+    Model::Contents::Tensor tensor = contents.describe(
+        entry.type ? entry.type->dtype : std::nullopt,
+        entry.type ? std::string(entry.type->name) : "number " + std::to_string(entry.type_id),
+        entry.shape, entry.shape.size());
+    tensor.offset = entry.offset;
+    tensor.bytes = entry.type ? entry.bytes : kUnknownSize;
+    contents.add(std::string(entry.name), tensor);
     end = std::max(end, entry.offset + entry.bytes);
   }
-  if (entries.empty()) return;
+  if (tensors == 0) return split;
   const std::uint64_t start = (reader.position() + alignment - 1) / alignment * alignment;
   file.require(start + end, "its tensors");
-  for (const Entry& entry : entries) {
-    Model::Contents::Tensor tensor;
-    if (entry.type && entry.type->dtype) {
-      tensor.view =
-          View(file.bytes().data() + start + entry.offset, *entry.type->dtype, entry.shape);
-    } else {
-      tensor.defect = unreadable_type(
-          file, entry.name,
-          entry.type ? std::string(entry.type->name) : concat("number ", entry.type_id));
-    }
-    contents.add(file, entry.name, tensor);
+  std::uint64_t next = file.bytes().size();
+  for (std::size_t i = contents.tensors.size(); i-- > first;) {
+    Model::Contents::Tensor& tensor = contents.tensors[i];
+    tensor.offset += start;
+    if (tensor.bytes == kUnknownSize) tensor.bytes = next - std::min(tensor.offset, next);
+    next = tensor.offset;
   }
+  return split;
 }
 
 }  // namespace cliffless

@@ -6,8 +6,18 @@
 
 namespace cliffless {
 
-/// Adds the tensors of a GGUF file (version 2 or 3), and its metadata that is not an array.
-void read_gguf(const MappedFile& file, Model::Contents& contents);
+/// What a file says of its place among a model's shards.
+struct GgufSplit {
+  /// From 0.
+  std::optional<std::int64_t> number;
+  std::optional<std::int64_t> count;
+  /// In all the shards.
+  std::optional<std::int64_t> tensors;
+};
+
+/// Adds the tensors of the last of `contents.files`, a GGUF file of version 2 or 3, and its
+/// metadata that is not an array.
+GgufSplit read_gguf(Model::Contents& contents);
 
 /// For one of GGUF's ids of types, which are ggml's.
 std::optional<DType> gguf_dtype(std::uint32_t id);

@@ -1,103 +1,84 @@
-// Finds the files of a model from any path that stands for it.
-#include <set>
-
+// Opens the whole of a model from any path that stands for it. docs/models.md has the rules.
+#include "io/folders.hpp"
 #include "io/gguf.hpp"
 #include "io/safetensors.hpp"
+#include "io/shards.hpp"
 
 namespace cliffless {
 namespace {
 
 namespace fs = std::filesystem;
+using Contents = std::shared_ptr<Model::Contents>;
 
-/// Shards are named NAME-00001-of-00003.EXTENSION. Any other file is its own only shard.
-class Shards {
- public:
-  explicit Shards(const fs::path& any) : path_(any), stem_(any.stem().string()) {
-    if (stem_.size() < kSuffix) return;
-    const std::string_view suffix = std::string_view(stem_).substr(stem_.size() - kSuffix);
-    const int index = parse_number<int>(suffix.substr(1, 5)).value_or(0);
-    const int count = parse_number<int>(suffix.substr(10)).value_or(0);
-    if (suffix[0] == '-' && suffix.substr(6, 4) == "-of-" && index >= 1 && index <= count)
-      count_ = count;
-  }
-
-  int count() const { return count_; }
-
-  fs::path operator[](int index) const {
-    if (count_ == 1) return path_;
-    std::string name = stem_;
-    name.replace(name.size() - kSuffix + 1, 5, std::to_string(100001 + index).substr(1));
-    return path_.parent_path() / (name + path_.extension().string());
-  }
-
- private:
-  static constexpr std::size_t kSuffix = std::string_view("-00001-of-00003").size();
-
-  fs::path path_;
-  std::string stem_;
-  int count_ = 1;
-};
-
-fs::path model_in(const fs::path& folder) {
-  for (const char* usual : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (fs::exists(fs::symlink_status(folder / usual))) return folder / usual;
-  }
-  std::set<fs::path> indexes;
-  std::set<fs::path> weights;
-  for (const fs::path& path : fs::directory_iterator(folder)) {
-    const std::string name = path.filename().string();
-    if (name.starts_with('.')) continue;
-    if (name.ends_with(".safetensors.index.json")) indexes.insert(path);
-    if (name.ends_with(".safetensors") || name.ends_with(".gguf")) weights.insert(Shards(path)[0]);
-  }
-  const std::set<fs::path>& found = indexes.empty() ? weights : indexes;
-  if (found.empty()) refuse_file(folder, "the folder holds no GGUF or safetensors file");
-  if (found.size() == 1) return *found.begin();
-  std::string names;
-  for (const fs::path& path : found) names += concat(' ', path.filename().string());
-  refuse_file(folder, "the folder holds several models; name one of", names);
+bool is_gguf(const MappedFile& file) {
+  return file.bytes().starts_with("GGUF") || file.path().extension() == ".gguf";
 }
 
-MappedFile open_file(const fs::path& path, const fs::path& asked) {
-  if (path != asked && !fs::exists(path)) {
-    throw fs::filesystem_error("a file of the model is missing", path,
-                               std::make_error_code(std::errc::no_such_file_or_directory));
+GgufSplit add_file(Model::Contents& contents, MappedFile file) {
+  if (is_gguf(contents.files.emplace_back(std::move(file)))) return read_gguf(contents);
+  read_safetensors(contents);
+  return {};
+}
+
+/// GGUF's shards also say where they belong, which llama.cpp checks as this does.
+Contents read_shards(const std::vector<fs::path>& shards) {
+  Contents contents = std::make_shared<Model::Contents>();
+  std::optional<std::int64_t> tensors;
+  for (std::int64_t i = 0; i < std::ssize(shards); ++i) {
+    const GgufSplit split = add_file(*contents, open_weights(shards[i]));
+    if (split.count.value_or(1) <= 1) continue;
+    if (split.count != std::ssize(shards)) {
+      refuse_file(shards[i], "it is one of ", *split.count,
+                  " shards, which must keep their names, such as NAME-00001-of-00003.gguf");
+    }
+    if (split.number.value_or(i) != i)
+      refuse_file(shards[i], "it has the name of shard ", i + 1, ", but split.no ", *split.number);
+    if (i == 0) tensors = split.tensors;
   }
-  MappedFile file(path);
-  file.refuse_if_not_weights();
-  return file;
+  contents->sort_names();
+  if (tensors && tensors != std::ssize(contents->names)) {
+    refuse_file(shards[0], "the model has ", *tensors, " tensors, but its shards hold ",
+                contents->names.size(), "; they are from different versions of it");
+  }
+  return contents;
+}
+
+Contents read_listed(const MappedFile& index) {
+  const std::set<fs::path> shards = listed_shards(index);
+  Contents contents = read_shards({shards.begin(), shards.end()});
+  walk_index(index, [&](std::string_view tensor, std::string_view shard) {
+    if (contents->find(tensor) == nullptr)
+      refuse_file(index.path(), "it lists tensor '", tensor, "' in ", shard, ", which lacks it");
+  });
+  return contents;
+}
+
+/// Whether it says that it has no other shards, as a merged file does whatever its name.
+bool is_whole_gguf(const MappedFile& file) {
+  Model::Contents alone;
+  const GgufSplit split = add_file(alone, file);
+  return split.count && split.count <= 1;
+}
+
+Contents read_model(const fs::path& entry) {
+  const MappedFile named = open_weights(entry);
+  if (entry.extension() == ".json") return read_listed(named);
+  // A link may be named as a shard, as in the hub's cache, or lead to a file that is.
+  for (fs::path file = entry;; file = file.parent_path() / fs::read_symlink(file)) {
+    if (const auto index = is_gguf(named) ? std::nullopt : index_of(file))
+      return read_listed(MappedFile(*index));
+    if (ShardName::of(file.filename().native()) && !(is_gguf(named) && is_whole_gguf(named)))
+      return read_shards(numbered_shards(file));
+    if (!fs::is_symlink(file)) break;
+  }
+  if (!is_gguf(named)) refuse_if_cached_shard(entry);
+  return read_shards({entry});
 }
 
 }  // namespace
 
 Model load(const fs::path& path) {
-  const fs::path entry = fs::is_directory(path) ? model_in(path) : path;
-  const auto contents = std::make_shared<Model::Contents>();
-  const auto read = [&](const fs::path& shard) {
-    const MappedFile& file = contents->files.emplace_back(open_file(shard, path));
-    const bool gguf = file.bytes().starts_with("GGUF") || shard.extension() == ".gguf";
-    (gguf ? read_gguf : read_safetensors)(file, *contents);
-  };
-  const MappedFile first = open_file(entry, path);
-  if (entry.extension() != ".json") {
-    const Shards shards(entry);
-    for (int index = 0; index < shards.count(); ++index) read(shards[index]);
-    const auto parts = contents->metadata.find("split.count");
-    if (parts != contents->metadata.end() && parse_number(parts->second) > shards.count()) {
-      refuse_file(entry, "it is one of ", parts->second,
-                  " shards, which must keep their names, such as NAME-00001-of-00003.gguf");
-    }
-    return Model(contents);
-  }
-  const std::map<std::string, std::string> index = read_safetensors_index(first);
-  std::set<std::string> shards;
-  for (const auto& [tensor, shard] : index) shards.insert(shard);
-  for (const std::string& shard : shards) read(entry.parent_path() / shard);
-  for (const auto& [tensor, shard] : index) {
-    if (!contents->tensors.contains(tensor))
-      refuse_file(entry, "it lists tensor '", tensor, "' in ", shard, ", which lacks it");
-  }
-  return Model(contents);
+  return Model(read_model(fs::is_directory(path) ? model_in(path) : path));
 }
 
 }  // namespace cliffless

@@ -26,6 +26,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
   size_ = static_cast<std::size_t>(status.st_size);
   if (size_ == 0) return;
   void* memory = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (memory == MAP_FAILED && errno == ENOMEM) throw std::bad_alloc();
   if (memory == MAP_FAILED) fail("cannot map");
   data_.reset(static_cast<const char*>(memory),
               [memory, size = size_](const char*) { munmap(memory, size); });
@@ -39,6 +40,11 @@ void MappedFile::refuse_if_not_weights() const {
   if (start.starts_with("PK\3\4")) {
     refuse_file(path_,
                 "a zip archive, such as a PyTorch checkpoint; use the model's safetensors file");
+  }
+  if (start.starts_with(std::string_view("\0\5\x16\7\0\2", 6))) {
+    refuse_file(path_,
+                "an AppleDouble file, in which macOS keeps another file's attributes; name the "
+                "file without ._");
   }
   if (start.substr(0, 8).find('\0') != std::string::npos) return;  // Not text.
   std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });

@@ -12,7 +12,8 @@ namespace cliffless {
 /// A whole file, mapped read-only. Copies share the mapping.
 class MappedFile {
  public:
-  /// Throws std::filesystem::filesystem_error, which names the path.
+  /// Throws std::filesystem::filesystem_error, which names the path, or std::bad_alloc if there
+  /// is no room to map it.
   explicit MappedFile(const std::filesystem::path& path);
 
   std::string_view bytes() const { return {data_.get(), size_}; }

@@ -4,18 +4,14 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "core/scalar.hpp"
+#include "io/json_walk.hpp"
 
 namespace cliffless {
 namespace {
 
-using nlohmann::json;
-
-constexpr std::uint64_t kLongestHeader = 100'000'000;
-constexpr int kDeepestNesting = 32;
-constexpr int kMostValues = 10'000'000;
+using Kind = JsonEvent::Kind;
 
 constexpr std::array<std::pair<std::string_view, DType>, 19> kTypes = {{
     {"F32", DType::f32},
@@ -39,144 +35,151 @@ constexpr std::array<std::pair<std::string_view, DType>, 19> kTypes = {{
     {"U64", DType::u64},
 }};
 
-/// Parsed JSON takes many times its text in memory, so the limits are checked first.
-void check_limits(const MappedFile& file, std::string_view text) {
-  int depth = 0;
-  int values = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kDeepestNesting) {
-      refuse_file(file.path(), "its JSON is nested more than ", kDeepestNesting, " deep");
-    }
-    if ((c == ',' || c == '[' || c == '{') && ++values > kMostValues) {
-      refuse_file(file.path(), "its JSON has more than ", kMostValues, " values");
-    }
-  }
-}
+/// A list of sizes of any length, of which it keeps the first 8.
+struct Sizes {
+  bool valid = false;
+  Dims first;
+  std::uint32_t count = 0;
+  std::uint64_t product = 1;
+  bool overflows = false;
 
-json parse_object(const MappedFile& file, std::string_view text) {
-  check_limits(file, text);
-  try {
-    json parsed = json::parse(text);
-    if (parsed.is_object()) return parsed;
-  } catch (const json::exception& error) {
-    refuse_file(file.path(), "its JSON is damaged: ", error.what());
+  /// `depth` is 0 for the list itself.
+  void add(const JsonEvent& event, std::size_t depth) {
+    if (depth == 0) {
+      if (event.kind != Kind::end) *this = {.valid = event.kind == Kind::array, .first = {}};
+      return;
+    }
+    valid = valid && event.kind == Kind::size && event.size < 1ULL << 62;
+    if (count++ < kMaxRank) first.push_back(static_cast<std::int64_t>(event.size));
+    overflows |= __builtin_mul_overflow(product, event.size, &product);
   }
-  refuse_file(file.path(), "its JSON is not an object");
-}
+};
+
+/// What the header has said so far of one tensor.
+struct Fields {
+  std::optional<std::string> dtype;
+  Sizes shape;
+  Sizes range;
+
+  void add(const JsonEvent& event) {
+    const std::string& field = event.keys[1];
+    const std::size_t depth = event.keys.size() - 2;
+    if (field == "shape") shape.add(event, depth);
+    if (field == "data_offsets") range.add(event, depth);
+    if (field == "dtype" && depth == 0 && event.kind == Kind::string) dtype = event.text;
+  }
+};
 
 struct Entry {
   std::string name;
-  std::string dtype;
-  std::vector<std::uint64_t> shape;
-  std::uint64_t begin;
-  std::uint64_t end;
+  Model::Contents::Tensor tensor;
 };
 
-Entry read_entry(const MappedFile& file, const std::string& name, const json& fields) {
-  const auto numbers = [&](const char* key) {
-    const auto is_size = [](const json& x) {
-      return x.is_number_unsigned() && x.get<std::uint64_t>() < 1ULL << 62;
-    };
-    if (!fields.contains(key) || !fields[key].is_array() ||
-        !std::all_of(fields[key].begin(), fields[key].end(), is_size)) {
-      refuse_file(file.path(), "tensor '", name, "' needs a list of sizes as its ", key);
-    }
-    return fields[key].get<std::vector<std::uint64_t>>();
+/// Its offset counts from the start of the data.
+Entry entry_of(const std::string& name, const Fields& fields, Model::Contents& contents) {
+  const auto& [type, shape, range] = fields;
+  const auto fail = [&](const auto&... why) {
+    refuse_file(contents.files.back().path(), "tensor '", name, "' ", why...);
   };
-  if (!fields.contains("dtype") || !fields["dtype"].is_string()) {
-    refuse_file(file.path(), "tensor '", name, "' has no dtype");
+  if (!type) fail("has no dtype");
+  if (!range.valid || !shape.valid)
+    fail("needs a list of sizes as its ", range.valid ? "shape" : "data_offsets");
+  if (range.count != 2 || range.first[0] > range.first[1])
+    fail("has data_offsets that are not a start and an end");
+  const auto* known = std::ranges::find(kTypes, *type, &std::pair<std::string_view, DType>::first);
+  const auto dtype = known != kTypes.end() ? std::optional(known->second) : std::nullopt;
+  Model::Contents::Tensor tensor = contents.describe(dtype, *type, shape.first, shape.count);
+  tensor.offset = range.first[0];
+  tensor.bytes = range.first[1] - range.first[0];
+  std::uint64_t bytes = 0;
+  if (dtype && (shape.overflows || __builtin_mul_overflow(shape.product, size_of(*dtype), &bytes) ||
+                bytes != tensor.bytes)) {
+    fail("has ", tensor.bytes, " bytes, which does not fit its type ", *type, " and shape ",
+         shape.first);
   }
-  const std::vector<std::uint64_t> range = numbers("data_offsets");
-  if (range.size() != 2 || range[0] > range[1]) {
-    refuse_file(file.path(), "the data_offsets of tensor '", name, "' are not a start and an end");
-  }
-  return {name, fields["dtype"].get<std::string>(), numbers("shape"), range[0], range[1]};
+  return {name, tensor};
 }
 
-Model::Contents::Tensor describe(const MappedFile& file, const Entry& entry, const char* data) {
-  const auto defect = [&](const auto&... why) {
-    return Model::Contents::Tensor{
-        {}, concat(file.path().string(), ": tensor '", entry.name, "' ", why...)};
-  };
-  const auto* type =
-      std::ranges::find(kTypes, entry.dtype, &std::pair<std::string_view, DType>::first);
-  if (type == kTypes.end()) return {{}, unreadable_type(file, entry.name, entry.dtype)};
-  auto bytes = static_cast<std::uint64_t>(size_of(type->second));
-  bool overflows = false;
-  for (const std::uint64_t extent : entry.shape)
-    overflows |= __builtin_mul_overflow(bytes, extent, &bytes);
-  if (overflows || bytes != entry.end - entry.begin) {
-    refuse_file(file.path(), "tensor '", entry.name, "' has ", entry.end - entry.begin,
-                " bytes, which does not fit its type ", entry.dtype, " and shape ",
-                json(entry.shape).dump());
-  }
-  if (entry.shape.size() > kMaxRank)
-    return defect("has ", entry.shape.size(), " dimensions, and the limit is 8");
-  Dims shape;
-  for (const std::uint64_t extent : entry.shape) shape.push_back(static_cast<std::int64_t>(extent));
-  return {View(data + entry.begin, type->second, shape), ""};
+/// Adds the notes, and returns the tensors in the header's order.
+std::deque<Entry> read_header(std::string_view header, Model::Contents& contents) {
+  std::deque<Entry> entries;
+  Fields fields;
+  bool has_notes = false;
+  JsonWriter note;
+  walk_json(contents.files.back(), header, [&](const JsonEvent& event) {
+    const std::size_t depth = event.keys.size();
+    if (event.keys[0] != "__metadata__") {
+      if (depth > 1) {
+        fields.add(event);
+      } else if (event.kind != Kind::object) {
+        entries.push_back(entry_of(event.keys[0], std::exchange(fields, {}), contents));
+      }
+    } else if (depth == 1) {
+      has_notes = event.kind == Kind::object;
+    } else if (has_notes && depth == 2 && event.kind == Kind::string) {
+      contents.add_note(event.keys[1], event.text);
+    } else if (has_notes && note.add(event)) {
+      contents.add_note(event.keys[1], note.take());
+    }
+  });
+  return entries;
 }
 
 }  // namespace
 
-void read_safetensors(const MappedFile& file, Model::Contents& contents) {
+void read_safetensors(Model::Contents& contents) {
+  const MappedFile& file = contents.files.back();
   file.require(8, "the length of its header");
   const auto length = read_as<std::uint64_t>(file.bytes().data());
-  if (length > kLongestHeader) {
+  if (length > kLongestJson) {
     refuse_file(file.path(), "not a safetensors file: its header would have ", length,
-                " bytes, and the limit is ", kLongestHeader);
+                " bytes, and the limit is ", kLongestJson);
   }
   const std::uint64_t start = 8 + length;
   file.require(start, "its header");
 
-  std::vector<Entry> entries;
-  const json header = parse_object(file, file.bytes().substr(8, length));
-  for (const auto& item : header.items()) {
-    if (item.key() != "__metadata__") {
-      entries.push_back(read_entry(file, item.key(), item.value()));
-    } else if (item.value().is_object()) {
-      for (const auto& note : item.value().items()) {
-        contents.metadata.emplace(note.key(), note.value().is_string()
-                                                  ? note.value().get<std::string>()
-                                                  : note.value().dump());
-      }
-    }
-  }
-  std::stable_sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
-    return std::tie(a.begin, a.end) < std::tie(b.begin, b.end);
+  std::deque<Entry> entries = read_header(file.bytes().substr(8, length), contents);
+  std::ranges::sort(entries, {}, [](const Entry& entry) {
+    return std::tie(entry.tensor.offset, entry.tensor.bytes, entry.name);
   });
   std::uint64_t end = 0;
-  for (const Entry& entry : entries) {
-    if (entry.begin != end) {
-      refuse_file(file.path(), "tensor '", entry.name, "' starts at offset ", entry.begin,
+  if (contents.names.empty()) contents.names.reserve(entries.size());
+  // Each entry's memory serves again for the tensors that follow.
+  for (; !entries.empty(); entries.pop_front()) {
+    auto& [name, tensor] = entries.front();
+    if (tensor.offset != end) {
+      refuse_file(file.path(), "tensor '", name, "' starts at offset ", tensor.offset,
                   ", but the data before it ends at ", end);
     }
-    end = entry.end;
+    end += tensor.bytes;
+    tensor.offset += start;
+    contents.add(std::move(name), tensor);
   }
   file.require(start + end, "its tensors");
   if (file.bytes().size() > start + end) {
     refuse_file(file.path(), "expected ", start + end, " bytes, but the file has ",
                 file.bytes().size());
   }
-  for (const Entry& entry : entries)
-    contents.add(file, entry.name, describe(file, entry, file.bytes().data() + start));
 }
 
-std::map<std::string, std::string> read_safetensors_index(const MappedFile& file) {
-  if (file.bytes().size() > kLongestHeader)
-    refuse_file(file.path(), "an index may have at most ", kLongestHeader, " bytes");
-  const json index = parse_object(file, file.bytes());
-  try {
-    return index.at("weight_map").get<std::map<std::string, std::string>>();
-  } catch (const json::exception&) {
-    refuse_file(file.path(), "not a safetensors index: it has no weight_map from tensors to files");
-  }
+void walk_index(const MappedFile& index,
+                FunctionRef<void(std::string_view, std::string_view)> visit) {
+  const auto fail = [&] {
+    refuse_file(index.path(),
+                "not a safetensors index: it has no weight_map from tensors to files");
+  };
+  bool any = false;
+  walk_json(index, index.bytes(), [&](const JsonEvent& event) {
+    if (event.keys[0] != "weight_map") return;
+    if (event.keys.size() == 1) {
+      if (event.kind == Kind::array) fail();
+      return;
+    }
+    if (event.kind != Kind::string) fail();
+    visit(event.keys[1], event.text);
+    any = true;
+  });
+  if (!any) fail();
 }
 
 }  // namespace cliffless

@@ -1,13 +1,15 @@
 #pragma once
 
+#include "core/function_ref.hpp"
 #include "io/contents.hpp"
 
 namespace cliffless {
 
-/// Adds the file's tensors and metadata.
-void read_safetensors(const MappedFile& file, Model::Contents& contents);
+/// Adds the tensors and metadata of the last of `contents.files`.
+void read_safetensors(Model::Contents& contents);
 
-/// Reads a model.safetensors.index.json: for each tensor, the name of its shard.
-std::map<std::string, std::string> read_safetensors_index(const MappedFile& file);
+/// Reads a model.safetensors.index.json, and calls `visit(tensor, shard)` with each pair of names.
+void walk_index(const MappedFile& index,
+                FunctionRef<void(std::string_view, std::string_view)> visit);
 
 }  // namespace cliffless

@@ -60,6 +60,17 @@ def test_reads_what_the_safetensors_package_writes(tmp_path):
     assert model.get("absent") is None
 
 
+def test_notes_that_are_not_text_and_fields_of_other_tools(tmp_path):
+    notes = {"n": -3, "x": 0.5, "none": None, "tree": {"a": [1, 'q"', [], {}], "b": True}, "s": "["}
+    header = {"w": entry("U8", [1], 0, 1) | {"more": {"shape": [9]}}, "__metadata__": notes}
+    model = cliffless.load(write(tmp_path / "m", header, b"a"))
+    assert model["w"].shape == (1,)
+    assert model.metadata == {
+        key: value if key == "s" else json.dumps(value, separators=(",", ":"))
+        for key, value in notes.items()
+    }
+
+
 def test_arrays_are_read_only_views_that_outlive_the_model(tmp_path):
     header = {"byte": entry("F8_E4M3", [1], 0, 1), "w": entry("F32", [1, 2], 1, 9)}
     model = cliffless.load(write(tmp_path / "m", header, b"\x38" + struct.pack("<2f", 2, 3)))
@@ -163,6 +174,8 @@ def test_a_tensor_that_cannot_be_read_fails_alone(tmp_path):
         pytest.param(b'{"a":' + b"[" * 100000, "nested", id="nested"),
         ({"a": 3}, "no dtype"),
         ({"a": entry("F32", [-1], 0, 4)}, "list of sizes"),
+        ({"a": entry("F32", [[1]], 0, 4)}, "list of sizes"),
+        ({"a": [entry("F32", [1], 0, 4)]}, "no dtype"),
         ({"a": entry("F32", [2], 0, 4)}, "does not fit"),
         (
             {"a": entry("F32", [2**31, 2**31, 1], 0, 0), "b": entry("F32", [1], 0, 4)},
