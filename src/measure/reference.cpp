@@ -86,6 +86,8 @@ struct Dot {
   /// Σ|a·b|, and what rounding a to 8 bits may cost.
   double magnitude = 0;
   double rounded = 0;
+  /// Σ|a·b| without the terms that have an infinity or a NaN as a factor.
+  double finite = 0;
 };
 
 Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
@@ -100,6 +102,8 @@ Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
       for (Index k = 0; k < depth; ++k) {
         sum += row[k] * column[k];
         dot.magnitude += std::abs(row[k] * column[k]);
+        if (std::isfinite(row[k]) && std::isfinite(column[k]))
+          dot.finite += std::abs(row[k] * column[k]);
       }
       dot.sum += of_a != of_b ? Complex(0, sum) : Complex(of_a == 0 ? sum : -sum);
       if (!is_quantized(claim.b.dtype) || claim.accuracy == Accuracy::strict) continue;
@@ -115,6 +119,11 @@ Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
     }
   }
   return dot;
+}
+
+/// Whether a part of a result may have become this infinity by its rounding to the output's type.
+bool rounds_to_infinity(double got, double expected, double bound, DType output) {
+  return std::isinf(got) && (got > 0 ? expected : -expected) + bound > largest_of(output);
 }
 
 /// `peaks` is max|a|·max|b|, for Strassen's algorithm.
@@ -143,23 +152,34 @@ std::optional<std::string> check_element(const ProductClaim& claim, Index positi
   magnitude = size(alpha) * magnitude + old_size;
 
   const DType type = part_of(result_type(result_type(a.dtype, b.dtype), c.dtype));
-  const Rounding sums = rounding_of(type == DType::f64 ? type : DType::f32);
+  const DType accumulator = type == DType::f64 ? type : DType::f32;
+  const Rounding sums = rounding_of(accumulator);
   const Rounding output = rounding_of(part_of(c.dtype));
   const double own_error = (terms + 2) * 0x1p-53 * (size(alpha) * dot.magnitude + old_size);
   const double summed =
       roundings * sums.relative * magnitude + (terms + 4) * sums.absolute + own_error + dot.rounded;
   const double bound = summed + output.relative * (size(expected) + summed) + output.absolute;
   const Complex got = value_at(c, offset_of(c, at));
+  // The bound assumes that no partial sum overflows, which depends on the order. Where the terms
+  // are large enough for that, an infinity or a NaN is right too, and the reference may be wrong.
+  const double reach =
+      std::max(size(alpha), 1.0) * (dot.finite + (std::isfinite(dot.rounded) ? dot.rounded : 0)) +
+      (std::isfinite(old_size) ? old_size : 0);
+  if (reach * (1 + roundings * sums.relative) > largest_of(accumulator) &&
+      (!std::isfinite(size(got)) || std::isinf(reach)))
+    return std::nullopt;
+  const auto is_within = [&](double x, double y) {
+    return std::abs(x - y) <= bound || rounds_to_infinity(x, y, bound, part_of(c.dtype));
+  };
   if (!complex) {
     const double x = got.real();
     const double y = expected.real();
-    if (std::isfinite(y) ? std::abs(x - y) <= bound : x == y || (std::isnan(x) && std::isnan(y)))
+    if (std::isfinite(y) ? is_within(x, y) : x == y || (std::isnan(x) && std::isnan(y)))
       return std::nullopt;
     return concat("element ", at, " is ", x, ", not within ", bound, " of ", y);
   }
-  const Complex error = got - expected;
   if (std::isfinite(size(expected))
-          ? std::abs(error.real()) <= bound && std::abs(error.imag()) <= bound
+          ? is_within(got.real(), expected.real()) && is_within(got.imag(), expected.imag())
           : !std::isfinite(size(got)))
     return std::nullopt;
   return concat("element ", at, " is ", got, ", not within ", bound, " of ", expected);

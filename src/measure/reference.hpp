@@ -30,7 +30,8 @@ struct ProductClaim {
 
 /// Describes an element that is outside the error bound of docs/accuracy.md, if it finds one.
 /// It recomputes all elements if that takes at most `most_terms` terms. Otherwise it recomputes
-/// the corners and an even sample, and checks only that the others are not NaN.
+/// the corners and an even sample, and checks only that the others are not NaN. An overflow that
+/// the operands can cause is no error.
 std::optional<std::string> find_error(const ProductClaim& claim,
                                       Index most_terms = std::numeric_limits<Index>::max());
 
