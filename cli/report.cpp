@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -21,6 +22,12 @@ std::string pattern_of(std::string_view name) {
   }
   pattern.pop_back();
   return pattern;
+}
+
+/// A GGUF file's names need not be UTF-8, which the output is.
+std::string shown(const std::string& name) {
+  const std::string valid = Json(name).dump(-1, ' ', false, Json::error_handler_t::replace);
+  return printable(Json::parse(valid).get<std::string>());
 }
 
 }  // namespace
@@ -61,8 +68,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   }
   complex_ = complex_ || is_complex(problem.c.dtype);
   if (error) {
-    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan,
-               printable(*error));
+    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan, shown(*error));
     correct_ = false;
   }
   return results_.emplace_back(Json{{"version", kJsonVersion},
@@ -88,15 +94,20 @@ void Report::begin_model(std::string_view name, const ModelWeights& weights) {
   for (const ModelWeights::Matrix& matrix : weights.matrices) count += matrix.repeats;
   std::FILE* out = json_ ? stderr : stdout;
   fmt::print(out, "{}{}: {} weight matrices\n", headed_ ? "\n" : "", printable(name), count);
+  share_ = weights.share;
+  if (!weights.tied_output.empty())
+    fmt::print(out, "the output layer is tied to {}\n", shown(weights.tied_output));
   std::map<std::string, std::map<std::string, std::vector<std::string>>> skipped;
-  for (const auto& [tensor, reason] : weights.skipped)
-    skipped[reason][pattern_of(tensor)].push_back(tensor);
+  for (const auto& [tensor, reason, is_missed] : weights.skipped) {
+    skipped[(is_missed ? "missing from the total, " : "skipped, ") + reason][pattern_of(tensor)]
+        .push_back(tensor);
+  }
   for (const auto& [reason, patterns] : skipped) {
-    fmt::print(out, "skipped, {}:\n", printable(reason));
+    fmt::print(out, "{}:\n", printable(reason));
     for (const auto& [pattern, names] : patterns) {
       fmt::print(
           out, "  {}\n",
-          printable(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
+          shown(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
     }
   }
 }
@@ -120,11 +131,16 @@ void Report::add_model_run(std::string_view name, const ModelRun& run,
                  {"batch", run.batch},
                  {"count", group.count},
                  {"tensors", group.names},
-                 {"ms_per_token", ms_per_token}});
+                 {"ms_per_token", ms_per_token},
+                 {"share_of_model", share_}});
   }
   if (json_) return;
-  fmt::print("batch {}: matmul takes {:.4g} ms a token, at {:.0f}% of the limit\n", run.batch,
-             ms_per_token, 100 * limit / seconds);
+  // Rounded down, so that a part never reads as 100%.
+  const std::string part = share_ < 1 ? fmt::format(" for only {:.1f}% of the model's weights",
+                                                    std::floor(1000 * share_) / 10)
+                                      : "";
+  fmt::print("batch {}: matmul takes {:.4g} ms a token{}, at {:.0f}% of the limit\n", run.batch,
+             ms_per_token, part, 100 * limit / seconds);
 }
 
 bool Report::finish() const {

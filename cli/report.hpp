@@ -26,6 +26,8 @@ class Report {
   bool json_;
   bool cold_;
   std::size_t width_;
+  /// ModelWeights::share of the model that has begun.
+  double share_ = 1;
   bool headed_ = false;
   /// Whether the heading is that for products.
   bool products_ = true;

@@ -8,6 +8,7 @@
 #include "core/dtype.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
+#include "measure/tensor_roles.hpp"
 
 namespace cliffless {
 namespace {
@@ -23,32 +24,11 @@ constexpr std::array<Llama, 3> kLlamas = {{{"llama-7b", 4096, 11008, 32},
                                            {"llama-33b", 6656, 17920, 60}}};
 constexpr Index kLlamaVocabulary = 32000;
 
-/// The layer's own name: "q_proj" of "model.layers.0.self_attn.q_proj.weight".
-std::string_view layer_of(std::string_view name) {
-  if (name.ends_with(".weight")) name.remove_suffix(7);
-  return name.substr(name.rfind('.') + 1);
-}
-
-/// A file does not say how a tensor is used, so this goes by the names in common use.
-bool is_look_up_table(std::string_view name) {
-  const std::string_view layer = layer_of(name);
-  return (layer.find("emb") != std::string_view::npos && layer != "embed_out") || layer == "wte" ||
-         layer == "wpe" || layer == "shared" || layer == "relative_attention_bias";
-}
-
 /// GPT-2's layers store (K, N). They have biases, which tell them from layers that store (N, K).
-bool is_stored_transposed(const Model& model, const std::string& name, const View& w) {
+bool is_stored_transposed(const Model::Contents& contents, const std::string& name, const View& w) {
   if (is_quantized(w.dtype) || !name.ends_with(".weight") || w.shape[0] == w.shape[1]) return false;
-  const std::string bias = name.substr(0, name.size() - 6) + "bias";
-  return model.contains(bias) && model.at(bias).shape == Dims{w.shape[1]};
-}
-
-/// How many of a layer's experts a token goes through: 0 if the file does not say.
-Index experts_used(const Model& model) {
-  for (const auto& [key, value] : model.metadata()) {
-    if (key.ends_with(".expert_used_count")) return parse_number(value).value_or(0);
-  }
-  return 0;
+  const Model::Contents::Tensor* bias = contents.find(name.substr(0, name.size() - 6) + "bias");
+  return bias != nullptr && contents.shape_of(*bias) == Dims{w.shape[1]};
 }
 
 View expert_of(const View& w, Index index) {
@@ -58,40 +38,32 @@ View expert_of(const View& w, Index index) {
           {w.strides[1], w.strides[2]}};
 }
 
-std::string reason_to_skip(const std::string& name, const View& w) {
-  if (w.rank() < 2) return "a vector, such as a bias or a norm's scale";
-  if (w.rank() > 2) return "more than two dimensions";
-  if (w.shape[0] == 0 || w.shape[1] == 0) return "empty";
-  if (!is_real(w.dtype) && !is_quantized(w.dtype)) return concat("of type ", w.dtype);
-  if (is_look_up_table(name)) return "a look-up table (an output layer tied to it is not counted)";
-  return "";
-}
-
 }  // namespace
 
 ModelWeights weights_of(const Model& model) {
   ModelWeights weights;
   weights.file = model;
-  const Index used = experts_used(model);
-  for (const std::string& name : model.names()) {
-    try {
-      const View w = model.at(name);
-      const bool experts =
-          used > 0 && w.rank() == 3 && w.shape[0] >= used && layer_of(name).ends_with("_exps");
-      if (const std::string reason = reason_to_skip(name, experts ? expert_of(w, 0) : w);
-          !reason.empty()) {
-        weights.skipped.push_back({name, reason});
-      } else if (experts) {
-        for (Index index = 0; index < used; ++index)
-          weights.matrices.push_back({concat(name, '[', index, ']'), expert_of(w, index)});
-      } else {
-        weights.matrices.push_back(
-            {name, is_stored_transposed(model, name, w) ? w.transposed() : w});
-      }
-    } catch (const FormatError& error) {
-      weights.skipped.push_back({name, error.what()});
+  const Model::Contents& contents = Model::Contents::of(model);
+  const TensorRoles roles(contents);
+  double run = 0;
+  double missed = 0;
+  for (std::size_t i = 0; i < contents.names.size(); ++i) {
+    const std::string& name = contents.names[i];
+    const TensorRole role = roles.of(i);
+    if (role.is_tied_output) weights.tied_output = name;
+    (role.reason_to_skip.empty() ? run : missed) += role.bytes;
+    if (!role.reason_to_skip.empty()) {
+      weights.skipped.push_back({name, role.reason_to_skip, role.bytes > 0});
+      continue;
     }
+    const View w = model.at(name);
+    for (Index index = 0; index < role.experts; ++index)
+      weights.matrices.push_back({concat(name, '[', index, ']'), expert_of(w, index)});
+    if (role.experts == 0)
+      weights.matrices.push_back(
+          {name, is_stored_transposed(contents, name, w) ? w.transposed() : w});
   }
+  if (missed > 0) weights.share = run / (run + missed);
   return weights;
 }
 

@@ -22,10 +22,16 @@ struct ModelWeights {
   struct Skipped {
     std::string name;
     std::string reason;
+    /// Whether the model multiplies by it, so that a total without it is short.
+    bool is_missed = false;
   };
 
   std::vector<Matrix> matrices;
   std::vector<Skipped> skipped;
+  /// The look-up table that is the output layer too, if there is one.
+  std::string tied_output;
+  /// Of the bytes that a token is multiplied by, the share that is in `matrices`.
+  double share = 1;
   /// What the views point into.
   std::optional<Model> file;
   std::vector<Tensor> made;

@@ -113,7 +113,7 @@ def test_bench_runs_every_matrix_of_a_model(cli, model):
     assert {(r["problem"], r["count"]) for r in results} == {
         (f"linear:bf16:{batch}x{n}x64", count)
         for batch in (1, 512)
-        for n, count in ((96, 2), (40, 1))
+        for n, count in ((96, 2), (40, 1), (50, 1))
     }
     assert all(r["correct"] for r in results)
     for batch in (1, 512):
@@ -125,9 +125,8 @@ def test_bench_runs_every_matrix_of_a_model(cli, model):
 def test_bench_lists_what_it_skipped(cli, model):
     text = cli("bench", model / "model.safetensors", "--unpacked", *QUICK).stdout
     for expected in (
-        "3 weight matrices",
-        "look-up table",
-        "embed_tokens",
+        "4 weight matrices",
+        "tied to embed_tokens",
         "c_fc.bias",
         "ms a token",
         r"ids\x1b[2J",

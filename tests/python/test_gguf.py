@@ -107,6 +107,20 @@ def test_a_tensor_of_unknown_type_fails_alone(tmp_path):
             model["odd"]
 
 
+def test_text_that_is_not_utf_8_reads_as_a_path_would(cli, tmp_path):
+    path = write(tmp_path / "m.gguf", {"caf?": (normal(2, 8), None), "b?as": (normal(8), None)})
+    content = path.read_bytes()
+    for word in (b"caf?", b"b?as", b"llama", b"epsilon"):
+        content = content.replace(word, word[:1] + b"\xe9" + word[2:])
+    path.write_bytes(content)
+    model = cliffless.load(path)
+    assert list(model) == ["c\udce9f?", "b\udce9as"]
+    np.testing.assert_array_equal(model["c\udce9f?"], normal(2, 8))
+    assert model.metadata == {"general.architecture": "l\udce9ama", "e\udce9silon": "1e-05"}
+    assert "\ud800" not in model
+    assert "b\ufffdas" in cli("bench", path, "--time", "0").stdout
+
+
 def test_no_count_or_size_is_trusted(small):
     whole = small.read_bytes()
     shape_at = whole.index(b"\1" + bytes(7) + b"w") + 13
