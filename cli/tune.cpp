@@ -9,6 +9,7 @@
 #include "output.hpp"
 #include "platform/settings.hpp"
 #include "subjects.hpp"
+#include "tune/budget.hpp"
 
 namespace cliffless::cli {
 namespace {
@@ -27,6 +28,15 @@ std::vector<std::string> words_to_tune(const Flags& flags) {
     });
   }
   return words;
+}
+
+/// Before the first count of threads is tuned, so that a later one is not refused after it.
+void check_budget(const std::vector<std::string>& words, const std::vector<int>& counts,
+                  const TuneOptions& options) {
+  std::vector<Problem> problems;
+  problems.reserve(words.size());
+  for (const std::string& word : words) problems.push_back(parse_problem(word, options.device));
+  least_seconds(problems, std::ranges::min(counts), options);
 }
 
 Json to_json(const Candidate& candidate) {
@@ -66,13 +76,14 @@ int tune(const Flags& flags) {
   }
   const std::vector<std::string> words = words_to_tune(chosen);
   if (!flags.export_to.empty()) check_can_write("--export", flags.export_to);
+  TuneOptions options{flags.budget / static_cast<double>(flags.threads.size()), 0, flags.bench.cold,
+                      flags.exhaustive};
+  options.device = flags.bench.device;
+  check_budget(words, flags.threads, options);
   if (!flags.import_from.empty())
     fmt::print(stderr, "imported {} records\n", import_tuning(flags.import_from));
 
   catch_interrupts();
-  TuneOptions options{flags.budget / static_cast<double>(flags.threads.size()), 0, flags.bench.cold,
-                      flags.exhaustive};
-  options.device = flags.bench.device;
   options.progress = [](const TuneProgress& at) {
     show_progress(fmt::format("[{:3.0f}%] {}: {} plans, {:.2f}x", 100 * at.spent, at.problem,
                               at.candidates, at.speedup));

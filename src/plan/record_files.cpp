@@ -124,6 +124,7 @@ void store_records(const std::vector<TuningRecord>& records) {
     refuse("there is no folder for tuning records; set CLIFFLESS_CACHE_DIR or HOME");
   fs::create_directories(folder);
   const Descriptor lock = lock_file(folder / "tuning.lock");
+  for (int number = 0; number < kFiles; ++number) remove_abandoned_drafts(file_number(number));
   for (int number = 0; number < kFiles; ++number) {
     std::optional<Document> document = open_stored(number);
     if (!document) continue;

@@ -26,7 +26,11 @@ class Descriptor {
 /// Holds the lock on a file, which it makes if need be, until the result is destroyed.
 Descriptor lock_file(const std::filesystem::path& path);
 
-/// Readers see all of the old contents or all of the new, even after a crash.
+/// Readers see all of the old contents or all of the new, even after a crash. They are first
+/// written to a draft, PATH.NUMBER.part.
 void replace_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Those that killed writers of `path` have left. `replace_file` does this too.
+void remove_abandoned_drafts(const std::filesystem::path& path);
 
 }  // namespace cliffless

@@ -41,6 +41,7 @@ class Isolated final : public Trials {
   void check(const Plan& plan, double patience) override { ask(plan, true, patience); }
   double time(const Plan& plan, double patience) override { return ask(plan, false, patience); }
   double now() override { return clock_seconds(); }
+  void while_waiting(const std::function<void()>& waiting) override { waiting_ = waiting; }
 
  private:
   double ask(const Plan& plan, bool checks, double patience) {
@@ -54,6 +55,7 @@ class Isolated final : public Trials {
   double await(double patience) {
     const double deadline = now() + patience;
     for (pollfd waiting{socket_.get(), POLLIN, 0}; poll(&waiting, 1, 20) <= 0;) {
+      if (waiting_) waiting_();
       if (now() < deadline) continue;
       stop();
       throw std::runtime_error(concat("no answer in ", std::round(10 * patience) / 10, " s"));
@@ -108,6 +110,7 @@ class Isolated final : public Trials {
 
   Kernels kernels_;
   std::function<void()> child_main_;
+  std::function<void()> waiting_;
   pid_t child_ = -1;
   Descriptor socket_;
 };

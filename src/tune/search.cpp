@@ -20,6 +20,12 @@ constexpr double kConfirmed = 0.97;
 constexpr std::size_t kFinalists = 16;
 /// Less than this is not worth a record, however sure.
 constexpr double kLeastGain = 0.99;
+/// In seconds.
+constexpr double kReportEvery = 0.1;
+constexpr double kAfterStop = 0.5;
+
+/// Unwinds the search from inside a trial. It is no std::exception, since those fail a plan.
+struct GivenUp {};
 
 class Search {
  public:
@@ -34,12 +40,18 @@ class Search {
         patience_(std::max(limits.first_patience, limits.budget / 4)) {}
 
   Tuning run() {
-    std::optional<std::size_t> winner;
-    if (find_reference()) {
-      screen();
-      winner = confirm(race());
+    trials_.while_waiting([this] { watch(); });
+    try {
+      if (find_reference()) {
+        screen();
+        confirm(race());
+      }
+    } catch (const GivenUp&) {
+      if (raised_) std::rethrow_exception(raised_);
+      if (!stopped_ && !compared_) throw OutOfTime();
     }
-    return report(winner);
+    trials_.while_waiting({});
+    return report(winner());
   }
 
  private:
@@ -56,8 +68,29 @@ class Search {
     return !stopped_ && (limits_.exhaustive || trials_.now() - start_ < share * limits_.budget);
   }
 
+  void ask_to_go_on() {
+    if (stopped_) return;
+    asked_at_ = trials_.now();
+    try {
+      stopped_ = !go_on_(tried_, speedup_);
+    } catch (...) {
+      raised_ = std::current_exception();
+      throw GivenUp();
+    }
+  }
+
+  /// Before each trial, and during it.
+  void watch() {
+    const double now = trials_.now();
+    if (now - asked_at_ >= kReportEvery) ask_to_go_on();
+    if ((stopped_ && now - asked_at_ > kAfterStop) ||
+        now - start_ > (compared_ ? limits_.deadline : limits_.first_deadline))
+      throw GivenUp();
+  }
+
   /// Returns whether the plan survived.
   bool guarded(std::size_t index, FunctionRef<void(const Plan&)> work) {
+    watch();
     try {
       work(space_.plans[index]);
       return true;
@@ -73,7 +106,8 @@ class Search {
   bool check(std::size_t index) {
     entries_[index].tried = true;
     ++tried_;
-    stopped_ = stopped_ || !go_on_(tried_, 1 / best_score_);
+    speedup_ = 1 / best_score_;
+    ask_to_go_on();
     return guarded(index, [&](const Plan& plan) { trials_.check(plan, patience_); });
   }
 
@@ -96,6 +130,7 @@ class Search {
   bool add_pair(std::size_t index) {
     Entry& entry = entries_[index];
     const auto time_reference = [&] {
+      watch();
       // It has worked before, so it is only waited for.
       seconds_.push_back(trials_.time(space_.plans[reference_], INFINITY));
     };
@@ -107,6 +142,7 @@ class Search {
     if (!reference_first) time_reference();
     entry.ratios.push_back(seconds / seconds_.back());
     entry.score = median(entry.ratios);
+    compared_ = true;
     return true;
   }
 
@@ -114,7 +150,7 @@ class Search {
     if (entries_[index].tried || !check(index)) return;
     // Only a plan that is near the best gets more samples.
     for (const double within : {1.3, 1.15, 1.08, 1.04, 0.0}) {
-      if (!add_pair(index) || entries_[index].score > within * best_score_) break;
+      if (!add_pair(index) || entries_[index].score > within * best_score_ || !has_time(1)) break;
     }
     if (entries_[index].ratios.size() == 5)
       best_score_ = std::min(best_score_, entries_[index].score);
@@ -167,9 +203,9 @@ class Search {
       const double share = std::lerp(kScreened, kRaced, stage / std::log2(kFinalists));
       for (int round = 0; round < 8 << stage && has_time(share); ++round) {
         for (const std::size_t index : left) {
-          if (entries_[index].failure.empty()) add_pair(index);
+          if (entries_[index].failure.empty() && has_time(kRaced)) add_pair(index);
         }
-        stopped_ = stopped_ || !go_on_(tried_, 1 / entries_[left.front()].score);
+        speedup_ = 1 / entries_[left.front()].score;
       }
       left = ranked(left);
       left.resize((left.size() + 1) / 2);
@@ -177,18 +213,27 @@ class Search {
     return left.empty() ? std::nullopt : std::optional(left.front());
   }
 
-  std::size_t confirm(std::optional<std::size_t> best) {
-    if (!best || entries_[*best].score > kLeastGain) return reference_;
-    Entry& entry = entries_[*best];
-    entry.ratios.clear();
+  void confirm(std::optional<std::size_t> best) {
+    if (!best || entries_[*best].score > kLeastGain) return;
+    finalist_ = best;
+    std::vector<double>& ratios = entries_[*best].ratios;
+    ratios.clear();
     // Eight pairs are the fewest that can be sure, and worth a moment beyond the budget.
-    const double grace = trials_.now() + std::max(1.0, limits_.budget / 10);
-    while (entry.ratios.size() < 200 &&
-           (has_time(kConfirmed) || (entry.ratios.size() < 16 && trials_.now() < grace))) {
-      if (!add_pair(*best)) return reference_;
+    const double latest = std::max(start_ + limits_.budget, trials_.now()) + limits_.overrun;
+    while (ratios.size() < 200 &&
+           (has_time(kConfirmed) || (ratios.size() < 16 && trials_.now() < latest))) {
+      if (!add_pair(*best)) return;
     }
+  }
+
+  /// By what is known, however the search ended.
+  std::optional<std::size_t> winner() const {
+    if (seconds_.empty()) return std::nullopt;
+    if (!finalist_) return reference_;
+    const Entry& entry = entries_[*finalist_];
+    if (entry.ratios.empty() || !entry.failure.empty()) return reference_;
     const Ratio ratio = paired_ratio(entry.ratios, std::vector(entry.ratios.size(), 1.0));
-    return ratio.high < 1 && ratio.value < kLeastGain ? *best : reference_;
+    return ratio.high < 1 && ratio.value < kLeastGain ? *finalist_ : reference_;
   }
 
   Tuning report(std::optional<std::size_t> winner) const {
@@ -203,7 +248,9 @@ class Search {
     tuning.usual = describe(0);
     if (winner) tuning.best = describe(*winner);
     for (std::size_t index = 0; index < entries_.size(); ++index) {
-      if (entries_[index].tried) tuning.candidates.push_back(describe(index));
+      // One that was given up has neither a time nor a failure.
+      if (!std::isinf(entries_[index].score) || !entries_[index].failure.empty())
+        tuning.candidates.push_back(describe(index));
     }
     std::ranges::stable_sort(tuning.candidates, {}, [](const Candidate& c) {
       return c.failure.empty() ? c.seconds : INFINITY;
@@ -223,7 +270,14 @@ class Search {
   std::vector<double> seconds_;
   std::size_t tried_ = 0;
   double best_score_ = 1;
+  double speedup_ = 1;
+  /// The plan whose ratios are the fresh samples of `confirm`.
+  std::optional<std::size_t> finalist_;
+  bool compared_ = false;
   bool stopped_ = false;
+  /// When `go_on_` was last called, and what it threw.
+  double asked_at_ = start_;
+  std::exception_ptr raised_;
 };
 
 }  // namespace

@@ -20,6 +20,9 @@ class Trials {
   virtual double time(const Plan& plan, double patience) = 0;
   /// Seconds on the clock that budgets are measured by.
   virtual double now() = 0;
+  /// Trials that run elsewhere call `waiting` many times a second until they end. If that throws,
+  /// so does the method that waited, and no other may be called.
+  virtual void while_waiting(const std::function<void()>& /*waiting*/) {}
 };
 
 /// The operands could not be made, so no plan can be tried.

@@ -96,6 +96,28 @@ TEST(Tuner, ConfirmsWhatItHasWhenStopped) {
   EXPECT_EQ(tuning.best.plan, to_string(space.plans[2]));
 }
 
+TEST(Tuner, StartsNoTrialHalfASecondAfterItIsStopped) {
+  const Space space = space_for("matmul:f32:1000");
+  for (const double stop : {1.0, 25.0, 42.0, 53.0}) {
+    Simulated trials([&](const Plan& plan) { return plan == space.plans[2] ? 0.05 : 0.1; }, 1);
+    search(space, trials, {}, [&](std::size_t, double) { return trials.now() < stop; });
+    // A simulated trial cannot be given up: one is running at the stop, and one at the end.
+    EXPECT_GE(trials.now(), stop);
+    EXPECT_LT(trials.now(), stop + 0.1 + 0.5 + 2 * 0.32);
+  }
+}
+
+TEST(Tuner, KeepsToItsDeadlineOrSaysThatItCouldCompareNothing) {
+  const Space space = space_for("matmul:f32:1000");
+  const auto seconds = [&](const Plan& plan) { return plan == space.plans[0] ? 1 : 0.5; };
+  Simulated trials(seconds, 1);
+  const Tuning tuning = run_search(space, trials, {.budget = 10, .deadline = 11});
+  EXPECT_EQ(tuning.best.plan, tuning.usual.plan) << "too few pairs to be sure";
+  EXPECT_LT(trials.now(), 11 + 3.2);
+  Simulated hurried(seconds, 1);
+  EXPECT_THROW(run_search(space, hurried, {.budget = 1, .first_deadline = 2}), OutOfTime);
+}
+
 TEST(Tuner, OffersOnlyPlansWithAStrictResultsBitsAtEverySizeOfTheirBucket) {
   Dice dice(1);
   for (const auto& [word, neighbour] : std::map<std::string, std::string>{
@@ -186,6 +208,22 @@ TEST(Fork, TheTunerSurvivesCandidatesThatAreWrongFailHangOrCrash) {
   for (std::size_t i = 0; i < causes.size(); ++i)
     EXPECT_NE(tuning.candidates[i + 1].failure.find(causes[i]), std::string::npos)
         << tuning.candidates[i + 1].failure;
+}
+
+TEST(Fork, TheTunerGivesUpATrialThatWouldNeverEnd) {
+  const Space space = space_for("softmax:f32:9");
+  const auto endless = [] {
+    return isolated({}, []() -> std::unique_ptr<Trials> {
+      for (;;) pause();
+    });
+  };
+  int calls = 0;
+  const Tuning stopped = search(space, *endless(), {}, [&](auto...) { return ++calls < 2; });
+  EXPECT_EQ(calls, 2);
+  EXPECT_TRUE(stopped.candidates.empty());
+  EXPECT_THROW(run_search(space, *endless(), {.first_deadline = 0.05}), OutOfTime);
+  const auto throws = [&](auto...) { return ++calls < 4 ? true : throw std::range_error("mine"); };
+  EXPECT_THROW(search(space, *endless(), {}, throws), std::range_error);
 }
 
 TEST(Fork, TheTunerSaysWhenItCannotMakeOperands) {

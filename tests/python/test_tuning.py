@@ -1,5 +1,6 @@
 """Tuning records, through the command and the package. No test depends on which plan is fastest."""
 
+import fcntl
 import json
 import os
 import resource
@@ -200,8 +201,29 @@ def test_a_full_disk_or_a_kill_while_storing_loses_nothing(
     assert done.returncode == (-signal.SIGXFSZ if is_killed else 2)
     assert is_killed or ("File too large" in done.stderr and "tuning.json" in done.stderr)
     assert (cache / "tuning.json").read_text() == before
+    assert len(list(cache.glob("*.part"))) == is_killed
     cli(*tune, **env)
+    assert not list(cache.glob("*.part"))
     assert len(json.loads((cache / "tuning.json").read_text())["records"]) == 2
+
+
+def test_only_abandoned_drafts_are_removed(cli, env, tmp_path):
+    kept = {"out.json.22.part", "out.json.part", "out.json.mine.part", "other.json.11.part"}
+    for name in (*kept, "out.json.11.part"):
+        (tmp_path / name).touch()
+    with (tmp_path / "out.json.22.part").open("w") as being_written:
+        fcntl.flock(being_written, fcntl.LOCK_EX)
+        cli("tune", "--export", tmp_path / "out.json", **env)
+    assert {path.name for path in tmp_path.glob("*.part")} == kept
+
+
+def test_a_budget_that_is_too_small_is_refused_before_anything_runs(cli, python, cache, env):
+    done = cli("tune", WORD, "matmul:f32:6000", "--budget", "1s", status=2, **env)
+    assert "1 s is too small for matmul:f32:6000x6000x6000" in done.stderr
+    assert (
+        "ValueError: tune: a budget" in python("cliffless.tune('matmul:f32:6000', 1)", **env).stderr
+    )
+    assert not cache.exists()
 
 
 def test_a_folder_that_cannot_be_written_is_refused_at_once(cli):
