@@ -3,8 +3,8 @@
 #include "core/dtype.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
+#include "measure/device_copy.hpp"
 #include "measure/limits.hpp"
-#include "measure/mirror.hpp"
 #include "output.hpp"
 #include "plot.hpp"
 #include "survey.hpp"
@@ -66,7 +66,7 @@ std::string roofline(const std::vector<Survey>& surveys, double peak, double ban
     for (std::size_t s = 0; s < survey.series.size(); ++s) {
       for (std::size_t i = 0; i < survey.series[s].points.size(); ++i) {
         const Problem& p = survey.series[s].points[i].problem;
-        if (!is_product(p.op) || part_of(p.compute_type()) != DType::f32) continue;
+        if (!is_product(p.op) || part_of(p.accumulator_type()) != DType::f32) continue;
         const double intensity = p.flops() / static_cast<double>(least_traffic(p));
         least = std::min(least, intensity);
         most = std::max(most, intensity);

@@ -9,7 +9,7 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/targets.hpp"
-#include "measure/mirror.hpp"
+#include "measure/device_copy.hpp"
 
 namespace cliffless::cli {
 namespace {

@@ -18,7 +18,8 @@ int stress(const Flags& flags) {
   const int threads = flags.threads.back();
   const std::string plan = to_string(choose_plan(problem, threads, flags.bench.plan));
   // Before anything has warmed the processor.
-  const double limit = Limits(problem.device).seconds(problem, least_traffic(problem), threads);
+  const double limit =
+      Limits(problem.device).seconds(problem, least_traffic(problem), threads, plan);
   const double most = problem.flops() / limit / 1e9;
   if (!flags.json) {
     fmt::print(
@@ -60,7 +61,7 @@ int stress(const Flags& flags) {
                    100 * gflops / most, interval.wrong);
         std::fflush(stdout);
       },
-      levels_of(problem, threads, flags.bench.plan));
+      shortcuts_of(problem, threads, flags.bench.plan));
   if (flags.json) {
     print_json({{"version", kJsonVersion},
                 {"problem", to_string(problem)},

@@ -36,7 +36,7 @@ std::vector<Series> moved_to(Device device, std::vector<Series> all, bool named)
   if (device.kind == Device::Kind::cpu) return all;
   std::erase_if(all, [&](const Series& series) {
     return std::ranges::any_of(series.points, [&](const Point& point) {
-      const bool wide = part_of(point.problem.compute_type()) == DType::f64;
+      const bool wide = part_of(point.problem.accumulator_type()) == DType::f64;
       return point.threads != series.points[0].threads ||
              (wide && !named && !gpu::info_of(device).has_f64);
     });

@@ -57,8 +57,8 @@ struct Options {
   Queue queue = {};
 };
 
-/// What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, or else the cores that
-/// affinity and the cgroup quota allow.
+/// What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, OPENBLAS_NUM_THREADS or
+/// OMP_NUM_THREADS, or else the physical cores that affinity and the cgroup quota allow.
 CLIFFLESS_API int default_threads();
 
 /// For the whole process. 0 takes it back.

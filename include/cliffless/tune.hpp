@@ -50,7 +50,8 @@ struct TuneOptions {
   bool cold = false;
   /// Try every plan, however long that takes.
   bool exhaustive = false;
-  /// Called between candidates. Returning false ends the tuning, and keeps what it has found.
+  /// Called for each candidate, and ten times a second. Returning false ends the tuning, and keeps
+  /// what it has found.
   std::function<bool(const TuneProgress&)> progress = {};
   Device device = {};
 };

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "buffers.hpp"
+#include "platform/per_thread.hpp"
 #include "platform/settings.hpp"
 #include "products.hpp"
 
@@ -41,6 +42,7 @@ bool is_view(const ggml_tensor& node) {
 }
 
 ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
+  if (!can_throw()) return GGML_STATUS_ALLOC_FAILED;
   for (const ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
     if (is_view(*node) || (node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
     try {

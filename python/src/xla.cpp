@@ -8,6 +8,7 @@
 #include "bindings.hpp"
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
+#include "platform/per_thread.hpp"
 #include "xla_ffi.hpp"
 
 namespace cliffless::python {
@@ -170,13 +171,15 @@ xla::Error* handle(xla::Frame* frame) noexcept {
     if (xla::Error* error = api.get_device_ordinal(&ordinal)) return error;
     queue = cuda::stream(static_cast<CUstream_st*>(stream.answer));
   }
+  constexpr const char* kNoMemory = "cliffless has no memory for its scratch space";
+  if (!can_throw()) return fail(kNoMemory, xla::kResourceExhausted);
   try {
     ForeignCall(*frame, {kKind, ordinal.answer}, queue).run();
     return nullptr;
   } catch (const std::invalid_argument& error) {
     return fail(error.what(), xla::kInvalidArgument);
   } catch (const std::bad_alloc&) {
-    return fail("cliffless has no memory for its scratch space", xla::kResourceExhausted);
+    return fail(kNoMemory, xla::kResourceExhausted);
   } catch (const std::exception& error) {
     return fail(error.what(), xla::kInternal);
   }

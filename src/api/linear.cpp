@@ -1,7 +1,7 @@
 #include "api/checks.hpp"
 #include "api/packed_storage.hpp"
+#include "api/placement.hpp"
 #include "api/product.hpp"
-#include "api/site.hpp"
 #include "core/text.hpp"
 
 namespace cliffless {
@@ -37,30 +37,30 @@ void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packe
   }
   const int threads = allowed_threads("linear", options);
   const gpu::Home* home = packed != nullptr && packed->home ? &*packed->home : nullptr;
-  Site site("linear", options, {&x, &w, &y, bias ? &*bias : nullptr}, home);
-  if (packed != nullptr && home == nullptr && site.stream() != nullptr) {
+  Placement placement("linear", options, {&x, &w, &y, bias ? &*bias : nullptr}, home);
+  if (packed != nullptr && home == nullptr && placement.stream() != nullptr) {
     refuse("linear: the weights are packed for the CPU, but the call runs on ",
-           to_string(site.stream()->device().id), "; pack them for that device");
+           to_string(placement.stream()->device().id), "; pack them for that device");
   }
-  if (is_empty(y.shape)) return site.finish();
+  if (is_empty(y.shape)) return placement.finish();
   check_distinct(named_y);
   check_apart(named_y, named_x);
   check_apart(named_y, named_w);
   if (bias) check_apart(named_y, {"linear", "bias", *bias});
-  const View& input = site.input(named_x);
-  const View& weights = site.input(named_w);
-  const View& result = site.output(named_y, false);
+  const View& input = placement.input(named_x);
+  const View& weights = placement.input(named_w);
+  const View& result = placement.output(named_y, false);
   Arguments arguments = arguments_of(input, weights, result);
   if (bias) {
-    const View& added = site.input({"linear", "bias", *bias});
+    const View& added = placement.input({"linear", "bias", *bias});
     arguments.bias = added.data;
     arguments.bias_type = added.dtype;
     arguments.bias_stride = added.strides[0];
     arguments.offsets.bias = added.offset;
   }
-  site.run(describe_product(Op::linear, input, weights.transposed(), result, options.accuracy,
-                            packed != nullptr),
-           arguments, threads);
+  placement.run(describe_product(Op::linear, input, weights.transposed(), result, options.accuracy,
+                                 packed != nullptr),
+                arguments, threads);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include <cliffless/matmul.hpp>
 
 #include "api/checks.hpp"
+#include "api/placement.hpp"
 #include "api/product.hpp"
-#include "api/site.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
 #include "cpu/targets.hpp"
@@ -75,8 +75,8 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
            ", but the output has shape ", c.shape);
   }
   const int threads = allowed_threads("matmul", options);
-  Site site("matmul", options, {&a, &b, &c});
-  if (is_empty(c.shape)) return site.finish();
+  Placement placement("matmul", options, {&a, &b, &c});
+  if (is_empty(c.shape)) return placement.finish();
   check_distinct(named_c);
   check_apart(named_c, named_a);
   check_apart(named_c, named_b);
@@ -85,9 +85,9 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
     beta = std::conj(beta);
   }
   const bool multiplies = !is_zero(alpha.real()) || !is_zero(alpha.imag());
-  const View& left = site.input(named_a, multiplies);
-  const View& right = site.input(named_b, multiplies);
-  const View& result = site.output(named_c, !is_zero(beta.real()) || !is_zero(beta.imag()));
+  const View& left = placement.input(named_a, multiplies);
+  const View& right = placement.input(named_b, multiplies);
+  const View& result = placement.output(named_c, !is_zero(beta.real()) || !is_zero(beta.imag()));
   Arguments arguments = arguments_of(left, right, result);
   arguments.alpha = alpha.real();
   arguments.beta = beta.real();
@@ -96,7 +96,8 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
     arguments.alpha = 1;
     arguments.complex_alpha = {alpha.real(), alpha.imag()};
   }
-  site.run(describe_product(Op::matmul, left, right, result, options.accuracy), arguments, threads);
+  placement.run(describe_product(Op::matmul, left, right, result, options.accuracy), arguments,
+                threads);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "api/checks.hpp"
 #include "api/packed_storage.hpp"
-#include "api/site.hpp"
+#include "api/placement.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/panels.hpp"
 #include "cpu/quant/panels.hpp"
@@ -36,15 +36,15 @@ PackedMatrix pack(const View& w, const Options& options) {
   if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
   if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
   const int threads = allowed_threads("pack", options);
-  Site site("pack", options, {&w});
-  if (gpu::Stream* stream = site.stream()) {
-    if (w.device.kind != Device::Kind::cpu) site.input({"pack", "w", w});
+  Placement placement("pack", options, {&w});
+  if (gpu::Stream* stream = placement.stream()) {
+    if (w.device.kind != Device::Kind::cpu) placement.input({"pack", "w", w});
     PackedMatrix::Storage storage{.dtype = w.dtype,
                                   .shape = w.shape,
                                   .bytes = gpu::packed_bytes(w.dtype, w.shape),
                                   .memory = gpu::pack_weights(*stream, w),
                                   .home = stream->home()};
-    site.finish();
+    placement.finish();
     return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
   }
   const cpu::Target& target = cpu::best_target();

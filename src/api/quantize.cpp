@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "api/checks.hpp"
-#include "api/site.hpp"
+#include "api/placement.hpp"
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "api/checks.hpp"
-#include "api/site.hpp"
+#include "api/placement.hpp"
 #include "core/tensor_problem.hpp"
 #include "core/text.hpp"
 
@@ -32,17 +32,17 @@ void run(const Call& call, const View& x, const MutableView& output, const Optio
            rank - 1);
   }
   const int threads = allowed_threads(op, options);
-  Site site(op, options, {&x, &y});
-  if (is_empty(x.shape)) return site.finish();
+  Placement placement(op, options, {&x, &y});
+  if (is_empty(x.shape)) return placement.finish();
   check_distinct(named_y);
 
   const int axis = (call.axis + rank) % rank;
   TensorProblem tensors = describe_tensors(call.op, x, y, axis);
   const bool in_place = x.data == y.data && x.offset == y.offset && fits_in_place(tensors);
   if (!in_place) check_apart(named_y, named_x);
-  const View& from = site.input(named_x);
-  const View& to = site.output(named_y, false);
-  if (site.stream() != nullptr) tensors = describe_tensors(call.op, from, to, axis);
+  const View& from = placement.input(named_x);
+  const View& to = placement.output(named_y, false);
+  if (placement.stream() != nullptr) tensors = describe_tensors(call.op, from, to, axis);
   Problem& problem = tensors.problem;
   problem.accuracy = options.accuracy;
   problem.saturate = call.saturate;
@@ -51,11 +51,11 @@ void run(const Call& call, const View& x, const MutableView& output, const Optio
   arguments.zero_masked_rows = call.zero_masked_rows;
   arguments.offsets.a += tensors.x_offset * size_of(x.dtype);
   arguments.offsets.c += tensors.y_offset * size_of(y.dtype);
-  if (site.stream() == nullptr) {
+  if (placement.stream() == nullptr) {
     arguments.a = static_cast<const std::byte*>(x.data) + std::exchange(arguments.offsets.a, 0);
     arguments.c = static_cast<std::byte*>(output.data) + std::exchange(arguments.offsets.c, 0);
   }
-  site.run(problem, arguments, threads);
+  placement.run(problem, arguments, threads);
 }
 
 }  // namespace

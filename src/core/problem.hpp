@@ -53,8 +53,7 @@ struct Problem {
   Index elements() const { return batch_count() * m * n; }
   /// A product's alone, as the classical algorithm needs them: 2MNK, or 8MNK if it is complex.
   double flops() const;
-  /// The type of the sums.
-  DType compute_type() const {
+  DType accumulator_type() const {
     const auto any = [&](DType type) {
       return a.dtype == type || b.dtype == type || c.dtype == type;
     };

@@ -87,7 +87,7 @@ class Parser : WordReader {
     p_.n = sizes[sizes.size() / 2];
     p_.k = sizes.back();
     for (std::size_t i = 3; i < parts.size(); ++i) option(parts[i]);
-    if (p_.packed && p_.compute_type() == DType::f64)
+    if (p_.packed && p_.accumulator_type() == DType::f64)
       fail("packed weights do not go with f64; add :unpacked");
     if (!is_complex(p_.c.dtype) && (is_complex(p_.a.dtype) || is_complex(p_.b.dtype)))
       fail("c must be complex if a or b is");
@@ -121,7 +121,7 @@ class Parser : WordReader {
   void check_quantized() const {
     const Index block = block_size(p_.b.dtype);
     if (p_.k % block != 0) fail("K must be a multiple of ", block, " for ", p_.b.dtype);
-    if (p_.compute_type() == DType::f64) fail("quantized weights do not go with f64");
+    if (p_.accumulator_type() == DType::f64) fail("quantized weights do not go with f64");
     if (!p_.packed && (p_.b.row_stride != 1 || (p_.n > 1 && p_.b.col_stride % block != 0))) {
       fail("rows of quantized weights are contiguous, and whole blocks apart");
     }

@@ -11,7 +11,7 @@ namespace {
 /// What one of CUDA's multiprocessors can fetch in a cycle.
 constexpr double kUnitBytes = 48;
 
-bool needs_f64(const Problem& problem) { return part_of(problem.compute_type()) == DType::f64; }
+bool needs_f64(const Problem& problem) { return part_of(problem.accumulator_type()) == DType::f64; }
 
 }  // namespace
 

@@ -8,7 +8,7 @@ static_assert(sizeof(long) == 8 && std::size(Call{}.batch) == kMaxBatchRank);
 /// Each mix of types that is built in makes a program, which takes a second to compile. The rarer
 /// mixes share one that looks at the types as it runs.
 bool has_common_types(const Problem& p) {
-  const DType sums = p.compute_type();
+  const DType sums = p.accumulator_type();
   if (!is_product(p.op)) return p.op == Op::convert || p.c.dtype == p.a.dtype;
   if (is_quantized(p.b.dtype)) return p.a.dtype == p.c.dtype;
   if (p.c.dtype != DType::f32) return p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;

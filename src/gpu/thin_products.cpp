@@ -187,7 +187,7 @@ void scale_output(Stream& stream, const Problem& problem, const Arguments& argum
   Problem output = problem;
   output.k = 0;
   output.packed = false;
-  output.a = output.b = {part_of(problem.compute_type())};
+  output.a = output.b = {part_of(problem.accumulator_type())};
   const Job job(stream.device(), output, problem.c.col_stride != 1);
   if (job.real_bytes == 8 && !job.device.has_f64) refuse_on(job.device, problem);
   // The sums are 0. As -0, they leave even the sign of a zero that is added to them.

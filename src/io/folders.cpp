@@ -72,9 +72,10 @@ fs::path model_in(const fs::path& given) {
   const fs::path folder = is_cached ? main_snapshot(given) : given;
   const auto has = [&](const char* name) { return is_present(folder / name); };
   if (has("adapter_config.json") &&
-      (has("adapter_model.safetensors") || has("adapter_model.bin"))) {
+      (has("adapter_model.safetensors") || has("adapter_model.bin")) &&
+      (std::ranges::any_of(kUsualNames, has) || std::ranges::any_of(kPickleNames, has))) {
     refuse_file(folder,
-                "the folder holds an adapter, which changes a base model's weights; merge the two, "
+                "the folder holds a model and an adapter that changes its weights; merge the two, "
                 "or name the file of either");
   }
   if (const auto named = config_value(folder, "transformers_weights")) return folder / *named;

@@ -73,14 +73,14 @@ Index beyond_cache_bytes(Device device) {
   return std::clamp<Index>(4 * caches, Index{256} << 20, Index{2} << 30);
 }
 
-double Limits::flops(DType compute, int threads) {
+double Limits::flops(DType accumulator, int threads) {
   if (device_.kind != Device::Kind::cpu) {
-    const Index real_bytes = size_of(part_of(compute));
+    const Index real_bytes = size_of(part_of(accumulator));
     double& known = flops_[real_bytes];
     if (known == 0) known = measure(gpu::Probe::of_arithmetic(device_, real_bytes));
     return known;
   }
-  return flops(cpu::best_target().gemm(compute).instruction, threads);
+  return flops(cpu::best_target().gemm(accumulator).instruction, threads);
 }
 
 double Limits::flops(const cpu::Instruction& instruction, int threads) {
@@ -111,7 +111,7 @@ double Limits::seconds(const Problem& problem, Index working_set, int threads,
       problem.on_device() ? nullptr
                           : choose_plan(problem, threads, forced).kernel->micro_kernel(problem);
   const double arithmetic = kernel != nullptr ? flops(kernel->instruction, threads)
-                                              : flops(problem.compute_type(), threads);
+                                              : flops(problem.accumulator_type(), threads);
   return std::max(problem.flops() / arithmetic,
                   static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads));
 }

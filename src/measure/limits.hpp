@@ -19,7 +19,7 @@ class Limits {
   explicit Limits(Device device = {}) : device_(device) {}
 
   /// Operations a second in vector FMAs, counting two for each lane.
-  double flops(DType compute, int threads);
+  double flops(DType accumulator, int threads);
 
   /// Bytes a second when reading a working set of about this size over and over. If it `copies`,
   /// bytes read and written by a copy from one half to the other.

@@ -83,7 +83,7 @@ std::vector<double> line_of(const View& view, const Dims& at, int axis, Index co
 /// An element of A·B.
 struct Dot {
   Complex sum;
-  /// Σ|a·b|, and what rounding a to 8 bits may cost.
+  /// Σ|a·b|, and what rounding a to 8 bits or bf16 may cost.
   double magnitude = 0;
   double rounded = 0;
   /// Σ|a·b| without the terms that have an infinity or a NaN as a factor.
@@ -118,6 +118,8 @@ Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
       }
     }
   }
+  if (claim.shortcuts.rounds_to_bf16)
+    dot.rounded = rounding_of(DType::bf16).relative * dot.magnitude;
   return dot;
 }
 
@@ -128,7 +130,8 @@ bool rounds_to_infinity(double got, double expected, double bound, DType output)
 
 /// `peaks` is max|a|·max|b|, for Strassen's algorithm.
 std::optional<std::string> check_element(const ProductClaim& claim, Index position, double peaks) {
-  const auto& [a, b, c, alpha, beta, addend, accuracy, levels] = claim;
+  const auto& [a, b, c, alpha, beta, addend, accuracy, shortcuts] = claim;
+  const std::optional<int> levels = shortcuts.levels;
   Dims at = c.shape;
   for (int axis = c.rank() - 1; axis >= 0; position /= c.shape[axis--])
     at[axis] = position % c.shape[axis];
@@ -199,7 +202,7 @@ std::optional<std::string> find_error(const ProductClaim& claim, Index most_term
   Index count = 1;
   for (const Index extent : c.shape) count *= extent;
   const Index samples = greater(most_terms / greater(claim.a.shape.back(), 1), 16);
-  const double peaks = claim.levels > 0 ? peak_of(claim.a) * peak_of(claim.b) : 0;
+  const double peaks = claim.shortcuts.levels > 0 ? peak_of(claim.a) * peak_of(claim.b) : 0;
   std::optional<std::string> error;
   const auto check = [&](Index position) {
     if (!error) error = check_element(claim, position, peaks);

@@ -12,6 +12,14 @@
 
 namespace cliffless {
 
+/// What a relaxed plan does that widens its bound.
+struct Shortcuts {
+  /// As Kernel::levels gives them.
+  std::optional<int> levels{};
+  /// It may round `a` to bf16.
+  bool rounds_to_bf16 = false;
+};
+
 /// The claim that c = alpha·a·b + beta·addend. All have one rank, two or more, and one batch
 /// shape; a stride of 0 broadcasts.
 struct ProductClaim {
@@ -24,8 +32,7 @@ struct ProductClaim {
   View addend{};
   /// When relaxed, a quantized `b` allows `a` to have been rounded to 8 bits.
   Accuracy accuracy = Accuracy::strict;
-  /// As Kernel::levels gives them.
-  std::optional<int> levels{};
+  Shortcuts shortcuts{};
 };
 
 /// Describes an element that is outside the error bound of docs/accuracy.md, if it finds one.

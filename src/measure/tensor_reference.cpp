@@ -56,7 +56,7 @@ std::optional<std::string> check_softmax(const Problem& p, Row x, Row y, Index n
     const auto near = static_cast<double>(expected);
     const double got = y[j];
     if (same(got, rounded_to(p.c.dtype, near, false))) continue;
-    const double before = relative * std::abs(near) + last_place(p.compute_type(), 0);
+    const double before = relative * std::abs(near) + last_place(p.accumulator_type(), 0);
     const double bound =
         before + (std::isfinite(near) ? last_place(p.c.dtype, std::abs(near) + before) / 2 : 0);
     if (!(std::abs(got - expected) <= bound) || std::isinf(near))
@@ -81,7 +81,7 @@ double rounded_to(DType dtype, double value, bool saturate) {
 
 double softmax_bound(const Problem& problem) {
   const auto roundings = static_cast<double>(lesser(problem.n, 34) + 10);
-  if (problem.compute_type() == DType::f64)
+  if (problem.accumulator_type() == DType::f64)
     return (roundings + static_cast<double>(problem.n) / 128 + 4) * 0x1p-53;
   const bool precise = problem.accuracy == Accuracy::strict && problem.c.dtype == DType::f32;
   return precise ? 15 * 0x1p-24 : 0x1p-15;
@@ -108,10 +108,11 @@ std::optional<std::string> find_error(const Problem& problem, const View& x, con
     bool chosen = index % every == 0 || index == count - 1;
     for (Index j = begin; j < end && !chosen; ++j) chosen = std::isnan(to[j]);
     if (!chosen) continue;
-    const std::optional<std::string> error =
-        problem.op == Op::convert              ? check_conversion(problem, from, to, begin, end)
-        : problem.compute_type() == DType::f64 ? check_softmax<long double>(problem, from, to, n)
-                                               : check_softmax<double>(problem, from, to, n);
+    const std::optional<std::string> error = problem.op == Op::convert
+                                                 ? check_conversion(problem, from, to, begin, end)
+                                             : problem.accumulator_type() == DType::f64
+                                                 ? check_softmax<long double>(problem, from, to, n)
+                                                 : check_softmax<double>(problem, from, to, n);
     if (error) return concat("row ", index / each_row, ", ", *error);
   }
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include "core/overlap.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
+#include "cpu/micro_kernel.hpp"
 #include "measure/limits.hpp"
 #include "measure/reference.hpp"
 #include "measure/tensor_reference.hpp"
@@ -56,10 +57,15 @@ View weights_in(const View& b) {
   return w;
 }
 
-std::optional<int> levels_of(const Problem& problem, int threads, std::string_view forced) {
-  if (problem.accuracy == Accuracy::strict) return std::nullopt;
-  const Plan plan = choose_plan(problem, threads, forced);
-  return plan.kernel->levels(plan);
+Shortcuts shortcuts_of(const Problem& problem, const Plan& plan) {
+  const cpu::MicroKernel* kernel = plan.kernel->micro_kernel(problem);
+  return {plan.kernel->levels(plan),
+          may_round_activations(problem) && kernel != nullptr && kernel->a_type == DType::bf16};
+}
+
+Shortcuts shortcuts_of(const Problem& problem, int threads, std::string_view forced) {
+  if (problem.accuracy == Accuracy::strict) return {};
+  return shortcuts_of(problem, choose_plan(problem, threads, forced));
 }
 
 Index footprint(const Problem& problem) {
@@ -79,9 +85,9 @@ Workload::Workload(const Problem& problem, const OperandViews& views, Index copi
       a_(views.a.dtype, views.a.shape, views.a.strides, 1, copies),
       b_(views.b.dtype, views.b.shape, views.b.strides, 2, problem.packed ? 1 : copies),
       c_(views.c.dtype, views.c.shape, views.c.strides, 3, copies),
-      mirrors_{{{problem.device, a_.memory()},
-                {problem.packed ? Device{} : problem.device, b_.memory()},
-                {problem.device, c_.memory()}}},
+      device_copies_{{{problem.device, a_.memory()},
+                      {problem.packed ? Device{} : problem.device, b_.memory()},
+                      {problem.device, c_.memory()}}},
       a_view_(a_.view()),
       b_view_(problem.op == Op::linear ? weights_in(b_.view()) : View(b_.view())),
       c_view_(c_.view()) {
@@ -103,9 +109,9 @@ Arguments Workload::take_turn() {
   a_view_.data = a_.data(copy);
   b_view_.data = problem_.packed ? packed_[copy].storage().data() : b_.data(copy);
   c_view_.data = (problem_.in_place ? a_ : c_).data(copy);
-  mirrors_[0].redirect(a_view_);
-  mirrors_[1].redirect(b_view_);
-  mirrors_[problem_.in_place ? 0 : 2].redirect(c_view_);
+  device_copies_[0].redirect(a_view_);
+  device_copies_[1].redirect(b_view_);
+  device_copies_[problem_.in_place ? 0 : 2].redirect(c_view_);
   return {.a = a_view_.data,
           .b = b_view_.data,
           .c = c_view_.data,
@@ -135,21 +141,21 @@ void Workload::run_plan(const Plan& plan) {
 void Workload::reset() {
   next_ = 0;
   problem_.in_place ? a_.refill() : c_.poison();
-  mirrors_[problem_.in_place ? 0 : 2].push(std::ssize((problem_.in_place ? a_ : c_).bytes()));
+  device_copies_[problem_.in_place ? 0 : 2].push(std::ssize((problem_.in_place ? a_ : c_).bytes()));
 }
 
 std::span<const std::byte> Workload::output() const {
   const std::span<const std::byte> bytes = (problem_.in_place ? a_ : c_).bytes();
-  mirrors_[problem_.in_place ? 0 : 2].pull(std::ssize(bytes));
+  device_copies_[problem_.in_place ? 0 : 2].pull(std::ssize(bytes));
   return bytes;
 }
 
 std::optional<std::string> Workload::check(const Options& options) {
   const int threads = options.threads > 0 ? options.threads : default_threads();
-  return check([&] { run(options); }, levels_of(problem_, threads, options.plan));
+  return check([&] { run(options); }, shortcuts_of(problem_, threads, options.plan));
 }
 
-std::optional<std::string> Workload::check(FunctionRef<void()> run, std::optional<int> levels,
+std::optional<std::string> Workload::check(FunctionRef<void()> run, Shortcuts shortcuts,
                                            Index most_terms) {
   reset();
   run();
@@ -159,7 +165,7 @@ std::optional<std::string> Workload::check(FunctionRef<void()> run, std::optiona
                        .b = b_.view(),
                        .c = c_.view(),
                        .accuracy = problem_.accuracy,
-                       .levels = levels};
+                       .shortcuts = shortcuts};
     claim.a.conjugate = problem_.a.conjugate;
     claim.b.conjugate = problem_.b.conjugate;
     return find_error(claim, most_terms);

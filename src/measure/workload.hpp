@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "core/kernel.hpp"
-#include "measure/mirror.hpp"
+#include "measure/device_copy.hpp"
+#include "measure/reference.hpp"
 #include "measure/tensor.hpp"
 
 namespace cliffless {
@@ -49,7 +50,7 @@ class Workload {
   /// place.
   void reset();
   /// Calls `run` after that, and describes a wrong element if there is one.
-  std::optional<std::string> check(FunctionRef<void()> run, std::optional<int> levels = {},
+  std::optional<std::string> check(FunctionRef<void()> run, Shortcuts shortcuts = {},
                                    Index most_terms = kCheckedTerms);
   std::optional<std::string> check(const Options& options);
   /// Of the first copy, with any gaps.
@@ -68,15 +69,16 @@ class Workload {
   Tensor a_;
   Tensor b_;
   Tensor c_;
-  std::array<Mirror, 3> mirrors_;
+  std::array<DeviceCopy, 3> device_copies_;
   std::vector<PackedMatrix> packed_;
   View a_view_;
   View b_view_;  // For `linear`, W.
   MutableView c_view_;
 };
 
-/// Kernel::levels of the plan that a call would take.
-std::optional<int> levels_of(const Problem& problem, int threads, std::string_view forced);
+/// Those of a plan, or of the one that a call would take.
+Shortcuts shortcuts_of(const Problem& problem, const Plan& plan);
+Shortcuts shortcuts_of(const Problem& problem, int threads, std::string_view forced);
 
 /// The bytes of a warm workload.
 Index footprint(const Problem& problem);

@@ -102,7 +102,7 @@ Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threa
 
 bool is_tiny(const Problem& p) {
   const auto plain = [&](const Operand& x) {
-    return x.dtype == p.compute_type() && x.col_stride == 1;
+    return x.dtype == p.accumulator_type() && x.col_stride == 1;
   };
   return is_product(p.op) && !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) &&
          cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);

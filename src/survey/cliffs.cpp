@@ -102,7 +102,8 @@ std::vector<Expectation> expectations_of(const Series& series, const Machine& ma
       all.push_back({i, 0, series.limit, "slow beside its plain form"});
     } else if (is_larger(point.problem, before.problem)) {
       // Time may grow with the work, or with the work in whole vectors.
-      const Index lanes = greater(machine.vector_bytes / size_of(point.problem.compute_type()), 1);
+      const Index lanes =
+          greater(machine.vector_bytes / size_of(point.problem.accumulator_type()), 1);
       const auto growth = [&](Index unit) {
         return work_of(point.problem, unit) / work_of(before.problem, unit);
       };

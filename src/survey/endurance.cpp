@@ -10,7 +10,7 @@ namespace cliffless {
 
 void endure(Workload& workload, FunctionRef<void()> run, double interval,
             FunctionRef<bool(double)> go_on, FunctionRef<void(const Interval&)> report,
-            std::optional<int> levels) {
+            Shortcuts shortcuts) {
   std::vector<std::byte> trusted;
   const double start = clock_seconds();
   Interval current;
@@ -18,7 +18,7 @@ void endure(Workload& workload, FunctionRef<void()> run, double interval,
     const auto timed = [&] { current.seconds += seconds_of(run); };
     std::optional<std::string> error;
     if (trusted.empty()) {
-      error = workload.check(timed, levels);
+      error = workload.check(timed, shortcuts);
       if (!error) trusted.assign(workload.output().begin(), workload.output().end());
     } else {
       workload.reset();

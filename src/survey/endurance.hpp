@@ -18,9 +18,9 @@ struct Interval {
 };
 
 /// A result is right if it has the bytes of one that passed the reference's check. `run` runs the
-/// workload; `go_on` is asked after every call. `levels` are its plan's.
+/// workload; `go_on` is asked after every call. `shortcuts` are its plan's.
 void endure(Workload& workload, FunctionRef<void()> run, double interval,
             FunctionRef<bool(double)> go_on, FunctionRef<void(const Interval&)> report,
-            std::optional<int> levels = {});
+            Shortcuts shortcuts = {});
 
 }  // namespace cliffless

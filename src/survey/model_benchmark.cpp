@@ -33,8 +33,8 @@ class ModelBench {
         bytes_(bytes_of(weights.matrices)),
         x_(DType::f32, {run.batch * widest(weights, 1)}, 1),
         y_(DType::f32, {run.batch * widest(weights, 0)}, 2),
-        x_mirror_(settings.device, x_.memory()),
-        y_mirror_(settings.device, y_.memory()) {}
+        x_copy_(settings.device, x_.memory()),
+        y_copy_(settings.device, y_.memory()) {}
 
   /// Times passes over some of the matrices, packed for the while.
   void time(Matrices matrices, FunctionRef<void(std::size_t)> progress) {
@@ -122,8 +122,8 @@ class ModelBench {
 
   /// Moves its operands to where it runs.
   void place(Layer& layer) const {
-    x_mirror_.redirect(layer.x);
-    y_mirror_.redirect(layer.y);
+    x_copy_.redirect(layer.x);
+    y_copy_.redirect(layer.y);
     if (layer.packed || settings_.device.kind == Device::Kind::cpu) return;
     const gpu::Copy copy = gpu::upload(*gpu::open_stream(settings_.device), layer.w);
     layer.w = copy.view;
@@ -147,21 +147,22 @@ class ModelBench {
       fresh.problem = problem;
       fresh.threads = run_.threads;
       fresh.plan = to_string(choose_plan(problem, run_.threads, settings_.plan));
-      fresh.limit = limits_.seconds(problem, bytes_, run_.threads);
+      fresh.limit = limits_.seconds(problem, bytes_, run_.threads, settings_.plan);
     }
     MatrixGroup& group = groups_[layer.group];
     group.names.push_back(matrix.name);
     group.count += matrix.repeats;
     y_.poison();
-    y_mirror_.push(std::ssize(y_.bytes()));
+    y_copy_.push(std::ssize(y_.bytes()));
     multiply(layer);
-    y_mirror_.pull(std::ssize(y_.bytes()));
-    if (const auto error = find_error({.a = x,
-                                       .b = w.transposed(),
-                                       .c = y,
-                                       .accuracy = run_.accuracy,
-                                       .levels = levels_of(problem, run_.threads, settings_.plan)},
-                                      kCheckedTerms / 4)) {
+    y_copy_.pull(std::ssize(y_.bytes()));
+    if (const auto error =
+            find_error({.a = x,
+                        .b = w.transposed(),
+                        .c = y,
+                        .accuracy = run_.accuracy,
+                        .shortcuts = shortcuts_of(problem, run_.threads, settings_.plan)},
+                       kCheckedTerms / 4)) {
       group.measurement.error = matrix.name + ": " + *error;
     }
     return layer;
@@ -174,8 +175,8 @@ class ModelBench {
   Index bytes_;
   Tensor x_;
   Tensor y_;
-  Mirror x_mirror_;
-  Mirror y_mirror_;
+  DeviceCopy x_copy_;
+  DeviceCopy y_copy_;
   std::vector<MatrixGroup> groups_;
 };
 

@@ -89,7 +89,7 @@ Stopwatch own_stopwatch() {
 bool suits_cblas(const Problem& p) {
   const BlasOperand c(p.c, p.m, p.n);
   return p.op == Op::matmul && p.batch.empty() && !is_complex(p.c.dtype) &&
-         p.a.dtype == p.compute_type() && p.b.dtype == p.a.dtype && p.c.dtype == p.a.dtype &&
+         p.a.dtype == p.accumulator_type() && p.b.dtype == p.a.dtype && p.c.dtype == p.a.dtype &&
          BlasOperand(p.a, p.m, p.k).leading != 0 && BlasOperand(p.b, p.k, p.n).leading != 0 &&
          c.leading != 0 && c.transposed == 111;
 }

@@ -48,7 +48,7 @@ class WorkloadTrials final : public Trials {
               : fitted_plan(plan, workloads_.front().problem(), problem);
       if (!fitted) continue;
       if (const auto error = workload.check([&] { workload.run_plan(*fitted); },
-                                            plan.kernel->levels(*fitted), 1 << 15))
+                                            shortcuts_of(workload.problem(), *fitted), 1 << 15))
         throw std::runtime_error(concat("wrong for ", to_string(problem), ": ", *error));
     }
   }

@@ -161,6 +161,18 @@ TEST_F(Bf16Pairs, RoundRelaxedActivationsBesideZerosAndSmallWeights) {
   }
 }
 
+TEST_F(Bf16Pairs, RelaxedIsWithinItsBoundInAnyLayout) {
+  for (const Kernel* kernel : on_pairs) {
+    const std::string plan = kernel->name();
+    for (const char* rest :
+         {"17x50x301", "33x70x1100:unpacked", "5x20x33:y=bf16", "40x49x257:tnn:unpacked"}) {
+      const std::string word = concat("linear:bf16:", rest, ":relaxed");
+      if (kernel->family() == "blocked" || applies(word, plan))
+        expect_right(word, {.options = {.plan = plan}, .bias = f32});
+    }
+  }
+}
+
 TEST_F(Bf16Pairs, LeaveActivationsThatBf16CannotHold) {
   for (const Kernel* kernel : on_pairs) {
     const std::string plan = kernel->name();

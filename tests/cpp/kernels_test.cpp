@@ -27,7 +27,7 @@ class EveryKernel : public testing::TestWithParam<const Kernel*> {
   static const cpu::MicroKernel& record_for(DType type) {
     const Problem problem = parse_problem(concat("matmul:", type, ":64"));
     const cpu::MicroKernel* own = GetParam()->micro_kernel(problem);
-    return own != nullptr ? *own : cpu::best_target().gemm(problem.compute_type());
+    return own != nullptr ? *own : cpu::best_target().gemm(problem.accumulator_type());
   }
 
   /// With activations of the type that the kernel multiplies.

@@ -102,9 +102,9 @@ TEST(Strassen, KeepsItsOwnBoundOnBadlyScaledMatricesButNotTheClassicalOne) {
       x->fill(values);
     }
     matmul(a.view(), b.view(), c.view(), {Accuracy::relaxed, 0, plan});
-    ProductClaim claim{.a = a.view(), .b = b.view(), .c = c.view(), .levels = method.levels};
+    ProductClaim claim{.a = a.view(), .b = b.view(), .c = c.view(), .shortcuts = {method.levels}};
     EXPECT_EQ(find_error(claim).value_or(""), "") << method.type << plan;
-    claim.levels = std::nullopt;
+    claim.shortcuts.levels = std::nullopt;
     EXPECT_EQ(find_error(claim).has_value(), method.levels > 0) << method.type << plan;
   }
 }

@@ -156,8 +156,8 @@ std::string expect_right(const std::string& word, const Call& call) {
   options.accuracy = problem.accuracy;
   claim.a.conjugate = layout.a.conjugate;
   claim.b.conjugate = layout.b.conjugate;
-  claim.levels =
-      levels_of(problem, options.threads > 0 ? options.threads : default_threads(), options.plan);
+  claim.shortcuts = shortcuts_of(problem, options.threads > 0 ? options.threads : default_threads(),
+                                 options.plan);
   Placed left(a, call.placement);
   Placed right(b, call.placement);
   const Placed result(c, call.placement);

@@ -150,6 +150,8 @@ def test_a_small_file_does_not_stand_for_the_model(tmp_path):
     with pytest.raises(ValueError, match="an adapter"):
         cliffless.load(tmp_path)
     assert values(tmp_path / "adapter_model.safetensors") == head
+    (tmp_path / "pytorch_model.bin").unlink()
+    assert values(tmp_path) == head
 
 
 def test_the_hubs_cache_and_other_links(tmp_path):

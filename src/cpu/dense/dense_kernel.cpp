@@ -50,7 +50,7 @@ DenseKernel::DenseKernel(const InstructionSet& set, const Family& family)
 }
 
 const MicroKernel* DenseKernel::micro_kernel(const Problem& problem) const {
-  const std::size_t slot = slot_of(problem.compute_type());
+  const std::size_t slot = slot_of(problem.accumulator_type());
   return kernels_[slot] != nullptr ? kernels_[slot] : kernels_[slot % 2];
 }
 
@@ -85,7 +85,7 @@ const char* DenseKernel::unsupported(const Problem& problem) const {
   if ((family_.takes & kOnlyRelaxed) != 0 && problem.accuracy == Accuracy::strict)
     return "it needs relaxed accuracy";
   if (const MicroKernel& kernel = *first_micro_kernel(); kernel.pair_packing != nullptr) {
-    if (problem.b.dtype != kernel.b_type || problem.compute_type() != kernel.accumulator)
+    if (problem.b.dtype != kernel.b_type || problem.accumulator_type() != kernel.accumulator)
       return "it is for bf16 operands and f32 accumulators";
     if (problem.a.dtype != kernel.a_type && !may_round_activations(problem))
       return "A is not bf16, and may not be rounded to it";

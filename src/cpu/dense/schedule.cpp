@@ -283,7 +283,7 @@ Product orient(const Target& target, const MicroKernel& kernel, const Problem& p
                const Arguments& arguments, bool swap) {
   Product product{.target = &target,
                   .kernel = &kernel,
-                  .accumulator = problem.compute_type(),
+                  .accumulator = problem.accumulator_type(),
                   .packed = problem.packed,
                   .conjugate_a = problem.a.conjugate,
                   .conjugate_b = problem.b.conjugate,
@@ -363,7 +363,7 @@ void scale_output(const Target& target, const Problem& problem, Arguments argume
   const bool large = problem.elements() > 1 << 17;
   run_tasks(
       nothing,
-      orient(target, target.gemm(output.compute_type()), output, arguments, blocking.swap != 0),
+      orient(target, target.gemm(output.accumulator_type()), output, arguments, blocking.swap != 0),
       output, blocking, arguments, context, large ? threads : 1);
 }
 

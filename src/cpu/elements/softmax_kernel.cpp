@@ -221,8 +221,8 @@ class SoftmaxKernel final : public Kernel {
 
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override {
-    problem.compute_type() == DType::f64 ? run_in<double>(problem, plan, arguments, context)
-                                         : run_in<float>(problem, plan, arguments, context);
+    problem.accumulator_type() == DType::f64 ? run_in<double>(problem, plan, arguments, context)
+                                             : run_in<float>(problem, plan, arguments, context);
   }
 
  private:

@@ -26,7 +26,7 @@ struct SoftmaxLayout {
   SoftmaxLayout(const ElementRoutines& all, bool one_a_lane, const Problem& problem)
       : routines(all),
         across(one_a_lane),
-        compute(problem.compute_type()),
+        compute(problem.accumulator_type()),
         lanes(Index{4} * all.lanes / size_of(compute)),
         precise(problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2) {}
 

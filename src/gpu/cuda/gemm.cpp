@@ -58,7 +58,7 @@ class Description {
     const Problem& p = job.p;
     check(cublas().DescInit(&product_, sizeof product_,
                             job.real_bytes == 8 ? COMPUTE_64F : COMPUTE_32F,
-                            type_of(p.compute_type())));
+                            type_of(p.accumulator_type())));
     check(cublas().PreferenceInit(&wishes_, sizeof wishes_));
     // What NVIDIA recommends.
     wish(PREF_MAX_WORKSPACE_BYTES,

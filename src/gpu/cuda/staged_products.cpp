@@ -244,7 +244,7 @@ Shape shape(const Job& job, const Values& values) {
 Values usual(const Job& /*job*/) { return values_of(Staged{256, 0}); }
 
 const char* staged_unsupported(const Job& job) {
-  if (job.p.compute_type() != DType::f32) return "it is for real sums in f32";
+  if (job.p.accumulator_type() != DType::f32) return "it is for real sums in f32";
   if (greater(job.p.m, job.p.n) > INT32_MAX) return "it is too large for cuBLASLt";
   return job.device.cuda.library_absence();
 }

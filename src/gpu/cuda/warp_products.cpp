@@ -142,7 +142,7 @@ const char* tensor_cores_unsupported(const Job& job) {
 
 std::optional<DType> narrow_type(const Job& job) {
   const Problem& p = job.p;
-  if (p.compute_type() != DType::f32) return std::nullopt;
+  if (p.accumulator_type() != DType::f32) return std::nullopt;
   if (job.quantized() ? p.accuracy == Accuracy::strict : p.a.dtype != p.b.dtype)
     return std::nullopt;
   // Only bf16 has the range of f32 activations, and of mxfp4's scales.

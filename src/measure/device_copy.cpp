@@ -1,17 +1,17 @@
-#include "measure/mirror.hpp"
+#include "measure/device_copy.hpp"
 
 namespace cliffless {
 
-Mirror::Mirror(Device device, std::span<std::byte> host) : device_(device), host_(host) {
+DeviceCopy::DeviceCopy(Device device, std::span<std::byte> host) : device_(device), host_(host) {
   if (device.kind != Device::Kind::cpu)
     memory_ = gpu::open_stream(device)->allocate(std::ssize(host), host.data());
 }
 
-void Mirror::push(Index bytes) const {
+void DeviceCopy::push(Index bytes) const {
   if (memory_) gpu::open_stream(device_)->write(memory_.get(), 0, host_.first(bytes));
 }
 
-void Mirror::pull(Index bytes) const {
+void DeviceCopy::pull(Index bytes) const {
   if (memory_) gpu::open_stream(device_)->read(memory_.get(), 0, host_.first(bytes));
 }
 

@@ -13,11 +13,11 @@ inline bool asks_for_device(const Options& options) {
 }
 
 /// On the CPU it does nothing. The views that it is given have been checked.
-class Site {
+class Placement {
  public:
   /// Operands may be null. `home` is the queue of packed weights on a device.
-  Site(const char* op, const Options& options, std::initializer_list<const View*> operands,
-       const gpu::Home* home = nullptr)
+  Placement(const char* op, const Options& options, std::initializer_list<const View*> operands,
+            const gpu::Home* home = nullptr)
       : options_(options) {
     const auto on_device = [](const View* view) {
       return view != nullptr && view->device.kind != Device::Kind::cpu;
@@ -63,7 +63,7 @@ class Site {
   std::unique_ptr<Away, Delete> away_;
 };
 
-/// The pointers and offsets of operands that a Site has placed.
+/// The pointers and offsets of operands that a Placement has placed.
 inline Arguments arguments_of(const View& a, const View& b, const View& c) {
   return {.a = a.data,
           .b = b.data,

@@ -5,9 +5,9 @@
 namespace cliffless {
 
 /// Host memory with a copy on a device. For the CPU it is just that memory.
-class Mirror {
+class DeviceCopy {
  public:
-  Mirror(Device device, std::span<std::byte> host);
+  DeviceCopy(Device device, std::span<std::byte> host);
 
   /// Points a view into the host's memory at the same place in the copy.
   template <class Void>

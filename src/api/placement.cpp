@@ -1,4 +1,4 @@
-#include "api/site.hpp"
+#include "api/placement.hpp"
 
 #include <list>
 
@@ -8,7 +8,7 @@
 
 namespace cliffless {
 
-struct Site::Away : Pooled {
+struct Placement::Away : Pooled {
   std::unique_ptr<gpu::Stream> stream;
   std::list<gpu::Copy> copies{};
   /// If the output is in host memory.
@@ -16,9 +16,9 @@ struct Site::Away : Pooled {
   const gpu::Copy* output = nullptr;
 };
 
-void Site::Delete::operator()(Away* away) const { delete away; }
+void Placement::Delete::operator()(Away* away) const { delete away; }
 
-void Site::open(const char* op, const View* on_device, const gpu::Home* home) {
+void Placement::open(const char* op, const View* on_device, const gpu::Home* home) {
   Queue queue = options_.queue;
   if (queue.handle == nullptr && home != nullptr) {
     if (options_.device.kind != Device::Kind::cpu && options_.device != home->device) {
@@ -40,9 +40,9 @@ void Site::open(const char* op, const View* on_device, const gpu::Home* home) {
   away_.reset(new Away{{}, std::move(stream)});
 }
 
-gpu::Stream& Site::open_stream() const { return *away_->stream; }
+gpu::Stream& Placement::open_stream() const { return *away_->stream; }
 
-const View& Site::bring(const Named& operand, bool used) {
+const View& Placement::bring(const Named& operand, bool used) {
   const auto& [op, name, view] = operand;
   gpu::Stream& stream = open_stream();
   if (view.device.kind == Device::Kind::cpu || is_empty(view.shape)) {
@@ -65,7 +65,7 @@ const View& Site::bring(const Named& operand, bool used) {
   return view;
 }
 
-const View& Site::bring_output(const Named& operand, bool is_read) {
+const View& Placement::bring_output(const Named& operand, bool is_read) {
   if (operand.view.device.kind != Device::Kind::cpu) return bring(operand, true);
   away_->host_output = &operand.view;
   away_->output = &away_->copies.emplace_back(is_read ? gpu::upload(open_stream(), operand.view)
@@ -73,13 +73,13 @@ const View& Site::bring_output(const Named& operand, bool is_read) {
   return away_->output->view;
 }
 
-void Site::run(Problem problem, const Arguments& arguments, int threads) {
+void Placement::run(Problem problem, const Arguments& arguments, int threads) {
   problem.device = away_ ? open_stream().device().id : Device{};
   run_problem(problem, arguments, options_.plan, {options_.executor, stream()}, threads);
   finish();
 }
 
-void Site::close() {
+void Placement::close() {
   if (away_->output != nullptr) gpu::download(open_stream(), *away_->output, *away_->host_output);
   open_stream().finish();
 }
