@@ -26,24 +26,26 @@ void report(const Entry& entry, int position) {
   if (entry.cblas) {
     name = "cblas_" + name;
     if (&RowMajorStrg != nullptr) RowMajorStrg = 0;
-    if (entry.wide && cblas_xerbla_64 != nullptr)
+    if (entry.names.wide && cblas_xerbla_64 != nullptr)
       return cblas_xerbla_64(position, name.c_str(), "");
-    if (!entry.wide && cblas_xerbla != nullptr) return cblas_xerbla(position, name.c_str(), "");
+    if (!entry.names.wide && cblas_xerbla != nullptr)
+      return cblas_xerbla(position, name.c_str(), "");
   } else {
     for (char& letter : name)
       letter = static_cast<char>(letter >= 'a' ? letter - 'a' + 'A' : letter);
     name.resize(std::max<std::size_t>(name.size(), 6), ' ');
     const std::int64_t wide = position;
-    if (entry.wide && xerbla_64_ != nullptr) return xerbla_64_(name.c_str(), &wide, name.size());
-    if (!entry.wide && xerbla_ != nullptr) return xerbla_(name.c_str(), &position, name.size());
+    if (entry.names.wide && xerbla_64_ != nullptr)
+      return xerbla_64_(name.c_str(), &wide, name.size());
+    if (!entry.names.wide && xerbla_ != nullptr)
+      return xerbla_(name.c_str(), &position, name.size());
   }
   std::fprintf(stderr, "cliffless: argument %d of %s%s has an illegal value\n", position,
                entry.cblas ? "cblas_" : "", entry.name);
 }
 
-void give_up(const Entry& entry, const char* cause) {
-  std::fprintf(stderr, "cliffless: %s%s cannot go on: %s\n", entry.cblas ? "cblas_" : "",
-               entry.name, cause);
+void give_up(const char* routine, const char* cause) {
+  std::fprintf(stderr, "cliffless: %s cannot go on: %s\n", routine, cause);
   std::abort();
 }
 

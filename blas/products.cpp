@@ -1,9 +1,13 @@
-// Checks the arguments in the reference's order, and turns them into views.
+// Turns gemm's and gemv's arguments into views, and multiplies those.
+#include "products.hpp"
+
 #include <cliffless/matmul.hpp>
 #include <vector>
 
+#include "arguments.hpp"
+#include "choice.hpp"
 #include "core/extent.hpp"
-#include "routines.hpp"
+#include "platform/gang.hpp"
 
 namespace cliffless::blas {
 
@@ -16,63 +20,6 @@ namespace {
 
 /// 3M and the classical product take about as long where the shortest side is a little shorter.
 constexpr Index kLeastFor3m = 256;
-
-bool is_layout(int flag) { return flag == kRowMajor || flag == kColumnMajor; }
-bool is_op(int flag) { return flag >= kPlain && flag <= kConjugate; }
-
-/// Whether the rows of op(X) are contiguous.
-bool by_rows(int layout, int op) {
-  return (layout == kRowMajor) == (op == kPlain || op == kConjugate);
-}
-
-bool is_short(const Stored& x, bool rows_first, Index rows, Index cols) {
-  return x.leading < std::max<Index>(rows_first ? cols : rows, 1);
-}
-
-/// The outputs of a batch follow each other, or lie side by side within the leading dimension.
-bool outputs_overlap(const Gemm& g) {
-  if (g.count <= 1 || g.m <= 0 || g.n <= 0) return false;
-  const Index length = g.layout == kRowMajor ? g.n : g.m;
-  const Index lines = g.layout == kRowMajor ? g.m : g.n;
-  const auto spans = [&](Index room, Index count, Index step) {
-    return static_cast<double>(room - length) >=
-           static_cast<double>(count - 1) * static_cast<double>(step);
-  };
-  return !spans(g.c.stride, lines, g.c.leading) &&
-         !(g.c.stride >= length && spans(g.c.leading, g.count, g.c.stride));
-}
-
-/// The place of the first that is true, from 1, or 0.
-int first_of(std::initializer_list<bool> faults) {
-  const bool* found = std::ranges::find(faults, true);
-  return found == faults.end() ? 0 : static_cast<int>(found - faults.begin()) + 1;
-}
-
-/// Its position in CBLAS's list, which has the layout first.
-int bad_argument(const Gemm& g) {
-  const int fault = first_of({!is_layout(g.layout), !is_op(g.op_a), !is_op(g.op_b), g.m < 0,
-                              g.n < 0, g.k < 0, is_short(g.a, by_rows(g.layout, g.op_a), g.m, g.k),
-                              g.a.stride < 0, is_short(g.b, by_rows(g.layout, g.op_b), g.k, g.n),
-                              g.b.stride < 0, is_short(g.c, g.layout == kRowMajor, g.m, g.n),
-                              g.c.stride < 0 || outputs_overlap(g), g.count < 0});
-  constexpr int kSingle[] = {0, 1, 2, 3, 4, 5, 6, 9, 0, 11, 0, 14, 0, 0};
-  constexpr int kBatched[] = {0, 1, 2, 3, 4, 5, 6, 9, 10, 12, 13, 16, 17, 18};
-  return (g.batched ? kBatched : kSingle)[fault];
-}
-
-int bad_argument(const Gemv& g) {
-  constexpr int kPositions[] = {0, 1, 2, 3, 4, 7, 9, 12};
-  return kPositions[first_of({!is_layout(g.layout), !is_op(g.op), g.m < 0, g.n < 0,
-                              is_short(g.a, g.layout == kRowMajor, g.m, g.n), g.x.leading == 0,
-                              g.y.leading == 0})];
-}
-
-template <class Call>
-bool is_refused(const Entry& entry, const Call& call) {
-  const int position = bad_argument(call);
-  if (position != 0) report(entry, entry.cblas ? position : position - 1);
-  return position != 0;
-}
 
 template <class Void>
 BasicView<Void> matrix_of(const Stored& x, DType dtype, int layout, int op, Index rows, Index cols,
@@ -94,8 +41,7 @@ BasicView<Void> matrix_of(const Stored& x, DType dtype, int layout, int op, Inde
 /// As a column. With a negative increment, its first element lies last.
 template <class Void>
 BasicView<Void> vector_of(Stored x, DType dtype, Index length) {
-  if (x.leading < 0 && length > 0)
-    x.data = static_cast<const std::byte*>(x.data) + (1 - length) * x.leading * size_of(dtype);
+  if (x.leading < 0 && length > 0) x = advanced(x, dtype, (1 - length) * x.leading);
   return matrix_of<Void>(x, dtype, kRowMajor, kPlain, length, 1);
 }
 
@@ -109,8 +55,8 @@ std::vector<std::byte> detach(View& view) {
   return copy;
 }
 
-void multiply(const Entry& entry, const View& a, const View& b, const MutableView& c, Scalar alpha,
-              Scalar beta, const Options& options = {}) {
+void multiply_views(const Entry& entry, const View& a, const View& b, const MutableView& c,
+                    Scalar alpha, Scalar beta, const Options& options) {
   try {
     try {
       matmul(a, b, c, alpha, beta, options);
@@ -122,43 +68,123 @@ void multiply(const Entry& entry, const View& a, const View& b, const MutableVie
       matmul(own_a, own_b, c, alpha, beta, options);
     }
   } catch (const std::exception& error) {
-    give_up(entry, error.what());
+    give_up(entry.symbol, error.what());
   }
 }
 
+DType output_type(const Entry& entry) {
+  return size_of(entry.dtype) == 2 ? DType::f32 : entry.dtype;
+}
+
+/// A group of a grouped batch, whose first pointers are at `first` in the lists.
+class Group {
+ public:
+  Group(const Entry& entry, const Gemm& shape, Index first)
+      : entry_(entry), shape_(shape), first_(first) {}
+
+  void run() {
+    const double work = work_of(shape_).multiplications();
+    const int allowed = threads_for(entry_, work * static_cast<double>(shape_.count));
+    Gemm all = item(0);
+    all.count = shape_.count;
+    if (find_stride(shape_.a, all.a) && find_stride(shape_.b, all.b) &&
+        find_stride(shape_.c, all.c) && !outputs_overlap(all)) {
+      return multiply(entry_, all, allowed);
+    }
+    // With enough products to go round, each thread takes whole ones.
+    const int threads = allowed > 0 ? allowed : default_threads();
+    const bool shares = shape_.count >= Index{4} * threads &&
+                        work * static_cast<double>(shape_.count) >= kLeastForThreads;
+    const auto task = [](void* self, Index) noexcept { static_cast<Group*>(self)->take_items(1); };
+    if (!shares || !run_together(threads, task, this)) take_items(allowed);
+  }
+
+ private:
+  const void* pointer(const Stored& list, Index i) const {
+    return static_cast<const void* const*>(list.data)[first_ + i];
+  }
+
+  Gemm item(Index i) const {
+    Gemm one = shape_;
+    one.count = 1;
+    for (Stored* x : {&one.a, &one.b, &one.c}) x->data = pointer(*x, i);
+    return one;
+  }
+
+  /// Whether the list ascends in even steps, as those of a tensor's matrices do.
+  bool find_stride(const Stored& list, Stored& strided) const {
+    const auto gap = [&](Index i) {
+      return reinterpret_cast<std::intptr_t>(pointer(list, i)) -
+             reinterpret_cast<std::intptr_t>(pointer(list, i - 1));
+    };
+    const Index size = size_of(entry_.dtype);
+    strided.stride = shape_.count > 1 ? gap(1) / size : 0;
+    for (Index i = 1; i < shape_.count; ++i) {
+      if (gap(i) != strided.stride * size) return false;
+    }
+    return strided.stride >= 0;
+  }
+
+  void take_items(int threads) {
+    for (Index i = next_++; i < shape_.count; i = next_++) multiply(entry_, item(i), threads);
+  }
+
+  const Entry& entry_;
+  Gemm shape_;
+  Index first_;
+  std::atomic<Index> next_ = 0;
+};
+
 }  // namespace
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only a view of over 8 axes throws.
-void gemm(const Entry& entry, const Gemm& call) noexcept {
-  if (is_refused(entry, call) || call.m == 0 || call.n == 0 || call.count == 0) return;
-  if (entry.dtype == DType::bf16 && host_takes(entry, call)) return;
+void multiply(const Entry& entry, const Gemm& call, int threads) {
   // By columns it is Cᵀ = Bᵀ·Aᵀ by rows, in which form a tiny product needs no plan.
   const bool flips = call.layout == kColumnMajor;
   const Index m = flips ? call.n : call.m;
   const Index n = flips ? call.m : call.n;
   const Index k = call.alpha == 0.0 ? 0 : call.k;
-  const DType sums = entry.dtype == DType::bf16 ? DType::f32 : entry.dtype;
   Options options;
-  if (entry.three_m && std::min({m, n, k}) >= kLeastFor3m)
+  if (entry.variant == Variant::three_m && std::min({m, n, k}) >= kLeastFor3m)
     options = {.accuracy = Accuracy::relaxed, .plan = "3m,levels=0"};
-  multiply(entry,
-           matrix_of<const void>(flips ? call.b : call.a, entry.dtype, kRowMajor,
-                                 flips ? call.op_b : call.op_a, m, k, call.count),
-           matrix_of<const void>(flips ? call.a : call.b, entry.dtype, kRowMajor,
-                                 flips ? call.op_a : call.op_b, k, n, call.count),
-           matrix_of<void>(call.c, sums, kRowMajor, kPlain, m, n, call.count), call.alpha,
-           call.beta, options);
+  options.threads = threads;
+  multiply_views(entry,
+                 matrix_of<const void>(flips ? call.b : call.a, entry.dtype, kRowMajor,
+                                       flips ? call.op_b : call.op_a, m, k, call.count),
+                 matrix_of<const void>(flips ? call.a : call.b, entry.dtype, kRowMajor,
+                                       flips ? call.op_a : call.op_b, k, n, call.count),
+                 matrix_of<void>(call.c, output_type(entry), kRowMajor, kPlain, m, n, call.count),
+                 call.alpha, call.beta, options);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a view of over 8 axes throws.
+void compute(const Entry& entry, const Gemm& call) noexcept {
+  if (is_refused(entry, call) || call.m == 0 || call.n == 0 || call.count == 0) return;
+  const double work = work_of(call).multiplications() * static_cast<double>(call.count);
+  multiply(entry, call, threads_for(entry, work));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape)
-void gemv(const Entry& entry, const Gemv& call) noexcept {
+void compute(const Entry& entry, const GemmGroups& call) noexcept {
+  if (is_refused(entry, call)) return;
+  for (Index i = 0, first = 0; i < call.count; ++i) {
+    const Gemm shape = call.group(i);
+    if (shape.m > 0 && shape.n > 0 && shape.count > 0) Group(entry, shape, first).run();
+    first += shape.count;
+  }
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape)
+void compute(const Entry& entry, const Gemv& call) noexcept {
   if (is_refused(entry, call) || call.m == 0 || call.n == 0) return;
   const bool transposed = call.op == kTransposed || call.op == kAdjoint;
   const Index rows = transposed ? call.n : call.m;
   const Index cols = call.alpha == 0.0 ? 0 : transposed ? call.m : call.n;
-  multiply(entry, matrix_of<const void>(call.a, entry.dtype, call.layout, call.op, rows, cols),
-           vector_of<const void>(call.x, entry.dtype, cols),
-           vector_of<void>(call.y, entry.dtype, rows), call.alpha, call.beta);
+  Options options;
+  options.threads = threads_for(entry, work_of(call).multiplications());
+  multiply_views(entry,
+                 matrix_of<const void>(call.a, entry.dtype, call.layout, call.op, rows, cols),
+                 vector_of<const void>(call.x, entry.dtype, cols),
+                 vector_of<void>(call.y, entry.dtype, rows), call.alpha, call.beta, options);
 }
 
 }  // namespace cliffless::blas

@@ -1,9 +1,12 @@
 // The BLAS routines, once for every type, interface and width of integer.
 #pragma once
 
+#include <atomic>
 #include <cliffless/dtype.hpp>
 #include <complex>
 #include <cstdint>
+
+#include "core/function_ref.hpp"
 
 namespace cliffless::blas {
 
@@ -12,17 +15,31 @@ using Scalar = std::complex<double>;
 
 /// CBLAS's numbers. Anything else is a bad argument.
 enum Flag : int { kRowMajor = 101, kColumnMajor, kPlain = 111, kTransposed, kAdjoint, kConjugate };
+enum Triangle : int { kUpper = 121, kLower };
 
-/// How a routine was called.
+/// The names under which a library has its routines.
+struct Names {
+  /// With the prefix of NumPy's and SciPy's wheels.
+  bool wheel;
+  /// Its integers have 64 bits.
+  bool wide;
+};
+
+enum class Variant : std::uint8_t { plain, three_m, hermitian };
+
+/// One exported function.
 struct Entry {
+  /// "scipy_cblas_sgemm64_".
+  const char* symbol;
   /// "sgemm".
   const char* name;
   bool cblas;
-  /// Its integers have 64 bits.
-  bool wide;
-  /// Of A and B. With bf16, C is f32.
+  Names names;
+  /// Of A and B. With bf16 or f16, C is f32.
   DType dtype;
-  bool three_m = false;
+  Variant variant = Variant::plain;
+  /// The host's function of the same name, once it has been found.
+  mutable std::atomic<void*> in_host = nullptr;
 };
 
 struct Stored {
@@ -61,17 +78,36 @@ struct Gemv {
   Stored y;
 };
 
-void gemm(const Entry& entry, const Gemm& call) noexcept;
-void gemv(const Entry& entry, const Gemv& call) noexcept;
+/// One triangle of C = alpha·op(A)·op(A)ᵀ + beta·C, or for herk with op(A)ᴴ.
+struct Syrk {
+  int layout;
+  int triangle;
+  int op;
+  Index n;
+  Index k;
+  Scalar alpha;
+  Stored a;
+  Scalar beta;
+  Stored c;
+};
 
-/// Passes a checked bf16 product on, if the CPU has AMX and the next BLAS has the routine.
-bool host_takes(const Entry& entry, const Gemm& call);
+/// Groups of products of one shape each. The `data` of a group's operands are the lists of
+/// pointers of the whole call, and its `count` says how many of those are the group's.
+struct GemmGroups {
+  Index count;
+  FunctionRef<Gemm(Index)> group;
+};
+
+void compute(const Entry& entry, const Gemm& call) noexcept;
+void compute(const Entry& entry, const Gemv& call) noexcept;
+void compute(const Entry& entry, const Syrk& call) noexcept;
+void compute(const Entry& entry, const GemmGroups& call) noexcept;
 
 /// Tells the process's own handler, or failing that stderr, which of the routine's arguments is
 /// bad.
 void report(const Entry& entry, int position);
 
 /// For what a BLAS has no way to report. Returning would leave a wrong result.
-[[noreturn]] void give_up(const Entry& entry, const char* cause);
+[[noreturn]] void give_up(const char* routine, const char* cause);
 
 }  // namespace cliffless::blas

@@ -16,11 +16,12 @@ TYPES = {"s": "f32", "d": "f64", "c": "c64", "z": "c128"}
 def preloaded(build, tmp_path):
     """Each product that reaches the library leaves a line on stderr."""
 
-    def call(*command, stdin=None):
+    def call(*command, stdin=None, takes="all"):
         env = {
             "LD_PRELOAD": str(build / "libcliffless_blas.so"),
             "LD_LIBRARY_PATH": f"{SYSTEM}/blas:{SYSTEM}/lapack",
             "CLIFFLESS_VERBOSE": "1",
+            "CLIFFLESS_BLAS_TAKES": takes,
         }
         done = subprocess.run(
             command, env=os.environ | env, input=stdin, capture_output=True, text=True, cwd=tmp_path
@@ -35,17 +36,20 @@ def preloaded(build, tmp_path):
 @pytest.mark.parametrize("level", [2, 3])
 @pytest.mark.parametrize("interface", ["fortran", "c"])
 def test_the_reference_test_programs_pass(preloaded, tmp_path, letter, level, interface):
-    routine = f"{letter}gem{'v' if level == 2 else 'm'}"
+    routines = ["gemv"] if level == 2 else ["gemm", "syrk", *["herk"] * (letter in "cz")]
     if interface == "fortran":
         program, settings = f"xblat{level}{letter}", f"{letter}blat{level}.in"
     else:
         program, settings = f"x{letter}cblat{level}", f"{letter}in{level}"
-    done = preloaded(SYSTEM / "blas" / program, stdin=(SYSTEM / "blas" / settings).read_text())
+    stdin = (SYSTEM / "blas" / settings).read_text()
+    done = preloaded(SYSTEM / "blas" / program, stdin=stdin, takes="auto")
     report = done.stdout + "".join(path.read_text() for path in tmp_path.glob("*.out"))
     assert "END OF TESTS" in report
     assert not any(word in report for word in ("FAIL", "SUSPECT", "*****")), report
-    own = [line for line in report.splitlines() if routine in line.lower() and "PASSED" in line]
-    assert len(own) == (2 if interface == "fortran" else 3), report
+    passed = [line.lower() for line in report.splitlines() if "PASSED" in line]
+    for routine in routines:
+        own = [line for line in passed if letter + routine in line]
+        assert len(own) == (2 if interface == "fortran" else 3), report
     assert done.stderr.count(f"cliffless: matmul:{TYPES[letter]}:") > 1000
 
 
@@ -58,6 +62,20 @@ def test_numpys_own_matmul_and_dot_tests_pass(preloaded):
     assert " passed" in done.stdout
     for type in TYPES.values():
         assert f"cliffless: matmul:{type}:" in done.stderr
+
+
+@pytest.mark.parametrize("takes", ["auto", "all"])
+def test_some_of_numpys_and_scipys_linalg_tests_pass(preloaded, takes):
+    modules = ["numpy.linalg.tests.test_linalg", "scipy.linalg.tests.test_blas"]
+    modules += [f"scipy.linalg.tests.test_decomp_{name}" for name in ("cholesky", "lu")]
+    arguments = ["-q", "-s", "-p", "no:cacheprovider", "-m", "not slow", "--pyargs", *modules]
+    arguments += ["-k", "not Norm and not Cond"]
+    # The first product moves both wheels onto the pool.
+    code = "import numpy as np, pytest, scipy.linalg; np.ones((99, 99)) @ np.ones((99, 99))\n"
+    code += f"raise SystemExit(pytest.main({arguments}))"
+    done = preloaded(sys.executable, "-c", code, takes=takes)
+    assert " passed" in done.stdout
+    assert "cliffless: matmul:c128:" in done.stderr
 
 
 def test_it_reaches_scipys_wheel_and_leaves_it_the_other_routines(preloaded):
@@ -84,5 +102,5 @@ solve = ctypes.CDLL("liblapack.so.3").{letter}gesv_
 solve(*(v.ctypes for v in (n, one, lu, n, pivots, x, n, info)))
 assert info == 0 and abs(np.einsum("ij,j", a, x) - b).max() < 1e-10
 """
-    done = preloaded(sys.executable, "-c", code)
+    done = preloaded(sys.executable, "-c", code, takes="auto")
     assert f"cliffless: matmul:{TYPES[letter]}:236x236x64" in done.stderr
