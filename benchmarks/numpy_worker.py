@@ -17,12 +17,12 @@ N = 1500
 # A turn repeats its job for this long, since pools that spin slow what comes next.
 TURN_SECONDS = 0.25
 
-Array = np.ndarray[Any, np.dtype[np.float64]]
+Array = np.ndarray[Any, Any]
 Job = Callable[[], Any]
 
 
 def power_iteration(a: Array) -> Array:
-    v = a[0]
+    v: Array = a[0]
     for _ in range(100):
         v = a @ v
         v /= np.linalg.norm(v)

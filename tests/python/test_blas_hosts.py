@@ -66,8 +66,8 @@ def test_numpys_own_matmul_and_dot_tests_pass(preloaded):
 
 @pytest.mark.parametrize("takes", ["auto", "all"])
 def test_some_of_numpys_and_scipys_linalg_tests_pass(preloaded, takes):
-    modules = ["numpy.linalg.tests.test_linalg", "scipy.linalg.tests.test_blas"]
-    modules += [f"scipy.linalg.tests.test_decomp_{name}" for name in ("cholesky", "lu")]
+    modules = [f"scipy.linalg.tests.test_{x}" for x in ("blas", "decomp_cholesky", "decomp_lu")]
+    modules.append("numpy.linalg.tests.test_linalg")  # Last, since it forks.
     arguments = ["-q", "-s", "-p", "no:cacheprovider", "-m", "not slow", "--pyargs", *modules]
     arguments += ["-k", "not Norm and not Cond"]
     # The first product moves both wheels onto the pool.
