@@ -95,6 +95,7 @@ class Group {
     const int threads = allowed > 0 ? allowed : default_threads();
     const bool shares = shape_.count >= Index{4} * threads &&
                         work * static_cast<double>(shape_.count) >= kLeastForThreads;
+    // NOLINTNEXTLINE(bugprone-exception-escape): only a view of over 8 axes throws.
     const auto task = [](void* self, Index) noexcept { static_cast<Group*>(self)->take_items(1); };
     if (!shares || !run_together(threads, task, this)) take_items(allowed);
   }
