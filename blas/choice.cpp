@@ -8,6 +8,7 @@
 #include "core/lazy.hpp"
 #include "host.hpp"
 #include "platform/amx.hpp"
+#include "platform/gang.hpp"
 #include "shared_pool.hpp"
 
 namespace cliffless::blas {
@@ -47,7 +48,8 @@ constinit Lazy<Variables> variables;
 
 /// The host's limit on threads, or 0 if it sets none below ours.
 int host_limit(const Host& host) {
-  if (host.threads == nullptr || variables.get(read_variables).has_threads) return 0;
+  if (host.threads == nullptr || variables.get(read_variables).has_threads || has_chosen_threads())
+    return 0;
   const int limit = host.threads();
   // OpenBLAS stops at MAX_THREADS on a larger machine, which is nobody's wish.
   return limit < default_threads() && limit != host.max_threads ? limit : 0;

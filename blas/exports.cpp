@@ -30,7 +30,7 @@ int triangle_of(const char* letter) {
 }
 
 /// CBLAS takes a real scalar by value, and a complex one by address.
-Scalar scalar(double x) { return x; }
+Scalar scalar(std::floating_point auto x) { return x; }
 template <class T>
 Scalar scalar(const T* x) {
   return *x;

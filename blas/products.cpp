@@ -56,7 +56,7 @@ std::vector<std::byte> detach(View& view) {
 }
 
 void multiply_views(const Entry& entry, const View& a, const View& b, const MutableView& c,
-                    Scalar alpha, Scalar beta, const Options& options) {
+                    std::complex<double> alpha, std::complex<double> beta, const Options& options) {
   try {
     try {
       matmul(a, b, c, alpha, beta, options);
@@ -143,7 +143,7 @@ void multiply(const Entry& entry, const Gemm& call, int threads) {
   const bool flips = call.layout == kColumnMajor;
   const Index m = flips ? call.n : call.m;
   const Index n = flips ? call.m : call.n;
-  const Index k = call.alpha == 0.0 ? 0 : call.k;
+  const Index k = call.alpha.is_zero() ? 0 : call.k;
   Options options;
   if (entry.variant == Variant::three_m && std::min({m, n, k}) >= kLeastFor3m)
     options = {.accuracy = Accuracy::relaxed, .plan = "3m,levels=0"};
@@ -179,7 +179,7 @@ void compute(const Entry& entry, const Gemv& call) noexcept {
   if (is_refused(entry, call) || call.m == 0 || call.n == 0) return;
   const bool transposed = call.op == kTransposed || call.op == kAdjoint;
   const Index rows = transposed ? call.n : call.m;
-  const Index cols = call.alpha == 0.0 ? 0 : transposed ? call.m : call.n;
+  const Index cols = call.alpha.is_zero() ? 0 : transposed ? call.m : call.n;
   Options options;
   options.threads = threads_for(entry, work_of(call).multiplications());
   multiply_views(entry,

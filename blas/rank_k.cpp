@@ -32,7 +32,7 @@ class Update {
         hermitian_(entry.variant == Variant::hermitian),
         lower_((call.triangle == kLower) == (call.layout == kRowMajor)),
         by_rows_(by_rows(call.layout, call.op)) {
-    if (call.alpha == 0.0) call_.k = 0;
+    if (call.alpha.is_zero()) call_.k = 0;
     if (call_.k > 0) detach_input();
   }
 
@@ -112,7 +112,7 @@ class Update {
         if (hermitian_) std::memset(to + (within - start) * size_ + size_ / 2, 0, size_ / 2);
       }
     };
-    if (call_.beta != 0.0) copy_triangles(false);
+    if (!call_.beta.is_zero()) copy_triangles(false);
     blocks(first, first, side, side, count, side, {buffer.data(), side, side * side});
     copy_triangles(true);
   }
@@ -132,7 +132,7 @@ class Update {
 
 void compute(const Entry& entry, const Syrk& call) noexcept {
   if (is_refused(entry, call) || call.n == 0) return;
-  if ((call.alpha == 0.0 || call.k == 0) && call.beta == 1.0) return;
+  if ((call.alpha.is_zero() || call.k == 0) && call.beta == 1.0) return;
   try {
     Update(entry, call, threads_for(entry, work_of(call).multiplications())).run();
   } catch (const std::exception& error) {

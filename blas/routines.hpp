@@ -7,11 +7,29 @@
 #include <cstdint>
 
 #include "core/function_ref.hpp"
+#include "core/problem.hpp"
 
 namespace cliffless::blas {
 
 using Index = std::int64_t;
-using Scalar = std::complex<double>;
+
+/// Alpha or beta. It goes by the bits of a subnormal, which the caller's floating-point mode may
+/// take for zero in a conversion or a comparison.
+struct Scalar : std::complex<double> {
+  Scalar(double x) : complex(x) {}
+  Scalar(float x) : complex(widened(x)) {}
+  Scalar(std::complex<double> z) : complex(z) {}
+  Scalar(std::complex<float> z) : complex(widened(z.real()), widened(z.imag())) {}
+
+  bool is_zero() const { return cliffless::is_zero(real()) && cliffless::is_zero(imag()); }
+
+ private:
+  static double widened(float x) {
+    const auto bits = std::bit_cast<std::int32_t>(x);
+    if ((bits & 0x7F800000) != 0) return x;
+    return (bits & 0x007FFFFF) * (bits < 0 ? -0x1p-149 : 0x1p-149);
+  }
+};
 
 /// CBLAS's numbers. Anything else is a bad argument.
 enum Flag : int { kRowMajor = 101, kColumnMajor, kPlain = 111, kTransposed, kAdjoint, kConjugate };

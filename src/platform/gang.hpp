@@ -11,4 +11,7 @@ namespace cliffless {
 /// that many threads cannot be had. It leaves the floating-point mode alone.
 CLIFFLESS_API bool run_together(int count, Executor::Task task, void* state);
 
+/// Whether set_default_threads has set a count, which then comes before any that a host has.
+CLIFFLESS_API bool has_chosen_threads();
+
 }  // namespace cliffless

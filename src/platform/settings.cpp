@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "platform/amx.hpp"
 #include "platform/cores.hpp"
+#include "platform/gang.hpp"
 #include "platform/topology.hpp"
 
 namespace cliffless {
@@ -74,6 +75,8 @@ int default_threads() {
   const int chosen = chosen_threads.load(std::memory_order_relaxed);
   return chosen > 0 ? chosen : settings().threads;
 }
+
+bool has_chosen_threads() { return chosen_threads.load(std::memory_order_relaxed) > 0; }
 
 void set_default_threads(int threads) {
   if (threads < 0 || threads > kMaxThreads) {

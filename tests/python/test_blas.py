@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import platform
 import re
 import subprocess
 from ctypes import c_char_p, c_double, c_float, c_int32, c_int64
@@ -335,3 +336,24 @@ def test_it_defines_no_other_routine_and_no_handler(build):
     assert "sgemm_" in names
     own = r"gem[mv]|syrk|herk|^scipy_.(getrf|gesv)_|^_Z"
     assert [name for name in names if not re.search(own, name)] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets MXCSR")
+@pytest.mark.parametrize("letter", "sdcz")
+def test_a_subnormal_alpha_survives_a_mode_that_flushes(blas, letter):
+    dtype, tiny, large = (
+        DTYPES[letter],
+        *((2**-140, 2**50) if letter in "sc" else (2**-1040, 2**500)),
+    )
+    a, alpha, c = np.full((1, 1), large, dtype), np.array([tiny], dtype), np.zeros((2, 1), dtype)
+    one, zero = (c_int32 * 1)(1), np.zeros(1, dtype)
+    scaled = alpha.ctypes, a.ctypes, one
+    libm, saved = ctypes.CDLL("libm.so.6"), (c_int32 * 8)()
+    libm.fegetenv(saved)
+    libm.fesetenv((c_int32 * 8)(*saved[:7], saved[7] | 0x8040))
+    blas[f"{letter}gemm_"](
+        b"N", b"N", one, one, one, *scaled, a.ctypes, one, zero.ctypes, c[0].ctypes, one
+    )
+    blas[f"{letter}syrk_"](b"L", b"N", one, one, *scaled, zero.ctypes, c[1].ctypes, one)
+    libm.fesetenv(saved)
+    np.testing.assert_array_equal(c, tiny * large * large)

@@ -60,7 +60,10 @@ def test_only_the_public_api_is_exported(prefix, lib):
         symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
         assert symbols
         for symbol in symbols:
-            if re.fullmatch(r"PyInit__core|cliffless_python_extension|\w*gem[mv]\w*", symbol):
+            if re.fullmatch(
+                r"PyInit__core|cliffless_python_extension|\w*(gem[mv]|syrk|herk|getrf|gesv)\w*",
+                symbol,
+            ):
                 continue
             name = re.sub(r"^.* for |\[abi:\w+\]|\(.*", "", symbol)
             assert name.startswith("cliffless"), symbol
