@@ -19,12 +19,10 @@ namespace {
 bool beats_openblas(const Entry& entry, const Work& work, bool from_host) {
   // LAPACK's thin updates are thousands of calls, each of a new shape that would need a plan.
   if (from_host) return std::min({work.m, work.n, work.k}) >= 256;
-  // Both only wait for memory.
-  if (work.kind == Work::Kind::gemv) return false;
   // Below this, the blocks on the diagonal add over a third to the work.
   if (work.kind == Work::Kind::syrk) return work.n >= 144;
-  // Fortran's callers are mostly solvers too, while NumPy's shapes repeat.
-  return entry.cblas || work.multiplications() >= 1 << 20;
+  // Fortran's callers and gemv's are mostly solvers too, while the shapes of NumPy's gemm repeat.
+  return (entry.cblas && work.kind == Work::Kind::gemm) || work.multiplications() >= 1 << 20;
 }
 
 struct Variables {

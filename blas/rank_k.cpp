@@ -36,7 +36,20 @@ class Update {
     if (call_.k > 0) detach_input();
   }
 
-  void run() const {
+  /// Every level reads all of A, so a long one is taken in slabs that stay in the cache meanwhile.
+  void run() {
+    constexpr Index kSlabBytes = 2 << 20;
+    const Index slab = std::max<Index>(kSlabBytes / size_ / call_.n / 256, 8) * 256;
+    for (Index left = call_.k;; call_.beta = 1.0) {
+      call_.k = left < 2 * slab ? left : slab;
+      run_slab();
+      if ((left -= call_.k) == 0) return;
+      call_.a = advanced(call_.a, entry_.dtype, by_rows_ ? slab : slab * call_.a.leading);
+    }
+  }
+
+ private:
+  void run_slab() const {
     const Index n = call_.n;
     const Index least = diagonal_side(n);
     on_diagonal(0, least, n / least);
@@ -48,7 +61,6 @@ class Update {
     }
   }
 
- private:
   /// C is written in several steps, so an A that may lie in it is copied first.
   void detach_input() {
     const Index lines = by_rows_ ? call_.n : call_.k;
@@ -134,7 +146,8 @@ void compute(const Entry& entry, const Syrk& call) noexcept {
   if (is_refused(entry, call) || call.n == 0) return;
   if ((call.alpha.is_zero() || call.k == 0) && call.beta == 1.0) return;
   try {
-    Update(entry, call, threads_for(entry, work_of(call).multiplications())).run();
+    const int threads = threads_for(entry, work_of(call).multiplications());
+    Update(entry, call, threads).run();
   } catch (const std::exception& error) {
     give_up(entry.symbol, error.what());
   }

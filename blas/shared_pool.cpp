@@ -136,9 +136,10 @@ void find_guests() {
 [[gnu::constructor]] void prepare() {
   if (!is_preloaded()) return;
   pthread_atfork(end_sharing, nullptr, nullptr);
-  // Where OpenBLAS does use its own workers, they spin for 2^21 cycles after a job, about as long
-  // as ours. Its default of 2^28 is a tenth of a second.
-  setenv("OPENBLAS_THREAD_TIMEOUT", "21", 0);
+  // Where OpenBLAS does use its own workers, they spin for 2^18 cycles after a job. Any longer, and
+  // a product that follows a small LU finds them in its way. The default of 2^28 is a tenth of a
+  // second.
+  setenv("OPENBLAS_THREAD_TIMEOUT", "18", 0);
 }
 
 }  // namespace

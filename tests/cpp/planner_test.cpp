@@ -1,6 +1,7 @@
 #include "plan/planner.hpp"
 
 #include "core/problem_text.hpp"
+#include "cpu/targets.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -68,6 +69,16 @@ TEST(Planner, SharesOutWhatIsWorthSharing) {
   }
   EXPECT_EQ(to_string(choose_plan(parse_problem("matmul:f32:8x4x262144:nt"), 64)).find("split=0"),
             std::string::npos);
+}
+
+TEST(Planner, FillsWholeVectorsInALongMatvec) {
+  if (cpu::best_target().lanes() < 8) GTEST_SKIP() << "a vector holds at most two f64";
+  for (const char* type : {"f32", "f64"}) {
+    for (const char* size : {"1000x1x1000", "1500x1x1500", "100000x1x64", "6000x1x6000"}) {
+      const Plan plan = choose_plan(parse_problem(concat("matmul:", type, ':', size)), 2);
+      EXPECT_EQ(plan.kernel->family(), "dot") << type << ' ' << size;
+    }
+  }
 }
 
 TEST(Planner, HasAPlanForAnySizeInOneOrderOfSummation) {

@@ -184,12 +184,18 @@ def test_syrk_and_herk_under_every_name(blas, routine):
 
 
 @pytest.mark.parametrize(
-    ("routine", "n"),
-    [*itertools.product(RANK_K, [49, 250]), *(("dsyrk", n) for n in (48, 96, 145, 384, 769))],
+    ("routine", "n", "k"),
+    [
+        *itertools.product(RANK_K, [49, 250], [7]),
+        *(("dsyrk", n, 7) for n in (48, 96, 145, 384, 769)),
+        # In several slabs of K.
+        ("dsyrk", 130, 6300),
+        ("zherk", 65, 4100),
+    ],
 )
-def test_syrk_and_herk_write_their_triangle_and_no_more(blas, routine, n):
+def test_syrk_and_herk_write_their_triangle_and_no_more(blas, routine, n, k):
     dtype, hermitian = DTYPES[routine[0]], "herk" in routine
-    a, old = integers(dtype, n, 7), integers(dtype, n, n, seed=1)
+    a, old = integers(dtype, n, k), integers(dtype, n, n, seed=1)
     cases = itertools.product((ROWS, COLUMNS), (LOWER, UPPER), (False, True), (0.0, -1.0))
     for layout, triangle, across, beta in cases:
         order = "C" if layout == ROWS else "F"
@@ -199,7 +205,7 @@ def test_syrk_and_herk_write_their_triangle_and_no_more(blas, routine, n):
         expected = padded.copy()
         expected[:n, :n] = rank_k(routine, a, padded[:n, :n], beta, triangle == LOWER)
         flags = (layout, triangle, (ADJOINT if hermitian else TRANSPOSED) if across else PLAIN)
-        arguments = (n, 7, 2.0, stored, stored.shape[layout == ROWS], beta, padded, n + 3)
+        arguments = (n, k, 2.0, stored, stored.shape[layout == ROWS], beta, padded, n + 3)
         call_c(blas[f"cblas_{routine}"], c_int32, scalar_type(routine), flags, *arguments)
         np.testing.assert_array_equal(padded, expected, str(flags))
 

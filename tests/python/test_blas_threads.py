@@ -103,7 +103,7 @@ for factor, jobs in ((lu, numpy_jobs), (wide_lu, scipy_jobs)) * 2:
 
 
 def test_openblas_workers_soon_stop_spinning_unless_the_user_says_otherwise(preloaded):
-    preloaded("assert os.environ['OPENBLAS_THREAD_TIMEOUT'] == '21'")
+    preloaded("assert os.environ['OPENBLAS_THREAD_TIMEOUT'] == '18'")
     preloaded("assert os.environ['OPENBLAS_THREAD_TIMEOUT'] == '9'", OPENBLAS_THREAD_TIMEOUT="9")
 
 
@@ -177,6 +177,7 @@ for multiply in (lambda: a @ a, lambda: blas.dgemm(1, a, a)):
         ("small @ small.T", True),
         ("a[:20] @ a[:20].T", False),
         ("a @ v", False),
+        ("np.ones((1400, 800)) @ v", True),
         ("np.linalg.svd(small)", False),
         ("from scipy.linalg import blas; blas.dgemm(1, small, small)", True),
         ("from scipy.linalg import blas; blas.dgemm(1, small[:9], small[:, :9])", False),

@@ -20,6 +20,9 @@ struct Weights {
 };
 Weights weights_of(const Product& product);
 
+/// The factor on `fetch_cost` for a kernel that does little but read a few rows side by side.
+inline constexpr double kRowStreamsSlowdown = 1.39;
+
 /// Cycles to claim a tile and set it up.
 inline constexpr double kTaskCycles = 650;
 

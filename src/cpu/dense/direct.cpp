@@ -35,7 +35,11 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
                        (0.51 * cycles_per_byte(part.b, part.k, part.n) +
                         (2 * bytes > to_double(part.block_bytes()) ? 0.0036 : 0));
   const double far = cycles_per_byte(whole.b, whole.k, whole.n);
-  const double a = fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
+  // Beside a B of a column or two, rows of several lines are read as `dot` reads them, and no
+  // faster.
+  const bool as_dot = 2 * part.n <= part.lanes() && part.k * part.a.element_size() > 2 * kCacheLine;
+  const double a = (as_dot ? kRowStreamsSlowdown : 1) *
+                   fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
   if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
   const bool strides = std::abs(part.b.row_stride) * part.b.element_size() > 256;
   // Few rows wait for L2, and a row of B that starts inside a line takes one more.

@@ -67,7 +67,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   if (!reads_b_in_place(part))
     copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  const double b = 1.39 * blocks * to_double(part.n) / to_double(together) *
+  const double b = kRowStreamsSlowdown * blocks * to_double(part.n) / to_double(together) *
                    fetch_cost(part.b, depth, together, cycles_per_byte(whole.b, whole.k, whole.n));
   return overlapped(work * weights_of(part).dot, b) + copies + 56.0 +
          weights_of(part).dot_a *
