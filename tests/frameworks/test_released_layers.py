@@ -20,3 +20,11 @@ def test_pickled_layers_and_state_dicts(file, format):
     assert model[0].packed.format == format
     for each in (model, fresh):
         assert torch.equal(each(torch.eye(32, dtype=expected.dtype)), expected)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.parent.name)
+def test_a_pickled_tied_layer(file):
+    layer, table = torch.load(file, weights_only=False)["tied"]
+    assert layer.weight is table.weight
+    table.weight.data[1, 2] = 99
+    assert torch.equal(layer(torch.eye(32)).T, table.weight)

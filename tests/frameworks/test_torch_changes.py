@@ -86,6 +86,11 @@ def test_a_tied_layer_follows_every_change(change, mode, format):
     assert model.head.weight is model.table.weight
 
 
+def test_a_row_of_a_tied_layer_has_the_same_bits_in_any_batch():
+    model, x = accelerate(Tied()), torch.randn(64, 64)
+    assert torch.equal(model(x[:1]), model(x)[:1])
+
+
 def test_a_tied_layer_is_quantized_only_when_it_has_changed():
     with torch.inference_mode():
         model = accelerate(Tied(), "q8_0")

@@ -40,6 +40,9 @@ for name, dtype, weights in ("bf16", torch.bfloat16, None), ("q8_0", torch.float
     model.load_state_dict({"0.weight": torch.from_numpy(w), "0.bias": torch.arange(3.0)})
     cliffless.torch.accelerate(model, weights)
     layers[name] = model, model.state_dict(), model(torch.eye(32, dtype=dtype)).detach()
+tied = torch.nn.ModuleList([torch.nn.Linear(32, 3, bias=False), torch.nn.Embedding(3, 32)])
+tied[0].weight = tied[1].weight = torch.nn.Parameter(torch.from_numpy(w))
+layers["tied"] = cliffless.torch.accelerate(tied)
 torch.save(layers, folder / "layers.pt")
 
 with tempfile.TemporaryDirectory() as cache:

@@ -92,9 +92,8 @@ def _tie(layer: Any, name: str, kept: Tensor, is_transposed: bool, format: str |
     """Makes a layer follow the tensor that stays. Raises ValueError if it cannot."""
     if not isinstance(kept, nn.Parameter) or _view_of(kept) != _view_of(layer.weight):
         raise ValueError(f"its weights share memory with {name}, but are not that parameter")
-    if format is not None:
-        watch(kept)
-        packed_copy(kept, is_transposed, format)
+    watch(kept)
+    packed_copy(kept, is_transposed, format)
     layer.weight = kept
 
 

@@ -130,7 +130,7 @@ class PackedLinear(nn.Module):
     def _watch_tie(self) -> None:
         """After anything that may bring a new parameter, which a compiled graph cannot watch."""
         weight = self._parameters["weight"]
-        if weight is not None and self._format is not None:
+        if weight is not None:
             watch(weight)
 
     def _packed_sharers(self) -> list["PackedLinear"]:

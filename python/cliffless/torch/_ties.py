@@ -113,8 +113,9 @@ def packed_copy(weight: Tensor, is_transposed: bool, format: str | None) -> Pack
 
 
 def _operand(weight: Tensor, is_transposed: bool, format: str | None) -> Any:
-    """Dense weights need no copy, and so cannot go stale."""
-    copy = None if format is None else packed_copy(weight, is_transposed, format)
+    """Dense weights are packed too, so that a row has the same bits in any batch."""
+    can_pack = format is not None or weight.dtype is not torch.float64
+    copy = packed_copy(weight, is_transposed, format) if can_pack else None
     return copy or (weight.detach().T if is_transposed else weight.detach())
 
 
@@ -126,30 +127,39 @@ def tied_linear(
     bias: Tensor | None,
     accuracy: str,
 ) -> Any:
-    if format is not None:
-        if not _calls.is_plain(weight.detach()):
-            return _calls.ops.linear_tied(x, weight.detach(), is_transposed, format, bias, accuracy)
-        watch(weight)
+    if not _calls.is_plain(weight.detach()):
+        return _calls.ops.linear_tied(x, weight.detach(), is_transposed, format, bias, accuracy)
+    watch(weight)
     w = _operand(weight, is_transposed, format)
     return _calls.linear(x, w, bias, None, accuracy, None, None, None, None)
 
 
 # A traced graph holds the parameter, and these find its copy each time that the graph runs.
 def _linear(
-    x: Tensor, weight: Tensor, is_transposed: bool, format: str, bias: Tensor | None, accuracy: str
+    x: Tensor,
+    weight: Tensor,
+    is_transposed: bool,
+    format: str | None,
+    bias: Tensor | None,
+    accuracy: str,
 ) -> Any:
     w = _operand(weight, is_transposed, format)
     return _operators._linear(x, w if isinstance(w, Tensor) else w._native, bias, None, accuracy)
 
 
 def _fake_linear(
-    x: Tensor, weight: Tensor, is_transposed: bool, _format: str, bias: Tensor | None, accuracy: str
+    x: Tensor,
+    weight: Tensor,
+    is_transposed: bool,
+    _format: str | None,
+    bias: Tensor | None,
+    accuracy: str,
 ) -> Tensor:
     shape = weight.shape[:: -1 if is_transposed else 1]
     return _operators._fake_product(x, weight, shape, None, bias, None, accuracy)
 
 
-def _dequantize(weight: Tensor, is_transposed: bool, format: str) -> Any:
+def _dequantize(weight: Tensor, is_transposed: bool, format: str | None) -> Any:
     w = _operand(weight, is_transposed, format)
     if isinstance(w, Tensor):
         return w.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
@@ -162,7 +172,7 @@ def _gradients_of_linear(
     x: Tensor,
     weight: Tensor,
     is_transposed: bool,
-    format: str,
+    format: str | None,
     bias: Tensor,
     _accuracy: str,
 ) -> tuple[Tensor | None, ...]:
@@ -173,7 +183,7 @@ def _gradients_of_linear(
     return for_x, None, None, None, _gradients._for_bias(grad, bias) if needed[4] else None
 
 
-_TIED = "Tensor weight, bool is_transposed, str format"
+_TIED = "Tensor weight, bool is_transposed, str? format"
 _operators._operator(
     "linear_tied", f"Tensor x, {_TIED}, Tensor? bias, str accuracy", _linear, _fake_linear
 )
