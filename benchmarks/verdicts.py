@@ -46,7 +46,7 @@ class Result(Generic[C]):
     def share_of_limit(self) -> float:
         """Arithmetic is held to the fastest instruction that was timed for it."""
         arithmetic = min((self.ratio(x) for x in ("fma", "dot") if x in self.rounds), default=0)
-        memory = [self.ratio(x) for x in ("read", "copy") if x in self.rounds]
+        memory: list[float] = [self.ratio(x) for x in ("read", "copy") if x in self.rounds]
         return max([arithmetic, *memory]) or math.nan
 
     @property

@@ -21,13 +21,13 @@ def generate(label: str, model: Any) -> None:
     print(f"{label}: {time.perf_counter() - start:.2f} s: {tokenizer.decode(tokens)!r}")
 
 
-# The model's own bf16 weights, and then quantized ones.
-for dtype, weights, accuracy in (
-    (torch.bfloat16, None, "strict"),
-    (torch.float32, "q8_0", "relaxed"),
-):
+def compare(dtype: torch.dtype, **options: Any) -> None:
     model = AutoModelForCausalLM.from_pretrained(NAME, dtype=dtype)
     generate(f"PyTorch in {dtype}", model)
-    cliffless.torch.accelerate(model, weights=weights, accuracy=accuracy)
+    cliffless.torch.accelerate(model, **options)
     print(model.cliffless_report)
     generate("cliffless", model)
+
+
+compare(torch.bfloat16)  # The model's own weights.
+compare(torch.float32, weights="q8_0", accuracy="relaxed")

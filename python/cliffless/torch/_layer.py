@@ -224,11 +224,9 @@ class PackedLinear(nn.Module):
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         state = super().__getstate__()
-        weight = self._parameters["weight"]
         # Version 1 has `packed` even beside a parameter, and a `_stamp` of None has it made again.
-        matrix = self._pack(weight) if weight is not None and not self._format else self.packed
         del state["_packed"], state["_format"]
-        return _PICKLE_VERSION, state | {"packed": matrix, "_stamp": None}
+        return _PICKLE_VERSION, state | {"packed": self.packed, "_stamp": None}
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         if state[0] != _PICKLE_VERSION:
