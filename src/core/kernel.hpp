@@ -72,8 +72,8 @@ class Kernel {
   /// Why the plan cannot solve the problem, or null if it can.
   virtual const char* refusal(const Problem& problem, const Plan& plan) const = 0;
 
-  /// Estimated cycles. It must not depend on the machine beyond its features, or what a device
-  /// says of itself.
+  /// Estimated cycles. On one thread it must not depend on the machine beyond its features, or what
+  /// a device says of itself.
   virtual double cost(const Problem& problem, const Plan& plan) const = 0;
 
   /// The like of a plan, for a problem of the same kind with other sizes. For the same problem, it

@@ -36,12 +36,18 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_by
   return kPrefetchSlowdown * runs_cost(matrix, rows, cols, per_byte, 280);
 }
 
+double idle_share(const Topology& cores, int threads) {
+  // An estimate, never measured: an efficiency core takes 1.6 times as long over a task.
+  return cores.fast_cores < cores.cores && threads > cores.fast_cores ? 0.6 : 0.04;
+}
+
 double spread(double count, double each, int threads, double last) {
   if (threads == 1) return count * each;
   // Workers wake each other as a tree.
   const double waking = 2500 + 200 * std::log2(to_double(threads));
   const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
-  return waking + (rounds + 0.04) * last * (each + (count > 16 * threads ? 0 : 200.0));
+  return waking + (rounds + idle_share(topology(), threads)) * last *
+                      (each + (count > 16 * threads ? 0 : 200.0));
 }
 
 }  // namespace cliffless::cpu

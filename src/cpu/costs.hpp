@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "cpu/matrix.hpp"
+#include "platform/topology.hpp"
 
 namespace cliffless::cpu {
 
@@ -30,8 +31,10 @@ double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_by
 /// Two things that happen at once: the lesser hides unless it comes near the greater.
 inline double overlapped(double a, double b) { return std::sqrt(a * a + b * b); }
 
-/// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one. Cores differ
-/// in speed, so some are idle for part of that.
+/// Cores differ in speed, so at the end of a call some are idle for this share of the last task.
+double idle_share(const Topology& cores, int threads);
+
+/// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one.
 double spread(double count, double each, int threads, double last = 1);
 
 /// A tile that cuts `size` into as many pieces as `tile` cut `old_size`: one more would leave a

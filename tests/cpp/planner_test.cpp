@@ -1,6 +1,7 @@
 #include "plan/planner.hpp"
 
 #include "core/problem_text.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/targets.hpp"
 #include "support.hpp"
 
@@ -79,6 +80,13 @@ TEST(Planner, FillsWholeVectorsInALongMatvec) {
       EXPECT_EQ(plan.kernel->family(), "dot") << type << ' ' << size;
     }
   }
+}
+
+TEST(Planner, ExpectsToWaitForEfficiencyCoresOnlyIfItUsesThem) {
+  const Topology even{.cpus = 14, .cores = 14, .fast_cores = 14, .nodes = {0}};
+  const Topology hybrid{.cpus = 20, .cores = 14, .fast_cores = 6, .nodes = {0}};
+  EXPECT_EQ(cpu::idle_share(hybrid, 6), cpu::idle_share(even, 28));
+  EXPECT_GT(cpu::idle_share(hybrid, 7), cpu::idle_share(even, 7));
 }
 
 TEST(Planner, HasAPlanForAnySizeInOneOrderOfSummation) {

@@ -97,7 +97,6 @@ class Blocks {
   Blocks(const Product& part, const Blocking& blocking, std::byte* scratch)
       : part_(part),
         blocking_(blocking),
-
         width_(part.kernel->nr),
         parts_(part.parts()),
         merge_(part.merge<T>()),

@@ -65,7 +65,7 @@ class ConvertKernel final : public Kernel {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
-      // The CPUs with the widest vectors have room in L2 for longer runs of a distant matrix.
+      // The CPUs with the widest vectors have room in L2 for longer runs of a matrix in memory.
       if (routines_.line_wide() && bytes_moved(problem) > kCachedBytes)
         offer_tile(even_piece(problem.m, 512, 32), even_piece(problem.n, 256, 32));
       // A short axis is best left whole: its side's lines then follow on from each other.
