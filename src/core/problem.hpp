@@ -82,7 +82,11 @@ struct Factor {
 };
 
 /// By its bits: a comparison would take a subnormal for zero, if the caller's mode flushes those.
-inline bool is_zero(double x) { return std::bit_cast<std::uint64_t>(x) << 1 == 0; }
+inline bool is_zero(double x) {
+  auto bits = std::bit_cast<std::uint64_t>(x);
+  asm("" : "+r"(bits));  // Or clang makes a comparison of it again.
+  return bits << 1 == 0;
+}
 
 /// What a call adds to its problem.
 struct Arguments {

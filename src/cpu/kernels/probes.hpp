@@ -58,11 +58,15 @@ float probe_byte_products(Index count, float /*seed*/) {
   const U32* unknown = afresh(zeros);
   const U32 activations[2] = {unknown[kWeights], unknown[kWeights + 1]};
   typename L::template Dot<4> dots[kWeights][2];
-  for (; count > 0; count -= Index{2} * kWeights) {
-    unknown = afresh(unknown);
+  constexpr int kSteps = 4;
+  for (; count > 0; count -= Index{2} * kWeights * kSteps) {
     CLIFFLESS_UNROLL
-    for (int i = 0; i < 2 * kWeights; ++i)
-      dots[i / 2][i % 2].add(1, unknown[i / 2], activations[i % 2]);
+    for (int i = 0; i < kWeights * kSteps; ++i) {
+      unknown = afresh(unknown);
+      const U32 weights = unknown[i % kWeights];
+      dots[i % kWeights][0].add(1, weights, activations[0]);
+      dots[i % kWeights][1].add(1, weights, activations[1]);
+    }
   }
   typename L::I32 total{};
   CLIFFLESS_UNROLL
