@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import mmap
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,14 @@ SCALES_AT = {
 # Weights with this few rows against them come from memory, as a model's do.
 FEW_ROWS = 18
 BEYOND_CACHE = 256 << 20
+# Bytes past a cache line at which glibc's malloc, and so NumPy, starts a large array.
+MALLOC_OFFSET = 16
+# Random values repeat after this many, a prime, since drawing them all would outlast the race.
+PERIOD = 1_000_003
+# From this size NumPy asks for huge pages.
+HUGE_ARRAY = 4 << 20
+FLAGS = ("relaxed", "opencl", "unpacked", "cold", "serial")
+OFFSET_PATTERN = r"(?::offset=(0|16|32|48))?"
 
 
 @dataclass(frozen=True)
@@ -56,27 +65,46 @@ class Case:
     opencl: bool = False
     # Dense weights that each side lays out beforehand, as quantized ones always are.
     packed: bool = False
+    # `linear` on weights as they lie, dense or quantized.
+    unpacked: bool = False
+    # Weights come from memory at any number of rows.
+    cold: bool = False
+    # One thread.
+    serial: bool = False
+    # Bytes past a cache line at which every operand starts.
+    offset: int = 0
 
     @staticmethod
     def parse(word: str) -> "Case":
         types = "|".join(["f32", "f64", "f16", "bf16", *COMPLEX, *SCALES_AT])
         pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
-        match = re.fullmatch(pattern + "(:relaxed)?(:opencl)?", word)
-        if not match:
+        pattern += rf"((?::(?:{'|'.join(FLAGS)}))*){OFFSET_PATTERN}"
+        match = re.fullmatch(pattern, word)
+        if not match or (":unpacked" in word and not word.startswith("linear")):
             raise ValueError(
                 f"{word!r} is not matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl] or "
-                "linear:FORMAT:MxNxK"
+                "linear:FORMAT:MxNxK[:unpacked], then [:cold][:serial][:offset=16|32|48]"
             )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
-        packed = word.startswith("linear") and match[1] not in SCALES_AT
-        batch, relaxed, opencl = int(match[6] or 1), bool(match[7]), bool(match[8])
-        return Case(match[1], m, n, k, packed or bool(match[5]), batch, relaxed, opencl, packed)
+        flags = {flag: flag in match[7].split(":") for flag in FLAGS}
+        dense_linear = word.startswith("linear") and match[1] not in SCALES_AT
+        return Case(
+            match[1],
+            m,
+            n,
+            k,
+            transposed=dense_linear or bool(match[5]),
+            batch=int(match[6] or 1),
+            packed=dense_linear and not flags["unpacked"],
+            offset=int(match[8] or 0),
+            **flags,
+        )
 
     def __str__(self) -> str:
-        options = ":nt" * (self.transposed and not self.packed) + f":batch={self.batch}" * (
-            self.batch > 1
-        )
-        options += ":relaxed" * self.relaxed + ":opencl" * self.opencl
+        options = ":nt" * (self.transposed and not (self.packed or self.unpacked))
+        options += f":batch={self.batch}" * (self.batch > 1)
+        options += "".join(f":{flag}" for flag in FLAGS if getattr(self, flag))
+        options += f":offset={self.offset}" * (self.offset > 0)
         return f"{self.op}:{self.type}:{self.m}x{self.n}x{self.k}{options}"
 
     @property
@@ -85,7 +113,7 @@ class Case:
 
     @property
     def op(self) -> str:
-        return "linear" if self.quantized or self.packed else "matmul"
+        return "linear" if self.quantized or self.packed or self.unpacked else "matmul"
 
     @property
     def quantized(self) -> bool:
@@ -100,25 +128,27 @@ class Case:
         if self.quantized:
             block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.type.upper()]]
             return int(self.n * self.k // block * size)
-        return self.batch * self.n * self.k * int(np.dtype((DTYPES | COMPLEX)[self.type]).itemsize)
+        return self.batch * self.n * self.k * dtype_of(self.type).itemsize
 
     @property
     def copies(self) -> int:
-        cold = self.m <= FEW_ROWS and self.weight_bytes > 1 << 18
+        """A B of one column is a vector, not weights, so it stays in cache unless `cold`."""
+        cold = (self.cold or (self.m <= FEW_ROWS and self.n > 1)) and self.weight_bytes > 1 << 18
         return math.ceil(BEYOND_CACHE / self.weight_bytes) if cold else 1
 
     def shape(self, rows: int, cols: int) -> tuple[int, ...]:
         return (self.batch, rows, cols) if self.batch > 1 else (rows, cols)
 
     def a(self) -> Array:
-        return random(self.shape(self.m, self.k), "f32" if self.quantized else self.type, 0)
+        type = "f32" if self.quantized else self.type
+        return random(self.shape(self.m, self.k), type, 0, self.offset)
 
     def stored_b(self) -> list[Array]:
         """Equal copies, to be used in turn."""
-        if self.quantized:
-            return copies_of((self.n, self.weight_bytes // self.n), self.type, self.copies)
         shape = self.shape(self.n, self.k) if self.transposed else self.shape(self.k, self.n)
-        return copies_of(shape, self.type, self.copies)
+        if self.quantized:
+            shape = (self.n, self.weight_bytes // self.n)
+        return copies_of(shape, self.type, self.copies, self.offset)
 
     def b(self, stored: Any) -> Any:
         return stored.swapaxes(-1, -2) if self.transposed else stored
@@ -139,41 +169,81 @@ class Case:
         return bool(np.allclose(got, (row @ columns)[..., 0, :], rtol=0, atol=0.03 * self.k**0.5))
 
     def c(self, type: str = "") -> Array:
-        return aligned(self.shape(self.m, self.n), type or self.type)
+        return zeros(self.shape(self.m, self.n), type or self.type, self.offset)
 
 
-def aligned(shape: tuple[int, ...], type: str) -> Array:
-    """Zeros that start on a cache line: NumPy's own alignment differs from run to run."""
-    dtype = np.dtype((DTYPES | COMPLEX).get(type, np.uint8))
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return np.ndarray(shape, dtype, raw, start)
+def dtype_of(type: str) -> np.dtype[Any]:
+    """Bytes, for a block format."""
+    dtype: np.dtype[Any] = np.dtype((DTYPES | COMPLEX).get(type, np.uint8))
+    return dtype
 
 
-def random(shape: tuple[int, ...], type: str, seed: int) -> Array:
-    result = aligned(shape, type)
-    if type in COMPLEX:
-        result.real, result.imag = random((2, *shape), "f32", seed)
-        return result
-    if type in DTYPES:
-        result[...] = np.random.default_rng(seed).random(shape, np.float32) * 2 - 1
-        return result
-    result[...] = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+def room_for(shape: tuple[int, ...], type: str) -> int:
+    """The bytes in which such an array fits at any offset."""
+    return math.prod(shape) * dtype_of(type).itemsize + 64
+
+
+def placed(room: Array, shape: tuple[int, ...], type: str, offset: int) -> Array:
+    """Starts `offset` bytes past a cache line: NumPy's own alignment differs from run to run."""
+    return np.ndarray(shape, dtype_of(type), room, (offset - room.ctypes.data) % 64)
+
+
+def zeros(shape: tuple[int, ...], type: str, offset: int = 0) -> Array:
+    return placed(np.zeros(room_for(shape, type), np.uint8), shape, type, offset)
+
+
+@functools.cache
+def period_of(type: str, seed: int) -> Array:
+    """Values from -1 to 1, or the bytes of whole blocks."""
+    generator = np.random.default_rng(seed)
+    if type not in SCALES_AT:
+        real, imaginary = generator.random((2, PERIOD), np.float32) * 2 - 1
+        return np.asarray(real + 1j * imaginary if type in COMPLEX else real, dtype_of(type))
     block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type.upper()]]
-    blocks = result.reshape(-1, size)
+    blocks = generator.integers(0, 256, (PERIOD // block | 1, size), np.uint8)
+    scale = np.array([2**-7 if block == 32 else 2**-12], np.float16)
     for at in SCALES_AT[type]:
-        blocks[:, at : at + 2] = np.array([2**-7 if block == 32 else 2**-12], np.float16).view(
-            np.uint8
-        )
+        blocks[:, at : at + 2] = scale.view(np.uint8)
     if type == "mxfp4":
         blocks[:, 0] = 124
-    return result
+    return blocks.reshape(-1)
+
+
+def randomize(array: Array, type: str, seed: int) -> Array:
+    values, flat = period_of(type, seed), array.reshape(-1)
+    for start in range(0, flat.size, values.size):
+        flat[start : start + values.size] = values[: flat.size - start]
+    return array
+
+
+def random(shape: tuple[int, ...], type: str, seed: int, offset: int = 0) -> Array:
+    return randomize(zeros(shape, type, offset), type, seed)
+
+
+class Arena:
+    """Memory that each case takes over from the last: new pages cost more than a short race."""
+
+    def __init__(self) -> None:
+        # For small arrays and for huge ones, so that each has the pages that NumPy would give it.
+        self.memory: dict[bool, Array] = {}
+
+    def arrays(self, shape: tuple[int, ...], type: str, count: int, offset: int) -> list[Array]:
+        """They overlap those of earlier calls."""
+        room = room_for(shape, type)
+        huge = room >= HUGE_ARRAY
+        if huge not in self.memory or self.memory[huge].size < room * count:
+            size = max(room * count, 2 * BEYOND_CACHE)
+            self.memory[huge] = (
+                np.empty(size, np.uint8)
+                if huge
+                else np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+            )
+        return [placed(self.memory[huge][i * room :], shape, type, offset) for i in range(count)]
+
+
+WEIGHTS = Arena()
 
 
 @functools.lru_cache(maxsize=1)
-def copies_of(shape: tuple[int, ...], type: str, count: int) -> list[Array]:
-    copies = [random(shape, type, 1)] + [aligned(shape, type) for _ in range(count - 1)]
-    for copy in copies[1:]:
-        copy[...] = copies[0]
-    return copies
+def copies_of(shape: tuple[int, ...], type: str, count: int, offset: int) -> list[Array]:
+    return [randomize(copy, type, 1) for copy in WEIGHTS.arrays(shape, type, count, offset)]

@@ -11,7 +11,7 @@ import numpy as np
 from cases import DTYPES, Array
 from native import Way, native
 from passes import Pass
-from runners import THREADS, interpreted, with_threads
+from runners import PYPI_NUMPY, THREADS, interpreted, with_threads
 
 Numbers = ctypes.c_int64 * 8
 
@@ -71,8 +71,9 @@ def onednn(case: Pass) -> Iterator[Way]:
 
 
 def copy_limit(case: Pass) -> Iterator[Way]:
+    aligned = dataclasses.replace(case, offset=0)  # As streaming stores need.
     for streams in (False, True):
-        yield from native_pass("limit", case, max(thread_counts(case)), streams)
+        yield from native_pass("limit", aligned, max(thread_counts(case)), streams)
 
 
 def pytorch(case: Pass) -> Iterator[Way]:
@@ -133,6 +134,7 @@ PASS_PEERS: dict[str, Callable[[Pass], Iterator[Way]]] = {
     "torch": pytorch,
     "jax": jax,
     "np": numpy,
+    PYPI_NUMPY: numpy,
 }
 PASS_RUNNERS: dict[str, Callable[[Pass], Iterator[Way]]] = PASS_PEERS | {
     "cliffless": ours,

@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from cases import BEYOND_CACHE, DTYPES, Array, aligned, random
+from cases import BEYOND_CACHE, DTYPES, OFFSET_PATTERN, Arena, Array, Case, dtype_of, randomize
 
 OPTIONS = ("t", "cold", "serial")
 
@@ -23,12 +23,15 @@ class Pass:
     axis: int | None = None
     # t: x is stored transposed. cold: operands come from memory. serial: one thread.
     options: tuple[str, ...] = ()
+    # Bytes past a cache line at which x and y start.
+    offset: int = 0
 
     @staticmethod
     def parse(word: str) -> "Pass":
         types, options = "|".join(DTYPES), "|".join(OPTIONS)
         match = re.fullmatch(
-            rf"(?:convert:({types})|softmax):({types}):(\d+(?:x\d+)*)(?::axis=(\d))?((?::(?:{options}))*)",
+            rf"(?:convert:({types})|softmax):({types}):(\d+(?:x\d+)*)(?::axis=(\d))?"
+            rf"((?::(?:{options}))*){OFFSET_PATTERN}",
             word,
         )
         if not match:
@@ -37,13 +40,15 @@ class Pass:
             )
         shape = tuple(int(size) for size in match[3].split("x"))
         axis = None if match[1] else int(match[4] or len(shape) - 1)
-        return Pass(match[1] or match[2], match[2], shape, axis, tuple(match[5].split(":")[1:]))
+        chosen = tuple(match[5].split(":")[1:])
+        return Pass(match[1] or match[2], match[2], shape, axis, chosen, int(match[6] or 0))
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.shape))
+        options = [*self.options, *[f"offset={self.offset}"] * (self.offset > 0)]
         if self.axis is None:
-            return ":".join(["convert", self.type, self.out_type, shape, *self.options])
-        return ":".join(["softmax", self.type, shape, f"axis={self.axis}", *self.options])
+            return ":".join(["convert", self.type, self.out_type, shape, *options])
+        return ":".join(["softmax", self.type, shape, f"axis={self.axis}", *options])
 
     @property
     def kind(self) -> "Pass":
@@ -80,16 +85,24 @@ class Pass:
         )
 
 
+def parse_case(word: str) -> Case | Pass:
+    return Pass.parse(word) if word.startswith(("convert", "softmax")) else Case.parse(word)
+
+
+INPUTS, OUTPUTS = Arena(), Arena()
+
+
 @functools.lru_cache(maxsize=1)
 def operands_of(case: Pass) -> list[tuple[Array, Array]]:
     transposed = "t" in case.options
     stored = case.shape[::-1] if transposed else case.shape
-    values = random((min(case.elements, 1_000_003),), case.type, 0)
-    size = case.elements * (values.itemsize + np.dtype(DTYPES[case.out_type]).itemsize)
+    size = case.elements * (dtype_of(case.type).itemsize + dtype_of(case.out_type).itemsize)
+    count = math.ceil(BEYOND_CACHE / size) if "cold" in case.options else 1
+    inputs = INPUTS.arrays(stored, case.type, count, case.offset)
+    outputs = OUTPUTS.arrays(case.shape, case.out_type, count, case.offset)
     pairs = []
-    for _ in range(math.ceil(BEYOND_CACHE / size) if "cold" in case.options else 1):
-        x, y = aligned(stored, case.type), aligned(case.shape, case.out_type)
-        x.reshape(-1)[:] = np.resize(values, case.elements)
+    for x, y in zip(inputs, outputs, strict=True):
+        randomize(x, case.type, 0)
         y.view(np.uint8)[...] = 1
         pairs.append((x.T if transposed else x, y))
     return pairs

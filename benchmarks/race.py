@@ -4,8 +4,13 @@ Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/race.py [SUITE | CASE]...
 
-A case is matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl], linear:FORMAT:MxNxK (packed, and
-relaxed if quantized), convert:FROM:TO:SHAPE[:t][:cold][:serial] or softmax:TYPE:SHAPE[:axis=N].
+A case is one of these, and may end in :offset=16 (or 32 or 48), which starts every operand that
+many bytes past a cache line:
+
+    matmul:TYPE:MxNxK[:nt][:batch=N][:relaxed][:opencl][:cold][:serial]
+    linear:FORMAT:MxNxK[:unpacked][:cold][:serial]    (relaxed if quantized)
+    convert:FROM:TO:SHAPE[:t][:cold][:serial]
+    softmax:TYPE:SHAPE[:axis=N][:cold][:serial]
 
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
@@ -18,21 +23,20 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from cases import COMPLEX, Case
 from contest import Contest
 from opencl_targets import OPENCL_SUITES
 from pass_runners import PASS_PEERS
 from pass_targets import PASS_SUITES
-from passes import Pass
-from runners import BLAS_PEERS, DENSE_PEERS
+from passes import Pass, parse_case
+from runners import peers_for
 from targets import PRODUCT_SUITES
 from verdicts import PEER_NAMES, Result, Suite
 
 SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES | OPENCL_SUITES
 
 
-def describe(result: Result[Any]) -> str:
-    text = f"{result.case!s:42} {result.seconds('cliffless') * 1e3:10.4g} ms"
+def describe(result: Result[Any], width: int = 42) -> str:
+    text = f"{result.case!s:{width}} {result.seconds('cliffless') * 1e3:10.4g} ms"
     text += f"  control {result.ratio('control'):.2f}"
     if result.best_peer:
         text += f"  {result.speedup:5.2f}x {result.best_peer:8}"
@@ -47,15 +51,16 @@ def describe(result: Result[Any]) -> str:
 def suite_for(subject: str) -> Suite[Any]:
     if subject in SUITES:
         return SUITES[subject]
-    if subject.startswith(("convert", "softmax")):
-        return Suite([Pass.parse(subject)], [*PASS_PEERS, "copy"], lambda _: iter(()))
-    case = Case.parse(subject)
+    case = parse_case(subject)
+    if isinstance(case, Pass):
+        return Suite([case], [*PASS_PEERS, "copy"], lambda _: iter(()))
     if case.opencl:
         return Suite([case], ["clblast", "on_cpu"], lambda _: iter(()))
-    peers = ["onednn"] if case.packed else BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)
     limits = ["fma", "dot"] if case.type == "bf16" else ["fma"]
-    others = ["ggml", "strict"] if case.quantized else [*peers, *limits]
-    return Suite([case], [*others, "read"], lambda _: iter(()))
+    others = ["strict"] if case.quantized else limits
+    if case.serial:  # The limits are those of every core.
+        return Suite([case], peers_for(case), lambda _: iter(()))
+    return Suite([case], [*peers_for(case), *others, "read"], lambda _: iter(()))
 
 
 def main() -> int:

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cases import Array, Case
+import numpy as np
+
+from cases import COMPLEX, Array, Case
 from native import PEERS_FOLDER, Product, Way, native
 from opencl_runners import clblast, on_device
 
@@ -18,14 +20,18 @@ THREADS = len(os.sched_getaffinity(0))
 # Only up to this much work may one thread beat several.
 SERIAL_FLOPS = 1e8
 GEMMS = {"f32": "sgemm", "f64": "dgemm", "c64": "cgemm", "c128": "zgemm"}
+# The peer that runs on the Python whose packages are PyPI's wheels.
+PYPI_NUMPY = "np_pypi"
+# NumPy multiplies f16 in a scalar loop, which can win only where a call's overhead decides.
+NUMPY_F16_FLOPS = 1e6
 
 
-def native_matmul(name: str, case: Case, *more: Any, c_type: str = "") -> Iterator[Way]:
+def native_matmul(name: str, job: str, case: Case, *more: Any, c_type: str = "") -> Iterator[Way]:
     a, weights, c = case.a(), case.stored_b(), case.c("f32" if case.quantized else c_type)
     sizes = (case.type.encode(), case.m, case.n, case.k, case.batch, case.transposed)
     products = [Product(*sizes, a.ctypes.data, b.ctypes.data, c.ctypes.data) for b in weights]
     arguments = [(ctypes.byref(product), *more) for product in products]
-    for way in native(name, f"{case.op}_job", arguments, (a, weights)):
+    for way in native(name, f"{job}_job", arguments, (a, weights)):
         yield Way(way.time, lambda: c)
 
 
@@ -50,6 +56,8 @@ def with_threads(way: Way, set_threads: Callable[[int], Any], threads: int) -> W
 
 
 def thread_counts(case: Case) -> set[int]:
+    if case.serial:
+        return {1}
     return {THREADS, 1} if case.flops / case.batch <= SERIAL_FLOPS else {THREADS}
 
 
@@ -61,36 +69,50 @@ def blas(file: str, setter: str, half_names: dict[str, str], case: Case) -> Iter
     set_threads = getattr(ctypes.CDLL(str(path)), setter)
     set_threads.argtypes = (ctypes.c_int64,)
     c_type = "f32" if case.type in half_names else ""
-    batch_call, parallel_loop = 2, 3
+    batch_call, parallel_loop, dot, packed = range(2, 6)  # `Way` in jobs/blas.cpp
     names = [name, f"{name}3m"] if case.relaxed else [name]
-    for routine, entry in itertools.product(names, range(4)):  # `Way` in jobs/blas.cpp
+    for routine, entry in itertools.product(names, range(packed)):
         if entry == batch_call and "openblas" in file:
             continue  # It crashes in 0.3.34.
+        if entry == dot and "blis" in file and case.type in COMPLEX:
+            continue  # It crashes in conda-forge's 2.0.
+        if entry == parallel_loop and case.serial:
+            continue
         more = (bytes(path), f"cblas_{routine}".encode(), entry)
-        for way in native_matmul("blas", case, *more, c_type=c_type):
+        for way in native_matmul("blas", "matmul", case, *more, c_type=c_type):
             for threads in {1} if entry == parallel_loop else thread_counts(case):
                 yield with_threads(way, set_threads, threads)
+    if case.packed and case.type in GEMMS:
+        threads = max(thread_counts(case))
+        set_threads(threads)  # The packed layout depends on them.
+        more = (bytes(path), f"cblas_{name}".encode(), packed)
+        for way in native_matmul("blas", "matmul", case, *more):
+            yield with_threads(way, set_threads, threads)
 
 
 def drop_in(case: Case) -> Iterator[Way]:
     path = Path(__file__).parents[1] / "build" / "release" / "libcliffless_blas.so"
-    yield from native_matmul("blas", case, bytes(path), f"cblas_{GEMMS[case.type]}".encode(), 0)
+    routine = f"cblas_{GEMMS[case.type]}".encode()
+    yield from native_matmul("blas", "matmul", case, bytes(path), routine, 0)
 
 
 def onednn(case: Case) -> Iterator[Way]:
     for threads in thread_counts(case):
-        yield from native_matmul("onednn", case, threads)
+        yield from native_matmul("onednn", "linear" if case.packed else "matmul", case, threads)
 
 
 def ggml(case: Case) -> Iterator[Way]:
-    yield from native_matmul("ggml", case, THREADS)
+    for repacks in (False,) if case.unpacked else (True, False):
+        yield from native_matmul("ggml", "linear", case, max(thread_counts(case)), repacks)
 
 
 def ours(case: Case, relaxed: bool = True) -> Iterator[Way]:
     if case.opencl:
         yield from on_device("matmul_job", case)
     else:
-        yield from native_matmul("cliffless", case, relaxed if case.quantized else case.relaxed)
+        job = "unpacked_linear" if case.unpacked else case.op
+        relaxed = relaxed if case.quantized else case.relaxed
+        yield from native_matmul("cliffless", job, case, relaxed, int(case.serial))
 
 
 def pack(case: Case) -> Iterator[Way]:
@@ -130,6 +152,9 @@ def pytorch(case: Case) -> Iterator[Way]:
 
 
 def jax(case: Case) -> Iterator[Way]:
+    """It cannot be held to one thread, and its arrays always start on a cache line."""
+    if case.serial:
+        return
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -139,8 +164,29 @@ def jax(case: Case) -> Iterator[Way]:
     def call(b: Any) -> Any:
         return product(a, b).block_until_ready()
 
-    weights = [jax.numpy.asarray(b) for b in case.stored_b()]
+    weights = [jax.device_put(b) for b in dataclasses.replace(case, offset=0).stored_b()]
     yield interpreted([functools.partial(call, b) for b in weights], jax.device_get)
+
+
+@functools.cache
+def numpy_blas() -> Any:
+    import threadpoolctl
+
+    (library,) = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    return library
+
+
+def numpy(case: Case) -> Iterator[Way]:
+    if case.type == "f16" and case.flops > NUMPY_F16_FLOPS:
+        return
+    a, c = case.a(), case.c()
+    weights = [case.b(b) for b in case.stored_b()]
+    has_dot = case.batch == 1 and case.type in GEMMS
+    products: list[Callable[..., Any]] = [np.matmul, np.dot] if has_dot else [np.matmul]
+    for product in products:
+        way = interpreted([functools.partial(product, a, b, c) for b in weights], lambda c: c)
+        for threads in thread_counts(case):
+            yield with_threads(way, numpy_blas().set_num_threads, threads)
 
 
 def from_python(module: str, case: Case) -> Iterator[Way]:
@@ -161,7 +207,7 @@ def dot_limit(case: Case) -> Iterator[Way]:
 
 def read_limit(case: Case) -> Iterator[Way]:
     # Beyond a few rows a peer may keep one copy in cache, but the limit is still memory's.
-    weights = dataclasses.replace(case, m=1).stored_b()
+    weights = dataclasses.replace(case, m=1, offset=0).stored_b()
     arguments = [(ctypes.c_void_p(b.ctypes.data), ctypes.c_int64(b.nbytes)) for b in weights]
     yield from native("limit", "read_job", arguments, weights)
 
@@ -182,8 +228,9 @@ DENSE_PEERS: dict[str, Runner] = {
     "onednn": onednn,
     "torch": pytorch,
     "jax": jax,
+    PYPI_NUMPY: numpy,
 }
-BLAS_PEERS = ["openblas", "blis", "mkl", "torch"]
+BLAS_PEERS = ["openblas", "blis", "mkl", "torch", PYPI_NUMPY]
 PEERS = DENSE_PEERS | {"ggml": ggml, "clblast": clblast}
 RUNNERS: dict[str, Runner] = PEERS | {
     "cliffless": ours,
@@ -202,3 +249,10 @@ RUNNERS: dict[str, Runner] = PEERS | {
     "python": functools.partial(from_python, "cliffless"),
     "numpy": functools.partial(from_python, "numpy"),
 }
+
+
+def peers_for(case: Case) -> list[str]:
+    """Those that can run the case on the CPU."""
+    if case.quantized:
+        return ["ggml"]
+    return BLAS_PEERS if case.type in COMPLEX else list(DENSE_PEERS)

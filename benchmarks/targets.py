@@ -4,14 +4,14 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from cases import COMPLEX, SCALES_AT, Case
-from runners import BLAS_PEERS, DENSE_PEERS
+from cases import COMPLEX, MALLOC_OFFSET, SCALES_AT, Case
+from runners import BLAS_PEERS, DENSE_PEERS, PYPI_NUMPY
 from verdicts import Result, Suite, Verdict, mean, speedup, worst
 
 Results = list[Result[Case]]
 
 
-def judge_squares(results: Results) -> Iterator[Verdict]:
+def judge_peers(results: Results) -> Iterator[Verdict]:
     yield worst("against the fastest peer", results, speedup, 1.0)
 
 
@@ -65,6 +65,19 @@ def judge_quantized(results: Results) -> Iterator[Verdict]:
 
 def judge_formats(results: Results) -> Iterator[Verdict]:
     yield worst("against ggml", results, speedup, 1)
+
+
+def judge_quantized_row(results: Results) -> Iterator[Verdict]:
+    yield worst("share of the read limit", results, lambda r: r.ratio("read"), 0.9)
+    yield worst("against ggml", results, speedup, 1.1)
+
+
+def judge_unpacked(results: Results) -> Iterator[Verdict]:
+    yield worst("against ggml without its repacking", results, speedup, 1)
+
+
+def judge_dot(results: Results) -> Iterator[Verdict]:
+    yield worst("against NumPy", results, speedup, 1)
 
 
 def judge_strict(results: Results) -> Iterator[Verdict]:
@@ -149,7 +162,7 @@ PRODUCT_SUITES = {
     "squares": Suite(
         [Case(type, n, n, n) for type in ("f32", "f64") for n in (1024, 1537, 2048, 3000, 4096)],
         [*DENSE_PEERS, "fma"],
-        judge_squares,
+        judge_peers,
     ),
     "small": Suite(
         [Case("f32", n, n, n) for n in SMALL_SIZES]
@@ -158,6 +171,23 @@ PRODUCT_SUITES = {
         judge_small,
     ),
     "rows": Suite(rows("f32"), [*DENSE_PEERS, "fma", "read"], judge_rows),
+    "one_row": Suite(
+        [
+            Case("f32", 1, 3584, 3584, transposed, offset=offset)
+            for transposed in (False, True)
+            for offset in (0, MALLOC_OFFSET)
+        ],
+        [*DENSE_PEERS, "read"],
+        judge_peers,
+    ),
+    "dot": Suite(
+        [
+            Case(type, 1, 1, 10**6, serial=True, offset=MALLOC_OFFSET)
+            for type in ("f32", "f64", *COMPLEX)
+        ],
+        [PYPI_NUMPY],
+        judge_dot,
+    ),
     "half": Suite(rows("bf16", "f16"), [*DENSE_PEERS, "as_f32", "fma", "read"], judge_half),
     "bf16": Suite(
         [Case("bf16", n, n, n) for n in (256, 383, 512, 1024, 1537, 2048, 4096)]
@@ -203,6 +233,16 @@ PRODUCT_SUITES = {
         ],
         ["ggml", "read"],
         judge_quantized,
+    ),
+    "quantized_row": Suite(
+        [Case(format, 1, n, k) for format in MAIN_FORMATS for n, k in WEIGHT_SHAPES[:3]],
+        ["ggml", "read"],
+        judge_quantized_row,
+    ),
+    "unpacked": Suite(
+        [Case(format, 1, 4096, 4096, unpacked=True) for format in SCALES_AT],
+        ["ggml", "read"],
+        judge_unpacked,
     ),
     "formats": Suite(
         [

@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 
 #include <complex>
+#include <cstdlib>
+#include <memory>
 #include <string>
 
 #include "job.hpp"
@@ -11,9 +13,11 @@ namespace {
 constexpr int kRowMajor = 101;
 constexpr int kPlain = 111;
 constexpr int kTransposed = 112;
+constexpr int kPacked = 151;
+constexpr int kMatrixB = 162;
 
 /// Entry points in common use. The race tries each that applies, and keeps the fastest.
-enum class Way { gemm, gemv, batch_call, parallel_loop };
+enum class Way { gemm, gemv, batch_call, parallel_loop, dot, packed };
 
 /// Real scalars go by value, and complex ones by address.
 template <class T, int kValue>
@@ -24,6 +28,39 @@ auto scalar() {
   } else {
     return &kHeld;
   }
+}
+
+/// A product of one row and one column. `stem` is the gemm's name without "gemm".
+template <class T>
+Job* dot_job(void* library, const std::string& stem, int k, const T* a, const T* b, T* c) {
+  if constexpr (std::is_floating_point_v<T>) {
+    using Dot = T (*)(int, const T*, int, const T*, int);
+    const auto dot = reinterpret_cast<Dot>(dlsym(library, (stem + "dot").c_str()));
+    return dot == nullptr ? nullptr : new Job([=] { *c = dot(k, a, 1, b, 1); });
+  } else {
+    using Dot = void (*)(int, const T*, int, const T*, int, T*);
+    const auto dot = reinterpret_cast<Dot>(dlsym(library, (stem + "dotu_sub").c_str()));
+    return dot == nullptr ? nullptr : new Job([=] { dot(k, a, 1, b, 1, c); });
+  }
+}
+
+/// MKL's product with weights of shape (N, K) that are packed beforehand.
+template <class T>
+Job* packed_job(void* library, const std::string& name, int m, int n, int k, const T* a, const T* b,
+                T* c) {
+  using Size = std::size_t (*)(int, int, int, int);
+  using Pack = void (*)(int, int, int, int, int, int, T, const T*, int, void*);
+  using Compute =
+      void (*)(int, int, int, int, int, int, const T*, int, const void*, int, T, T*, int);
+  const auto size = reinterpret_cast<Size>(dlsym(library, (name + "_pack_get_size").c_str()));
+  const auto pack = reinterpret_cast<Pack>(dlsym(library, (name + "_pack").c_str()));
+  const auto compute = reinterpret_cast<Compute>(dlsym(library, (name + "_compute").c_str()));
+  if (size == nullptr || pack == nullptr || compute == nullptr) return nullptr;
+  const std::size_t bytes = (size(kMatrixB, m, n, k) + 63) / 64 * 64;
+  const std::shared_ptr<void> packed(std::aligned_alloc(64, bytes), std::free);
+  pack(kRowMajor, kMatrixB, kTransposed, m, n, k, 1, b, k, packed.get());
+  return new Job(
+      [=] { compute(kRowMajor, kPlain, kPacked, m, n, k, a, k, packed.get(), k, 0, c, n); });
 }
 
 template <class In, class Out>
@@ -42,13 +79,23 @@ Job* job_for(void* library, const std::string& name, const Product& p, Way way) 
   const Scalar alpha = scalar<Out, 1>();
   const Scalar beta = scalar<Out, 0>();
 
+  if constexpr (std::is_same_v<In, Out>) {
+    if (way == Way::dot && m == 1 && n == 1 && batch == 1 && name.ends_with("gemm"))
+      return dot_job(library, name.substr(0, name.size() - 4), k, a, b, c);
+  }
+  if constexpr (std::is_floating_point_v<In>) {
+    if (way == Way::packed) return packed_job(library, name, m, n, k, a, b, c);
+  }
+  if (way == Way::dot || way == Way::packed) return nullptr;
   if (way == Way::gemv) {
     using Gemv =
         void (*)(int, int, int, int, Scalar, const In*, int, const In*, int, Scalar, Out*, int);
-    if (m != 1 || batch != 1 || !name.ends_with("gemm")) return nullptr;
+    if ((m != 1 && n != 1) || batch != 1 || !name.ends_with("gemm")) return nullptr;
     const auto gemv =
         reinterpret_cast<Gemv>(dlsym(library, (name.substr(0, name.size() - 1) + 'v').c_str()));
     if (gemv == nullptr) return nullptr;
+    if (m != 1)
+      return new Job([=] { gemv(kRowMajor, kPlain, m, k, alpha, a, k, b, 1, beta, c, 1); });
     return new Job([=] {
       gemv(kRowMajor, transposed ? kPlain : kTransposed, transposed ? n : k, ldb, alpha, b, ldb, a,
            1, beta, c, 1);

@@ -3,7 +3,30 @@
 #include "job.hpp"
 #include "types.hpp"
 
-extern "C" Job* matmul_job(const Product* p, bool relaxed) {
+namespace {
+
+cliffless::Options options_for(bool relaxed, int threads) {
+  using cliffless::Accuracy;
+  return {.accuracy = relaxed ? Accuracy::relaxed : Accuracy::strict, .threads = threads};
+}
+
+cliffless::View weights_of(const Product& p) { return {p.b, dtype_named(p.type), {p.n, p.k}}; }
+
+/// Quantized weights go with f32 activations.
+template <class Weights>
+Job* linear_on(const Weights& w, const Product& p, const cliffless::Options& options) {
+  using namespace cliffless;
+  const DType weights = dtype_named(p.type);
+  const DType activations = is_quantized(weights) ? DType::f32 : weights;
+  const View x(p.a, activations, {p.m, p.k});
+  const MutableView y(p.c, activations, {p.m, p.n});
+  return new Job([=] { linear(x, w, y, {}, options); });
+}
+
+}  // namespace
+
+/// Here and below, 0 threads are the default number.
+extern "C" Job* matmul_job(const Product* p, bool relaxed, int threads) {
   const auto view = [&](void* data, std::int64_t rows, std::int64_t cols) {
     using cliffless::Dims;
     return cliffless::MutableView(data, dtype_named(p->type),
@@ -12,22 +35,18 @@ extern "C" Job* matmul_job(const Product* p, bool relaxed) {
   const cliffless::View a = view(p->a, p->m, p->k);
   const cliffless::View b =
       p->b_transposed != 0 ? view(p->b, p->n, p->k).transposed() : view(p->b, p->k, p->n);
-  const cliffless::Options options{relaxed ? cliffless::Accuracy::relaxed
-                                           : cliffless::Accuracy::strict};
+  const cliffless::Options options = options_for(relaxed, threads);
   return new Job(
       [a, b, options, c = view(p->c, p->m, p->n)] { cliffless::matmul(a, b, c, options); });
 }
 
-/// B holds weights, which are packed beforehand. Quantized ones go with f32 activations.
-extern "C" Job* linear_job(const Product* p, bool relaxed) {
-  using namespace cliffless;
-  const DType weights = dtype_named(p->type);
-  const DType activations = is_quantized(weights) ? DType::f32 : weights;
-  const PackedMatrix w = pack(View(p->b, weights, {p->n, p->k}));
-  const View x(p->a, activations, {p->m, p->k});
-  const MutableView y(p->c, activations, {p->m, p->n});
-  return new Job(
-      [=] { linear(x, w, y, {}, {.accuracy = relaxed ? Accuracy::relaxed : Accuracy::strict}); });
+/// B holds weights, which are packed beforehand.
+extern "C" Job* linear_job(const Product* p, bool relaxed, int threads) {
+  return linear_on(cliffless::pack(weights_of(*p)), *p, options_for(relaxed, threads));
+}
+
+extern "C" Job* unpacked_linear_job(const Product* p, bool relaxed, int threads) {
+  return linear_on(weights_of(*p), *p, options_for(relaxed, threads));
 }
 
 extern "C" Job* pack_job(const Product* p) {
