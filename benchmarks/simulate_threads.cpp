@@ -91,13 +91,14 @@ Simulation* running = nullptr;
 template <class T>
 void charge_tile(const Product& part, const Blocking& blocking, const Epilogue<T>& /*sums*/,
                  const TaskState& /*task*/) {
-  running->cores.spend(running->family->cost(running->whole, part, blocking) + kTaskCycles);
+  running->cores.spend(running->family->cost(running->whole, part, blocking) +
+                       cpu_model().cost.task);
 }
 
 template <class T>
 void charge_adding(const T* /*sums*/, Index /*stride*/, Index /*chunk_stride*/, Index chunks,
                    Index rows, Index cols, const Epilogue<T>& /*c*/) {
-  running->cores.spend(adding_cost(chunks, rows * cols * Index{sizeof(T)}));
+  running->cores.spend(adding_cost(cpu_model(), chunks, rows * cols * Index{sizeof(T)}));
 }
 
 double simulated_cycles(const Problem& problem, const Plan& plan) {
@@ -113,10 +114,10 @@ double simulated_cycles(const Problem& problem, const Plan& plan) {
   const Blocking blocking = kernel.blocking_of(plan);
   const Buffer c(bytes_of(problem.c.dtype, problem.elements()));
   const Arguments arguments{.c = c.data()};
-  Simulation simulation{
-      {},
-      &kernel.driver(),
-      orient(target, *kernel.micro_kernel(problem), problem, arguments, blocking.swap != 0)};
+  Simulation simulation{{},
+                        &kernel.driver(),
+                        orient(cpu_model(), target, *kernel.micro_kernel(problem), problem,
+                               arguments, blocking.swap != 0)};
   running = &simulation;
   run_tasks(family, simulation.whole, problem, blocking, arguments, {&simulation.cores},
             plan.threads);

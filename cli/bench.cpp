@@ -50,18 +50,23 @@ int bench(const Flags& flags) {
   // Everything is read and planned first, so that a mistake does not end a long run.
   const auto [problems, models] = read_subjects(
       flags.subjects.empty() ? default_subjects(flags.bench.device) : flags.subjects, flags);
+  const int widest_offset = std::ranges::max(flags.offsets);
+  if (widest_offset > 0 && !models.empty()) refuse("--offset is for problems, not for a model");
   std::size_t width = 7;
   for (const Problem& problem : problems) {
     for (const int threads : flags.threads) choose_plan(problem, threads, flags.bench.plan);
-    width = std::max(width, to_string(problem).size());
+    width = std::max(width, to_string(problem).size() + offset_flag(widest_offset).size());
   }
 
   Limits limits(flags.bench.device);
   Report report(flags.json, flags.bench.cold, width);
   for (std::size_t i = 0; i < problems.size(); ++i) {
     show_progress(fmt::format("[{}/{}] {}", i + 1, problems.size(), to_string(problems[i])));
-    for (const Measurement& result : bench_problem(problems[i], flags.threads, flags.bench, limits))
-      report.add(result);
+    for (const int offset : flags.offsets) {
+      for (const Measurement& result :
+           bench_problem(problems[i], offset, flags.threads, flags.bench, limits))
+        report.add(result);
+    }
   }
   for (const std::string& model : models)
     for_each_variant(model, flags, [&](const ModelWeights& weights) {

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "expand.hpp"
 #include "platform/settings.hpp"
+#include "variants.hpp"
 
 namespace cliffless::cli {
 namespace {
@@ -44,6 +45,8 @@ class Catalogue {
     types();
     threads();
     layouts();
+    for (const auto variants : {alignment_series, view_series, shape_series})
+      std::ranges::move(variants(threads_, quick_), std::back_inserter(all_));
     return std::move(all_);
   }
 

@@ -13,6 +13,8 @@ struct Flags {
   std::vector<std::string> subjects;
   bool json = false;
   std::vector<int> threads;
+  /// For bench and sweep: bytes from a cache line to each operand.
+  std::vector<int> offsets = {0};
   BenchSettings bench;
   // For models.
   std::string batches = "1,512";
@@ -28,6 +30,7 @@ struct Flags {
   std::string export_to;
   // For sweep.
   bool quick = false;
+  bool changing = false;
   std::string against;
   std::string report;
   /// For compare, in percent.

@@ -61,6 +61,7 @@ struct Side {
       name += " -t " + result["threads"].dump();
     }
     if (result.value("cold", false)) name += " --cold";
+    name += offset_flag(result.value("offset", 0));
     if (result.contains("model")) name += " in " + result["model"].get<std::string>();
     std::vector<double> samples = result.value("samples", std::vector<double>{});
     if (samples.empty()) samples = {result.at("seconds").get<double>()};

@@ -40,12 +40,13 @@ std::vector<std::string> expand_list(std::string_view text) {
   return values;
 }
 
-std::vector<int> expand_counts(std::string_view option, std::string_view text, int most) {
+std::vector<int> expand_counts(std::string_view option, std::string_view text, int most,
+                               int least) {
   std::vector<int> counts;
   for (const std::string& value : expand_list(text)) {
-    counts.push_back(parse_number<int>(value).value_or(0));
-    if (counts.back() < 1 || counts.back() > most)
-      refuse(option, " is '", value, "'; use 1 to ", most);
+    counts.push_back(parse_number<int>(value).value_or(least - 1));
+    if (counts.back() < least || counts.back() > most)
+      refuse(option, " is '", value, "'; use ", least, " to ", most);
   }
   return counts;
 }

@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
 #include "core/dtype.hpp"
-#include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "measure/device_copy.hpp"
-#include "measure/limits.hpp"
+#include "measure/traffic.hpp"
 #include "output.hpp"
 #include "plot.hpp"
 #include "survey.hpp"
@@ -12,9 +11,9 @@
 namespace cliffless::cli {
 namespace {
 
-bool is_cliff(const SeriesResult& result, std::size_t point) {
+bool has(const SeriesResult& result, std::size_t point, FindingKind kind) {
   return std::ranges::any_of(result.findings, [&](const Finding& f) {
-    return f.expected.slow == point && f.expected.leaves == 0;
+    return f.expected.slow == point && f.expected.kind() == kind;
   });
 }
 
@@ -35,8 +34,11 @@ double rate_of(const Problem& p, double seconds) {
 
 Plot::Mark mark_of(const Series& series, const SeriesResult& result, std::size_t i, double x) {
   const Problem& problem = series.points[i].problem;
+  const Plot::Ring ring = has(result, i, FindingKind::cliff)         ? Plot::Ring::cliff
+                          : has(result, i, FindingKind::vector_step) ? Plot::Ring::vector_step
+                                                                     : Plot::Ring::none;
   return {x, rate_of(problem, result.seconds[i]),
-          to_string(problem) + ", " + format_seconds(result.seconds[i]), is_cliff(result, i)};
+          point_name(series.points[i]) + ", " + format_seconds(result.seconds[i]), ring};
 }
 
 std::string sizes_plot(const std::vector<Survey>& surveys, const Series& ours) {
@@ -66,7 +68,9 @@ std::string roofline(const std::vector<Survey>& surveys, double peak, double ban
     for (std::size_t s = 0; s < survey.series.size(); ++s) {
       for (std::size_t i = 0; i < survey.series[s].points.size(); ++i) {
         const Problem& p = survey.series[s].points[i].problem;
-        if (!is_product(p.op) || part_of(p.accumulator_type()) != DType::f32) continue;
+        if (!is_product(p.op) || part_of(p.accumulator_type()) != DType::f32 ||
+            survey.series[s].points[i].shapes)
+          continue;
         const double intensity = p.flops() / static_cast<double>(least_traffic(p));
         least = std::min(least, intensity);
         most = std::max(most, intensity);
@@ -93,8 +97,8 @@ std::string comparison_rows(const Survey& survey) {
     for (std::size_t i = 0; i < series.points.size(); ++i) {
       const Point& point = series.points[i];
       rows += fmt::format("<td{} title=\"{} -t {}\">{}</td>",
-                          is_cliff(survey.results[s], i) ? " class=\"cliff\"" : "",
-                          escaped(to_string(point.problem)), point.threads,
+                          has(survey.results[s], i, FindingKind::cliff) ? " class=\"cliff\"" : "",
+                          escaped(point_name(point)), point.threads,
                           format_seconds(survey.results[s].seconds[i]));
     }
     rows += "</tr>\n";
@@ -112,19 +116,17 @@ std::string html_report(const std::vector<Survey>& surveys, double peak_flops, d
       "sans-serif;margin:2em;color:#111;background:#fff}"
       "svg{max-width:100%;margin:0 1em 1em "
       "0}th{text-align:left;font-weight:normal}td{text-align:right;padding-left:1.5em}"
-      ".cliff{color:#d00}</style>\n<h1>cliffless sweep</h1>\n";
+      ".cliff{color:#d00}.vector_step{color:#8a2be2}</style>\n<h1>cliffless sweep</h1>\n";
   page += fmt::format(
-      "<p>{}, cliffless {}. A red ring marks a cliff. Rest the pointer on a dot or a time for its "
-      "problem.</p>\n",
+      "<p>{}, cliffless {}. A red ring marks a cliff, and a purple one a step to the next whole "
+      "vector. Rest the pointer on a dot or a time for its problem.</p>\n",
       escaped(processor_name(surveys[0].device)), version());
   for (const Survey& survey : surveys) {
-    page += fmt::format("<h2>{}: {} cliff{} among {} problems</h2>\n<ul>", escaped(survey.library),
-                        survey.cliffs(), survey.cliffs() == 1 ? "" : "s", survey.problems());
+    page += fmt::format("<h2>{}: {}</h2>\n<ul>", escaped(survey.library), survey.summary());
     for (std::size_t s = 0; s < survey.series.size(); ++s) {
       for (const Finding& finding : survey.results[s].findings)
-        page +=
-            fmt::format("<li{}>{}</li>\n", finding.expected.leaves == 0 ? " class=\"cliff\"" : "",
-                        escaped(describe(survey.series[s], finding)));
+        page += fmt::format("<li class=\"{}\">{}</li>\n", kind_name(finding.expected.kind()),
+                            escaped(describe(survey.series[s], finding)));
     }
     page += "</ul>\n";
   }
@@ -135,7 +137,8 @@ std::string html_report(const std::vector<Survey>& surveys, double peak_flops, d
   if (const std::string plot = roofline(surveys, peak_flops, bandwidth); !plot.empty())
     page += "<h2>Roofline</h2>\n" + plot;
   if (const std::string rows = comparison_rows(surveys[0]); !rows.empty())
-    page += "<h2>Types, threads and layouts</h2>\n<table>" + rows + "</table>\n";
+    page +=
+        "<h2>Types, threads, layouts, alignments and shapes</h2>\n<table>" + rows + "</table>\n";
   return page + "</html>\n";
 }
 

@@ -39,6 +39,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Flags flags;
   std::string threads;
+  std::string offsets = "0";
   std::string device = "cpu";
   std::map<const CLI::App*, int (*)(const Flags&)> actions;
   const auto command = [&](const char* name, int (*action)(const Flags&), const char* description) {
@@ -67,9 +68,13 @@ int run(int argc, char** argv) {
 
   CLI::App* sweep_command =
       command("sweep", sweep, "Look for cliffs among sizes, layouts, types and threads");
-  sweep_command->add_option("subjects", flags.subjects,
-                            "Operations, or problems with ranges of sizes (default: everything)");
+  sweep_command->add_option(
+      "subjects", flags.subjects,
+      "Operations; alignments, views or shapes; or problems with ranges of sizes "
+      "(default: everything)");
   sweep_command->add_flag("--quick", flags.quick, "Fewer and smaller problems");
+  sweep_command->add_flag("--changing", flags.changing,
+                          "Take a new size of the problems on each call, beside repeating each");
   sweep_command->add_option("--against", flags.against,
                             "Also sweep the CBLAS in this shared library");
   sweep_command->add_option("--report", flags.report, "Write a page of plots to this HTML file");
@@ -121,6 +126,10 @@ int run(int argc, char** argv) {
   }
   for (CLI::App* sub : {bench_command, tune_command, sweep_command})
     sub->add_flag("--cold", flags.bench.cold, "Take the operands from memory, not from cache");
+  for (CLI::App* sub : {bench_command, sweep_command})
+    sub->add_option("--offset", offsets,
+                    "Bytes from a cache line to each operand, rounded up to whole elements: 16 as "
+                    "malloc gives, 1 for one element (default: 0)");
   for (CLI::App* sub : {bench_command, explain_command, stress_command})
     sub->add_option("--plan", flags.bench.plan,
                     "Force a kernel and any of its parameters: tiled,tn=128");
@@ -142,9 +151,12 @@ int run(int argc, char** argv) {
   }
   flags.threads = threads.empty() ? std::vector{default_threads()}
                                   : expand_counts("--threads", threads, kMaxThreads);
+  flags.offsets = expand_counts("--offset", offsets, kCacheLine - 1, 0);
   const auto action = actions.at(app.get_subcommands()[0]);
   if (flags.threads.size() > 1 && (action == sweep || action == stress))
     refuse("--threads is '", threads, "'; give this command one count");
+  if (flags.offsets.size() > 1 && action == sweep)
+    refuse("--offset is '", offsets, "'; give this command one offset");
   return action(flags);
 }
 

@@ -53,6 +53,10 @@ void catch_interrupts() {
 
 bool interrupted() { return interrupt_seen != 0; }
 
+std::string offset_flag(std::int64_t offset) {
+  return offset == 0 ? "" : fmt::format(" --offset {}", offset);
+}
+
 std::string place_of(Device device, int threads) {
   return device.kind == Device::Kind::cpu ? fmt::format("{} threads", threads) : to_string(device);
 }

@@ -32,6 +32,9 @@ bool interrupted();
 /// The exit status after that.
 inline constexpr int kInterrupted = 130;
 
+/// " --offset 16", which follows a problem's word, or nothing for 0.
+std::string offset_flag(std::int64_t offset);
+
 /// "2 threads", or "opencl:0".
 std::string place_of(Device device, int threads);
 

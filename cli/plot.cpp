@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -62,6 +63,29 @@ std::string text_at(double x, double y, std::string_view text, std::string_view 
   return fmt::format(R"(<text x="{:.0f}" y="{:.0f}" {}>{}</text>)", x, y, more, escaped(text));
 }
 
+const char* style_of(Plot::Ring ring) {
+  return ring == Plot::Ring::cliff ? R"(r="4" stroke="#d00" stroke-width="2.5")"
+         : ring == Plot::Ring::vector_step
+             ? R"(r="4" fill="#fff" stroke="#8a2be2" stroke-width="2")"
+             : R"(r="1.8")";
+}
+
+/// Names the kinds of ring that the plot has.
+std::string ring_legend(const Plot& plot) {
+  std::string svg;
+  const auto add = [&](Plot::Ring ring, double x, const char* name) {
+    if (std::ranges::any_of(plot.curves, [&](const Plot::Curve& curve) {
+          return std::ranges::count(curve.marks, ring, &Plot::Mark::ring) > 0;
+        }))
+      svg += fmt::format(R"(<g fill="{}"><circle cx="{}" cy="289" {}/></g>)", kColours[0], x,
+                         style_of(ring)) +
+             text_at(x + 9, 293, name);
+  };
+  add(Plot::Ring::cliff, 14, "cliff");
+  add(Plot::Ring::vector_step, 66, "vector step");
+  return svg;
+}
+
 }  // namespace
 
 std::string escaped(std::string_view text) {
@@ -102,16 +126,14 @@ std::string to_svg(const Plot& plot) {
     for (const Plot::Mark& mark : curve.marks) {
       path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(mark.x), y(mark.y));
       svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" {}><title>{}</title></circle>)",
-                         x(mark.x), y(mark.y),
-                         mark.cliff ? R"(r="4" stroke="#d00" stroke-width="2.5")" : R"(r="1.8")",
-                         escaped(mark.label));
+                         x(mark.x), y(mark.y), style_of(mark.ring), escaped(mark.label));
     }
     svg += "</g>";
     if (curve.joined)
       svg += fmt::format(R"(<path d="{}" fill="none" stroke="{}" pointer-events="none"/>)", path,
                          colour);
   }
-  return svg + "</svg>\n";
+  return svg + ring_legend(plot) + "</svg>\n";
 }
 
 }  // namespace cliffless::cli

@@ -10,12 +10,13 @@ namespace cliffless::cli {
 std::string escaped(std::string_view text);
 
 struct Plot {
+  enum class Ring { none, vector_step, cliff };
   struct Mark {
     double x;
     double y;
     /// Shown when the pointer rests on it.
     std::string label;
-    bool cliff = false;
+    Ring ring = Ring::none;
   };
   struct Curve {
     std::string name;

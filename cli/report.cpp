@@ -35,7 +35,7 @@ std::string shown(const std::string& name) {
 void Report::add(const Measurement& measurement) { add(measurement, ""); }
 
 Json& Report::add(const Measurement& measurement, std::string_view label) {
-  const auto& [problem, threads, plan, timing, limit, error] = measurement;
+  const auto& [problem, threads, plan, timing, limit, error, offset] = measurement;
   const double gflops = problem.flops() / timing.median / 1e9;
   const double gbps = static_cast<double>(least_traffic(problem)) / timing.median / 1e9;
   const double elements = static_cast<double>(problem.elements()) / timing.median;
@@ -54,21 +54,23 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                  cold_ ? ", cold caches" : "");
     }
     if (!headed_) {
-      fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:>5}  {}\n", "problem", width_,
+      fmt::print("{:{}} {:>7} {:>9} {:>6} {:>8} {:>6} {:>5} {:8} {:>5}  {}\n", "problem", width_,
                  "threads", "time", "spread", product ? "GFLOP/s" : "Gelem/s", "GB/s", "limit",
-                 "check", "kernel");
+                 "bound", "check", "kernel");
     }
     headed_ = true;
-    fmt::print("{:{}} {:>7} {:>9} {:5.1f}% {:8.{}f} {:6.1f} {:4.0f}% {:>5}  {}\n",
-               concat(label, word), width_, problem.on_device() ? "-" : concat(threads),
-               format_seconds(timing.median), 100 * timing.spread,
-               product ? gflops : elements / 1e9, product ? 1 : 2, gbps,
-               100 * limit / timing.median, error ? "WRONG" : "ok", plan.substr(0, plan.find(',')));
+    fmt::print("{:{}} {:>7} {:>9} {:5.1f}% {:8.{}f} {:6.1f} {:4.0f}% {:8} {:>5}  {}\n",
+               concat(label, word, offset_flag(offset)), width_,
+               problem.on_device() ? "-" : concat(threads), format_seconds(timing.median),
+               100 * timing.spread, product ? gflops : elements / 1e9, product ? 1 : 2, gbps,
+               100 * limit.fraction, limit.name, error ? "WRONG" : "ok",
+               plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
   complex_ = complex_ || is_complex(problem.c.dtype);
   if (error) {
-    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word, plan, shown(*error));
+    fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word + offset_flag(offset),
+               plan, shown(*error));
     correct_ = false;
   }
   return results_.emplace_back(Json{{"version", kJsonVersion},
@@ -76,6 +78,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"plan", plan},
                                     {"threads", threads},
                                     {"cold", cold_},
+                                    {"offset", offset},
                                     {"cpu", cpu_name()},
                                     {"device", to_string(problem.device)},
                                     {"device_name", processor_name(problem.device)},
@@ -84,7 +87,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"gflops", gflops},
                                     {"gbps", gbps},
                                     {"elements_per_second", elements},
-                                    {"fraction_of_limit", limit / timing.median},
+                                    {"fraction_of_limit", limit.fraction},
+                                    {"bound_by", limit.name},
                                     {"correct", !error},
                                     {"samples", timing.samples}});
 }
@@ -118,7 +122,7 @@ void Report::add_model_run(std::string_view name, const ModelRun& run,
   double limit = 0;
   for (const MatrixGroup& group : groups) {
     seconds += group.count * group.measurement.timing.median;
-    limit += group.count * group.measurement.limit;
+    limit += group.count * group.measurement.timing.median * group.measurement.limit.fraction;
     width_ = std::max(width_, to_string(group.measurement.problem).size() + 6);
   }
   const double ms_per_token = 1e3 * seconds / static_cast<double>(run.batch);

@@ -12,10 +12,17 @@ struct Survey {
   std::vector<Series> series;
   std::vector<SeriesResult> results;
 
-  /// Findings that are not a cache's edge.
-  std::size_t cliffs() const;
+  std::size_t count(FindingKind kind) const;
   std::size_t problems() const;
+  /// "1 cliff and 2 vector steps among 300 problems".
+  std::string summary() const;
 };
+
+/// "cliff", "vector_step" or "cache".
+const char* kind_name(FindingKind kind);
+
+/// Its word, and the flags but for threads that time it again.
+std::string point_name(const Point& point);
 
 /// "P takes 1.42x the time of Q (1.38 to 1.47; limit 1.15): slower than a larger problem".
 std::string describe(const Series& series, const Finding& finding);

@@ -11,38 +11,79 @@
 #include "platform/files.hpp"
 #include "survey.hpp"
 #include "survey/stopwatches.hpp"
+#include "variants.hpp"
 
 namespace cliffless::cli {
 namespace {
 
+bool is_word(const std::string& subject) { return subject.find(':') != std::string::npos; }
+
+/// The series of the catalogue that an operation's name, or a kind of case, stands for.
+std::vector<Series> series_named(const std::string& name, int threads, bool quick) {
+  if (name == "alignments") return alignment_series(threads, quick);
+  if (name == "views") return view_series(threads, quick);
+  if (name == "shapes") return shape_series(threads, quick);
+  if (std::ranges::find(kOpNames, name) == kOpNames.end()) {
+    refuse("'", name, "' is not an operation (matmul, linear, convert, softmax, log_softmax), ",
+           "a kind of case (alignments, views, shapes), or a problem such as matmul:f32:8..64+1");
+  }
+  std::vector<Series> all = default_series(threads, quick);
+  std::erase_if(all,
+                [&](const Series& each) { return name_of(each.points[0].problem.op) != name; });
+  return all;
+}
+
+Series series_of_word(const std::string& word, const Flags& flags) {
+  const int threads = flags.threads.back();
+  Series series =
+      flags.changing ? changing_series(word, threads) : sizes_series(word, threads, false);
+  for (Point& point : series.points) {
+    point.cold = flags.bench.cold;
+    point.offset = flags.offsets.back();
+  }
+  return series;
+}
+
 std::vector<Series> chosen_series(const Flags& flags) {
   const int threads = flags.threads.back();
+  if ((flags.changing || flags.offsets.back() != 0) &&
+      std::ranges::none_of(flags.subjects, is_word))
+    refuse(flags.changing ? "--changing" : "--offset",
+           " is for problems, such as matmul:f32:8..64+1");
   if (flags.subjects.empty()) return default_series(threads, flags.quick);
   std::vector<Series> chosen;
   for (const std::string& subject : flags.subjects) {
-    if (std::ranges::find(kOpNames, subject) == kOpNames.end()) {
-      chosen.push_back(sizes_series(subject, threads, flags.bench.cold));
-      continue;
-    }
-    for (const Series& series : default_series(threads, flags.quick)) {
-      if (name_of(series.points[0].problem.op) == subject) chosen.push_back(series);
+    if (is_word(subject)) {
+      chosen.push_back(series_of_word(subject, flags));
+    } else {
+      std::ranges::move(series_named(subject, threads, flags.quick), std::back_inserter(chosen));
     }
   }
   return chosen;
 }
 
-/// Leaves out what the device cannot run, or has no threads for.
+/// Those that a point runs.
+std::span<const Problem> problems_of(const Point& point) {
+  return point.shapes ? std::span(point.shapes->problems) : std::span(&point.problem, 1);
+}
+
+/// Leaves out what the device cannot run, or has no threads for. A device may compile a kernel for
+/// each shape, so it takes changing shapes only from words that are `named`.
 std::vector<Series> moved_to(Device device, std::vector<Series> all, bool named) {
   if (device.kind == Device::Kind::cpu) return all;
   std::erase_if(all, [&](const Series& series) {
     return std::ranges::any_of(series.points, [&](const Point& point) {
       const bool wide = part_of(point.problem.accumulator_type()) == DType::f64;
-      return point.threads != series.points[0].threads ||
+      return point.threads != series.points[0].threads || (point.shapes && !named) ||
              (wide && !named && !gpu::info_of(device).has_f64);
     });
   });
   for (Series& series : all) {
-    for (Point& point : series.points) point.problem.device = device;
+    for (Point& point : series.points) {
+      point.problem.device = device;
+      if (!point.shapes) continue;
+      for (Problem& shape : point.shapes->problems) shape.device = device;
+    }
   }
   return all;
 }
@@ -65,14 +106,18 @@ Json to_json(const Survey& survey) {
     Json entry{
         {"title", survey.series[s].title}, {"points", Json::array()}, {"findings", Json::array()}};
     for (std::size_t i = 0; i < points.size(); ++i) {
-      entry["points"].push_back({{"problem", to_string(points[i].problem)},
-                                 {"threads", points[i].threads},
-                                 {"cold", points[i].cold},
-                                 {"seconds", survey.results[s].seconds[i]}});
+      Json& point = entry["points"].emplace_back(Json{{"problem", to_string(points[i].problem)},
+                                                      {"threads", points[i].threads},
+                                                      {"cold", points[i].cold},
+                                                      {"offset", points[i].offset},
+                                                      {"seconds", survey.results[s].seconds[i]}});
+      if (const auto& shapes = points[i].shapes)
+        point.update({{"shapes", shapes->word}, {"repeated", shapes->repeated}});
     }
     for (const auto& [expected, ratio] : survey.results[s].findings) {
       entry["findings"].push_back({{"slow", expected.slow},
                                    {"other", expected.other},
+                                   {"kind", kind_name(expected.kind())},
                                    {"cause", expected.cause},
                                    {"limit", expected.limit},
                                    {"ratio", ratio.value},
@@ -88,62 +133,37 @@ Json to_json(const Survey& survey) {
           {"device", to_string(survey.device)},
           {"device_name", processor_name(survey.device)},
           {"problems", survey.problems()},
-          {"cliffs", survey.cliffs()},
+          {"cliffs", survey.count(FindingKind::cliff)},
+          {"vector_steps", survey.count(FindingKind::vector_step)},
           {"series", all}};
 }
 
 void print(const Survey& survey) {
   for (std::size_t s = 0; s < survey.series.size(); ++s) {
-    for (const Finding& finding : survey.results[s].findings)
-      fmt::print("{}  {}\n", finding.expected.leaves != 0 ? "cache" : "CLIFF",
+    for (const Finding& finding : survey.results[s].findings) {
+      const FindingKind kind = finding.expected.kind();
+      fmt::print("{:5}  {}\n",
+                 kind == FindingKind::cliff   ? "CLIFF"
+                 : kind == FindingKind::cache ? "cache"
+                                              : "step",
                  describe(survey.series[s], finding));
+    }
   }
-  fmt::print("{}: {} cliff{} among {} problems\n", printable(survey.library), survey.cliffs(),
-             survey.cliffs() == 1 ? "" : "s", survey.problems());
+  fmt::print("{}: {}\n", printable(survey.library), survey.summary());
   std::fflush(stdout);
 }
 
 }  // namespace
 
-std::size_t Survey::cliffs() const {
-  std::size_t count = 0;
-  for (const SeriesResult& result : results)
-    count +=
-        std::ranges::count(result.findings, 0, [](const Finding& f) { return f.expected.leaves; });
-  return count;
-}
-
-std::size_t Survey::problems() const {
-  std::size_t count = 0;
-  for (const Series& each : series) count += each.points.size();
-  return count;
-}
-
-std::string describe(const Series& series, const Finding& finding) {
-  const Expectation& e = finding.expected;
-  const Ratio& ratio = finding.ratio;
-  const auto name = [&](std::size_t index) {
-    const Point& point = series.points[index];
-    const bool differ = series.points[e.slow].threads != series.points[e.other].threads;
-    return to_string(point.problem) + (differ ? concat(" -t ", point.threads) : "") +
-           (point.cold ? " --cold" : "");
-  };
-  return fmt::format("{} takes {:.2f}x the time of {} ({:.2f} to {:.2f}; limit {:.2f}): {}",
-                     name(e.slow), ratio.value, name(e.other), ratio.low, ratio.high, e.limit,
-                     e.leaves != 0 ? concat("it leaves L", e.leaves) : e.cause);
-}
-
 int sweep(const Flags& flags) {
   // Everything is read first, so that a mistake does not end a long run.
   const Device device = flags.bench.device;
-  const bool named = std::ranges::any_of(flags.subjects, [](const std::string& subject) {
-    return subject.find(':') != std::string::npos;
-  });
+  const bool named = std::ranges::any_of(flags.subjects, is_word);
   const std::vector<Series> series = moved_to(device, chosen_series(flags), named);
   if (device.kind != Device::Kind::cpu && !flags.against.empty())
     refuse("--against takes a CBLAS, which runs on the CPU; leave out --device");
   for (const Series& each : series) {
-    for (const Point& point : each.points) check_can_run(point.problem);
+    for (const Point& point : each.points) std::ranges::for_each(problems_of(point), check_can_run);
   }
   const Stopwatch peer = flags.against.empty() ? nullptr : cblas_stopwatch(flags.against);
   if (!flags.report.empty()) check_can_write("--report", flags.report);
@@ -155,7 +175,8 @@ int sweep(const Flags& flags) {
     std::vector<Series> shared = series;
     std::erase_if(shared, [&](const Series& each) {
       return !std::ranges::all_of(each.points, [&](const Point& p) {
-        return suits_cblas(p.problem) && p.threads == flags.threads.back();
+        return std::ranges::all_of(problems_of(p), suits_cblas) &&
+               p.threads == flags.threads.back();
       });
     });
     surveys.push_back(
@@ -173,7 +194,7 @@ int sweep(const Flags& flags) {
     replace_file(flags.report, html_report(surveys, limits.flops(DType::f32, threads),
                                            limits.bandwidth(beyond_cache_bytes(device), threads)));
   }
-  return surveys[0].cliffs() > 0 ? 1 : 0;
+  return surveys[0].count(FindingKind::cliff) > 0 ? 1 : 0;
 }
 
 }  // namespace cliffless::cli

@@ -47,8 +47,13 @@ file(GLOB kernel_files CONFIGURE_DEPENDS gpu/kernels/*)
 add_custom_command(OUTPUT kernel_files.inc DEPENDS ${kernel_files} VERBATIM
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=kernel_files.inc
           -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+# Each file in cpu/models is one CpuModel.
+file(GLOB models CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cpu/models/*.inc)
+list(TRANSFORM models REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN models "" models)
+file(CONFIGURE OUTPUT cpu_models.inc CONTENT "${models}")
 add_library(cliffless_portable OBJECT ${sources} kernel_files.inc)
-set_source_files_properties(gpu/kernel_files.cpp PROPERTIES
+set_source_files_properties(gpu/kernel_files.cpp cpu/model.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cliffless_portable PRIVATE cliffless_options cliffless_json)
 target_compile_definitions(cliffless_portable PRIVATE CLIFFLESS_VERSION="${PROJECT_VERSION}")
@@ -97,4 +102,8 @@ target_link_libraries(cliffless_survey PUBLIC cliffless_options)
 if(CLIFFLESS_CLI)
   add_executable(cliffless_simulate_threads EXCLUDE_FROM_ALL ../benchmarks/simulate_threads.cpp)
   target_link_libraries(cliffless_simulate_threads PRIVATE cliffless_internal)
+
+  file(GLOB sources CONFIGURE_DEPENDS ../benchmarks/fit/*.cpp)
+  add_executable(cliffless_fit EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(cliffless_fit PRIVATE cliffless_survey cliffless_internal)
 endif()

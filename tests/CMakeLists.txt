@@ -17,6 +17,8 @@ endif()
 add_library(cliffless_test_objects OBJECT ${sources})
 target_link_libraries(cliffless_test_objects PUBLIC cliffless_survey GTest::gtest)
 target_compile_options(cliffless_test_objects PRIVATE -O1)
+set_source_files_properties(cpp/cost_model_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS CLIFFLESS_TIMINGS="${PROJECT_SOURCE_DIR}/benchmarks/timings")
 if(CLIFFLESS_PRECOMPILE)
   target_precompile_headers(cliffless_test_objects PRIVATE cpp/support.hpp)
 endif()

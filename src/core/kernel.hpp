@@ -72,8 +72,7 @@ class Kernel {
   /// Why the plan cannot solve the problem, or null if it can.
   virtual const char* refusal(const Problem& problem, const Plan& plan) const = 0;
 
-  /// Estimated cycles. On one thread it must not depend on the machine beyond its features, or what
-  /// a device says of itself.
+  /// Estimated cycles.
   virtual double cost(const Problem& problem, const Plan& plan) const = 0;
 
   /// The like of a plan, for a problem of the same kind with other sizes. For the same problem, it
@@ -102,11 +101,22 @@ class Kernel {
 /// The like of a plan for another problem, if its kernel can solve that so.
 std::optional<Plan> fitted_plan(const Plan& plan, const Problem& from, const Problem& to);
 
+/// An order of summation. Plans with the same one give the same bits.
+struct Order {
+  std::string_view name;
+  bool mirrored = false;
+
+  friend bool operator==(const Order&, const Order&) = default;
+};
+
+inline Order order_of(const Problem& problem, const Plan& plan) {
+  return {plan.kernel->order(), plan.kernel->mirrors(problem, plan)};
+}
+
 /// Whether a plan may stand in for the usual one: when strict, only if it gives the same bits.
 inline bool may_replace(const Problem& problem, const Plan& plan, const Plan& usual) {
   return problem.accuracy == Accuracy::relaxed ||
-         (plan.kernel->order() == usual.kernel->order() &&
-          plan.kernel->mirrors(problem, plan) == usual.kernel->mirrors(problem, usual));
+         order_of(problem, plan) == order_of(problem, usual);
 }
 
 }  // namespace cliffless

@@ -16,10 +16,6 @@ inline constexpr Index kDotChunk = 1024;
 /// The row stride of a copy of A that is one chunk deep; the padding spreads rows over cache sets.
 inline constexpr Index kChunkStride = kChunk + 16;
 
-/// The caches of the nominal core: all of L1, and what a block may take of L2.
-inline constexpr Index kL1Bytes = 32 << 10;
-inline constexpr Index kBlockBytes = 256 << 10;
-
 /// Elements of any type, at any strides.
 template <class Void>
 struct Strided {
@@ -101,6 +97,8 @@ struct Block {
   const Merge<T>* merge = nullptr;
   /// Only a GemmKernel takes it, and then with no Lookahead.
   const Repeat* repeat = nullptr;
+  /// For gemv and dot products: how many bytes to prefetch ahead in B.
+  Index prefetch_distance = 0;
 };
 
 /// A panel of B that is yet to be packed: where each vector of its first row lies.

@@ -4,7 +4,7 @@
 
 namespace cliffless::cpu {
 
-double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, Index restart) {
+double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, double restart) {
   if (per_byte == 0) return 0;
   const bool by_rows =
       rows == 1 || (cols > 1 && std::abs(matrix.col_stride) <= std::abs(matrix.row_stride));
@@ -12,42 +12,34 @@ double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, 
   const Index outer = std::abs(by_rows ? matrix.row_stride : matrix.col_stride);
   const Index length = by_rows ? cols : rows;
   const Index run = length * lesser(greater(inner, 1) * matrix.element_size(), kCacheLine);
-  const Index gap = (outer - length * inner) * matrix.element_size();
-  return to_double(by_rows ? rows : cols) * to_double(run + std::clamp<Index>(gap, 0, restart)) *
+  const double gap = to_double((outer - length * inner) * matrix.element_size());
+  return to_double(by_rows ? rows : cols) * (to_double(run) + std::clamp(gap, 0.0, restart)) *
          per_byte;
 }
 
-double cycles_per_byte(Index bytes) {
-  return bytes <= 2 * kBlockBytes ? 0
-         : bytes <= (4 << 20)     ? 0.043
-         : bytes <= (16 << 20)    ? 0.069
-                                  : 0.15;
+double cycles_per_byte(const CpuModel& model, Index bytes) {
+  const Coefficients& cost = model.cost;
+  const auto misses = [&](double room) { return std::max(1 - room / to_double(bytes), 0.0); };
+  const double l2 = cost.usable_l2 * to_double(model.caches.l2);
+  if (to_double(bytes) <= l2) return 0;
+  const double beyond_l3 =
+      misses(l2 + std::min(cost.usable_l3 * kMebibyte, to_double(model.caches.l3)));
+  return cost.l3_byte * (misses(l2) - beyond_l3) + cost.memory_byte * beyond_l3;
 }
 
-double cycles_per_byte(const Matrix& matrix, Index rows, Index cols) {
-  return cycles_per_byte(bytes_of(matrix.dtype, rows * cols));
+double idle_share(const CpuModel& model, const Topology& cores, int threads) {
+  return cores.fast_cores < cores.cores && threads > cores.fast_cores ? model.cost.hybrid_idle
+                                                                      : model.cost.idle;
 }
 
-double fetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte) {
-  return runs_cost(matrix, rows, cols, per_byte, 1000);
-}
-
-double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte) {
-  return kPrefetchSlowdown * runs_cost(matrix, rows, cols, per_byte, 280);
-}
-
-double idle_share(const Topology& cores, int threads) {
-  // An estimate, never measured: an efficiency core takes 1.6 times as long over a task.
-  return cores.fast_cores < cores.cores && threads > cores.fast_cores ? 0.6 : 0.04;
-}
-
-double spread(double count, double each, int threads, double last) {
+double spread(const CpuModel& model, double count, double each, int threads, double last) {
   if (threads == 1) return count * each;
   // Workers wake each other as a tree.
-  const double waking = 2500 + 200 * std::log2(to_double(threads));
+  const double waking = model.cost.wake + model.cost.wake_doubling * std::log2(to_double(threads));
   const double rounds = std::max(std::ceil(count / threads / last - 0.05), 1.0);
-  return waking + (rounds + idle_share(topology(), threads)) * last *
-                      (each + (count > 16 * threads ? 0 : 200.0));
+  // Many tasks are claimed in groups. A few are claimed one by one, from a line that all share.
+  const double claim = count > 16 * threads ? 0 : model.cost.wake_doubling;
+  return waking + (rounds + idle_share(model, topology(), threads)) * last * (each + claim);
 }
 
 }  // namespace cliffless::cpu

@@ -1,41 +1,32 @@
-// The parts of the cost model that all operations share. Costs are cycles on a nominal core with
-// two vector FMAs a cycle, 32 KB of L1 and 512 KB of L2; the constants were fitted on two Zen 3
-// cores, for the least time lost by choosing among the timed candidates of about 1,100 drawn
-// problems. Where AVX-512 is unlike that, the terms have weights.
+// The parts of the cost model that all operations share. Costs are in a CpuModel's cycles.
 #pragma once
 
 #include <cmath>
 
 #include "cpu/matrix.hpp"
+#include "cpu/model.hpp"
 #include "platform/topology.hpp"
 
 namespace cliffless::cpu {
 
 constexpr double to_double(Index x) { return static_cast<double>(x); }
+inline constexpr double kMebibyte = 1 << 20;
 
 /// Cycles a byte to read this much from where it is likely to be: 0 within L2.
-double cycles_per_byte(Index bytes);
-double cycles_per_byte(const Matrix& matrix, Index rows, Index cols);
+double cycles_per_byte(const CpuModel& model, Index bytes);
 
 /// Cycles to bring rows x cols of a matrix over that distance, if the time of `restart` bytes is
 /// lost wherever a contiguous run starts.
-double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, Index restart);
-/// The same with what the hardware loses when left to itself.
-double fetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte);
-
-/// Software keeps fewer lines in flight than the hardware does in a long run.
-inline constexpr double kPrefetchSlowdown = 1.25;
-/// As `fetch_cost` when a micro-kernel prefetches it, which suffers less from short runs.
-double prefetch_cost(const Matrix& matrix, Index rows, Index cols, double per_byte);
+double runs_cost(const Matrix& matrix, Index rows, Index cols, double per_byte, double restart);
 
 /// Two things that happen at once: the lesser hides unless it comes near the greater.
 inline double overlapped(double a, double b) { return std::sqrt(a * a + b * b); }
 
-/// Cores differ in speed, so at the end of a call some are idle for this share of the last task.
-double idle_share(const Topology& cores, int threads);
+/// At the end of a call, some cores are idle for this share of the last task.
+double idle_share(const CpuModel& model, const Topology& cores, int threads);
 
 /// Cycles for `count` tasks of `each`, when the last to end is a share `last` of one.
-double spread(double count, double each, int threads, double last = 1);
+double spread(const CpuModel& model, double count, double each, int threads, double last = 1);
 
 /// A tile that cuts `size` into as many pieces as `tile` cut `old_size`: one more would leave a
 /// thread idle. It is at most 2^24.

@@ -18,10 +18,6 @@ struct Instruction {
   int multiplies;
   /// Runs at least `count` of them with nothing to wait for.
   float (*probe)(Index count, float seed);
-  /// It issues as often as an FMA on a CPU with these features, and elsewhere takes `slow_time`
-  /// times as long.
-  Features fast_with = 0;
-  double slow_time = 1;
 };
 
 /// Packing to the layout `pairs`, from each type that is not null here. Both functions return the
@@ -118,8 +114,15 @@ struct GemvKernel : MicroKernel {
 template <class T>
 struct DotKernel : MicroKernel {
   ByTypeOfB<void(const Block<T>& block)> multiply;
-  /// The same for a row-major B of two columns, with no gaps.
+  /// The same with as many partial sums as fill a cache line, whatever the vectors' width. So it
+  /// has the same bits on every CPU with FMA, but room for only two rows in a tile.
+  ByTypeOfB<void(const Block<T>& block)> multiply_thin;
+  /// `multiply_thin` for a row-major B of two columns, with no gaps.
   ByTypeOfB<void(const Block<T>& block)> multiply_two_columns;
+  /// `multiply_thin` for whole chunks of the two rows that `how` would make of `z`, times the
+  /// column `a`. Null without vectors.
+  void (*multiply_complex_vectors)(const T* a, const T* z, Index chunks, const Expansion<T>& how,
+                                   const Epilogue<T>& c);
 };
 
 }  // namespace cliffless::cpu

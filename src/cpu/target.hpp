@@ -63,8 +63,6 @@ struct Target {
                       Index stride);
   const QuantRoutines* quant;
   const ElementRoutines* elements;
-  /// The L2 of the target's CPUs, as a multiple of the nominal one.
-  int l2_scale;
   /// See kernels/probes.hpp.
   float (*probe_read)(const float* data, Index bytes);
 

@@ -1,125 +1,149 @@
 #include "measure/limits.hpp"
 
-#include <bit>
-#include <cstring>
-
 #include "core/dtype.hpp"
 #include "cpu/targets.hpp"
 #include "gpu/probes.hpp"
+#include "measure/memory_probe.hpp"
+#include "measure/statistics.hpp"
 #include "measure/timing.hpp"
 #include "plan/planner.hpp"
-#include "platform/buffer.hpp"
-#include "platform/cpu_info.hpp"
 #include "platform/parallel.hpp"
 #include "platform/settings.hpp"
 
 namespace cliffless {
 namespace {
 
-constexpr double kBudget = 0.1;
+/// A thread's least working set. Any smaller one is in L1 too, and its probe would time the calls.
+constexpr Index kLeastShare = 16 << 10;
 
-double measure_rate(const cpu::Instruction& instruction, int threads) {
-  constexpr Index kCount = 2'400'000;
-  const Index tasks = Index{2} * threads;
-  const Timing timing = time_calls(kBudget, [&] {
-    parallel_for({}, tasks, threads, [&](Index) { instruction.probe(kCount, 0.5F); });
-  });
-  return static_cast<double>(kCount * tasks) / timing.best;
+LimitProbe instruction_probe(double flops, const cpu::MicroKernel& kernel, int threads) {
+  const char* name = kernel.role == cpu::MicroKernel::Role::int8 ? "int8 dot"
+                     : kernel.a_type == DType::bf16              ? "bf16 dot"
+                                                                 : "FMA";
+  return {name, [flops, instruction = kernel.instruction, threads] {
+            constexpr Index kCount = 480'000;
+            const Index tasks = Index{8} * threads;
+            const double seconds = sample([&] {
+              parallel_for({}, tasks, threads, [&](Index) { instruction.probe(kCount, 0.5F); });
+            });
+            return seconds * flops /
+                   static_cast<double>(2 * kCount * tasks * instruction.multiplies);
+          }};
 }
 
-double measure_bandwidth(Index bytes, int threads, bool copies) {
-  const Index share = round_up(ceil_div(bytes, threads), 256);
-  const Index passes = ceil_div(Index{16} << 20, share);
-  const Buffer buffer(share * threads);
-  const auto part = [&](Index task) { return buffer.data() + task * share; };
-  parallel_for({}, threads, threads, [&](Index task) { std::memset(part(task), 0, share); });
-  const Timing timing = time_calls(kBudget, [&] {
-    parallel_for({}, threads, threads, [&](Index task) {
-      for (Index pass = 0; pass < passes; ++pass) {
-        if (copies) {
-          std::memcpy(part(task), part(task) + share / 2, share / 2);
-          asm volatile("" : : : "memory");
-        } else {
-          cpu::best_target().probe_read(reinterpret_cast<const float*>(part(task)), share);
-        }
-      }
-    });
-  });
-  return static_cast<double>(share * threads * passes) / timing.best;
+LimitProbe device_probe(std::string_view name, double work,
+                        std::shared_ptr<const gpu::Probe> probe) {
+  // The first launch compiles it.
+  probe->run();
+  return {name, [work, probe = std::move(probe)] {
+            return sample([&] { probe->run(); }) * work / probe->work();
+          }};
 }
 
-/// Units of work a second.
-double measure(const gpu::Probe& probe) {
-  return probe.work() / time_calls(2 * kBudget, [&] { probe.run(); }).best;
+/// A mix is a copy unless seven eighths of its bytes go one way.
+std::string_view name_of(const Traffic& traffic) {
+  const Index eighth = traffic.total() / 8;
+  return traffic.written <= eighth                     ? "read"
+         : traffic.total() - traffic.written <= eighth ? "write"
+                                                       : "copy";
 }
 
-Index operand_bytes(const Problem& problem, const Operand& operand, Index rows, Index cols) {
-  Index elements = rows * cols;
-  for (int axis = 0; axis < problem.batch.size(); ++axis) {
-    if (operand.batch_strides[axis] != 0) elements *= problem.batch[axis];
-  }
-  return bytes_of(operand.dtype, elements);
+double best_of(const LimitProbe& probe) {
+  const double end = clock_seconds() + 0.1;
+  double best = probe.seconds();
+  for (int runs = 1; runs < 3 || clock_seconds() < end; ++runs)
+    best = std::min(best, probe.seconds());
+  return best;
 }
+
+int on_cores(int threads) { return std::min(threads, settings().cores); }
 
 }  // namespace
 
-Index beyond_cache_bytes(Device device) {
-  if (device.kind != Device::Kind::cpu) {
-    const gpu::DeviceInfo& info = gpu::info_of(device);
-    return lesser(greater(4 * info.cache_bytes, Index{256} << 20), info.largest_allocation / 4);
-  }
-  // Some CPUs have one last-level cache for every eight cores.
-  const Index caches = cache_bytes(3) * ceil_div(settings().cores, 8);
-  return std::clamp<Index>(4 * caches, Index{256} << 20, Index{2} << 30);
+void LimitGauge::measure_beside(double seconds) {
+  for (std::size_t i = 0; i < probes_.size(); ++i)
+    fractions_[i].push_back(probes_[i].seconds() / seconds);
 }
 
-double Limits::flops(DType accumulator, int threads) {
+Limit LimitGauge::binding() const {
+  Limit binding;
+  for (std::size_t i = 0; i < probes_.size(); ++i) {
+    if (const double fraction = median(fractions_[i]); fraction > binding.fraction)
+      binding = {probes_[i].name, fraction};
+  }
+  return binding;
+}
+
+LimitProbe Limits::fma_probe(double flops, DType accumulator, int threads) const {
+  if (device_.kind == Device::Kind::cpu)
+    return instruction_probe(flops, cpu::best_target().gemm(accumulator), threads);
+  return device_probe("FMA", flops,
+                      std::make_shared<gpu::Probe>(
+                          gpu::Probe::of_arithmetic(device_, size_of(part_of(accumulator)))));
+}
+
+LimitProbe Limits::memory_probe(const Traffic& traffic, bool in_place, Index working_set,
+                                int threads) {
+  const auto work = static_cast<double>(traffic.total());
+  const Index bytes =
+      lesser(greater(working_set, kLeastShare * threads), beyond_cache_bytes(device_));
   if (device_.kind != Device::Kind::cpu) {
-    const Index real_bytes = size_of(part_of(accumulator));
-    double& known = flops_[real_bytes];
-    if (known == 0) known = measure(gpu::Probe::of_arithmetic(device_, real_bytes));
-    return known;
+    const std::pair key{bytes, name_of(traffic) != "read"};
+    if (key != device_probe_key_) {
+      device_probe_ =
+          std::make_shared<gpu::Probe>(gpu::Probe::of_memory(device_, bytes, key.second));
+      device_probe_key_ = key;
+    }
+    return device_probe(key.second ? "copy" : "read", work, device_probe_);
   }
-  return flops(cpu::best_target().gemm(accumulator).instruction, threads);
+  if (!memory_ || memory_->size() != bytes) memory_ = std::make_shared<ProbeMemory>(bytes, threads);
+  return {name_of(traffic), [=, memory = memory_] {
+            const auto next = [&] {
+              return regions_in(memory->next_window(threads), traffic, in_place);
+            };
+            return work / memory_rate(next, threads);
+          }};
 }
 
-double Limits::flops(const cpu::Instruction& instruction, int threads) {
-  threads = std::min(threads, settings().cores);
-  double& known = rates_[{reinterpret_cast<std::uintptr_t>(instruction.probe), threads}];
-  if (known == 0) known = measure_rate(instruction, threads);
-  return 2 * known * instruction.multiplies;
-}
-
-double Limits::bandwidth(Index working_set, int threads, bool copies) {
-  threads = std::min(threads, settings().cores);
-  const auto bytes = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(
-      std::clamp<Index>(working_set, 16 << 10, beyond_cache_bytes(device_)))));
-  double& known = bandwidth_[{bytes, threads, copies}];
-  if (known == 0) {
-    known = device_.kind == Device::Kind::cpu
-                ? measure_bandwidth(bytes, threads, copies)
-                : measure(gpu::Probe::of_memory(device_, bytes, copies));
+std::vector<LimitProbe> Limits::probes(const Problem& problem, Index working_set, int threads,
+                                       std::string_view forced,
+                                       const std::optional<Regions>& operands) {
+  const int cores = on_cores(threads);
+  std::vector<LimitProbe> all;
+  if (is_product(problem.op)) {
+    const cpu::MicroKernel* kernel =
+        problem.on_device() ? nullptr
+                            : choose_plan(problem, threads, forced).kernel->micro_kernel(problem);
+    all.push_back(kernel != nullptr
+                      ? instruction_probe(problem.flops(), *kernel, cores)
+                      : fma_probe(problem.flops(), problem.accumulator_type(), cores));
   }
-  return known;
+  const Traffic traffic = traffic_of(problem);
+  if (operands && operands->traffic().total() >= kLeastShare * cores) {
+    all.push_back({name_of(traffic), [traffic, regions = *operands, cores] {
+                     return static_cast<double>(traffic.total()) /
+                            memory_rate([&] { return regions; }, cores);
+                   }});
+  } else {
+    all.push_back(memory_probe(traffic, problem.in_place, working_set, cores));
+  }
+  return all;
 }
 
 double Limits::seconds(const Problem& problem, Index working_set, int threads,
                        std::string_view forced) {
-  if (!is_product(problem.op))
-    return static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads, true);
-  const cpu::MicroKernel* kernel =
-      problem.on_device() ? nullptr
-                          : choose_plan(problem, threads, forced).kernel->micro_kernel(problem);
-  const double arithmetic = kernel != nullptr ? flops(kernel->instruction, threads)
-                                              : flops(problem.accumulator_type(), threads);
-  return std::max(problem.flops() / arithmetic,
-                  static_cast<double>(least_traffic(problem)) / bandwidth(working_set, threads));
+  double slowest = 0;
+  for (const LimitProbe& probe : probes(problem, working_set, threads, forced))
+    slowest = std::max(slowest, best_of(probe));
+  return slowest;
 }
 
-Index least_traffic(const Problem& p) {
-  if (!is_product(p.op)) return operand_bytes(p, p.a, p.m, p.n) + operand_bytes(p, p.c, p.m, p.n);
-  return operand_bytes(p, p.a, p.m, p.k) + operand_bytes(p, p.b, p.k, p.n) +
-         operand_bytes(p, p.c, p.m, p.n);
+double Limits::flops(DType accumulator, int threads) const {
+  return 1 / best_of(fma_probe(1, accumulator, on_cores(threads)));
+}
+
+double Limits::bandwidth(Index working_set, int threads) {
+  return 1 / best_of(memory_probe({{1, 0}, 0}, false, working_set, on_cores(threads)));
 }
 
 }  // namespace cliffless

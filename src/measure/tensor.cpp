@@ -44,6 +44,11 @@ double float8_value(DType dtype, int code) {
   return code > 127 ? -value : value;
 }
 
+Index alignment_of(DType dtype) {
+  const Index size = size_of(dtype);
+  return is_quantized(dtype) ? lesser(size & -size, 4) : size;
+}
+
 void visit_from(int axis, Index offset, const Dims& shape, const Dims& strides,
                 FunctionRef<void(Index)> visit) {
   if (axis == shape.size()) return visit(offset);
@@ -92,12 +97,13 @@ void fill_random(void* data, DType dtype, Index count, std::uint64_t seed) {
 }
 
 Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed,
-               Index copies)
-    : seed_(seed) {
+               Index copies, Index offset)
+    : seed_(seed), offset_(round_up(offset, alignment_of(dtype))) {
   const Extent extent = extent_of(shape, strides);
-  copy_bytes_ = round_up(bytes_of(dtype, extent.count), kCacheLine);
+  copy_bytes_ = round_up(offset_ + bytes_of(dtype, extent.count), kCacheLine);
   buffer_ = Buffer(copy_bytes_ * copies);
-  view_ = MutableView(buffer_.data() - bytes_of(dtype, extent.first), dtype, shape, strides);
+  view_ =
+      MutableView(buffer_.data() + offset_ - bytes_of(dtype, extent.first), dtype, shape, strides);
   refill();
   for (Index copy = 1; copy < copies; ++copy) {
     std::memcpy(buffer_.data() + copy * copy_bytes_, buffer_.data(), copy_bytes_);
@@ -105,7 +111,8 @@ Tensor::Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_
 }
 
 void Tensor::refill() const {
-  fill_random(buffer_.data(), view_.dtype, extent_of(view_.shape, view_.strides).count, seed_);
+  fill_random(buffer_.data() + offset_, view_.dtype, extent_of(view_.shape, view_.strides).count,
+              seed_);
 }
 
 void Tensor::poison() const { std::memset(buffer_.data(), 0xFF, copy_bytes_); }

@@ -23,14 +23,17 @@ void fill_random(void* data, DType dtype, Index count, std::uint64_t seed);
 /// A non-empty tensor of random values, in one or more equal copies.
 class Tensor {
  public:
-  Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed, Index copies = 1);
+  /// Each copy starts `offset` bytes past a cache line, rounded up to a whole element. For a
+  /// quantized type that is the widest number in a block.
+  Tensor(DType dtype, const Dims& shape, const Dims& strides, std::uint64_t seed, Index copies = 1,
+         Index offset = 0);
   Tensor(DType dtype, const Dims& shape, std::uint64_t seed)
       : Tensor(dtype, shape, contiguous_strides(shape), seed) {}
 
   const MutableView& view() const { return view_; }
   void* data(Index copy) const { return static_cast<std::byte*>(view_.data) + copy * copy_bytes_; }
 
-  /// Of the first copy, and of all.
+  /// Of the first copy, and of all, from the cache line on.
   std::span<const std::byte> bytes() const { return memory().first(copy_bytes_); }
   std::span<std::byte> memory() const {
     return {buffer_.data(), static_cast<std::size_t>(buffer_.size())};
@@ -44,6 +47,7 @@ class Tensor {
 
  private:
   std::uint64_t seed_;
+  Index offset_;
   Index copy_bytes_;
   Buffer buffer_;
   MutableView view_;

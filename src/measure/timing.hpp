@@ -28,4 +28,11 @@ double sample(FunctionRef<void()> call);
 /// enough calls that reading the clock does not count.
 Timing time_calls(double budget, FunctionRef<void()> call);
 
+/// The turns into which a budget is cut, when other work is timed between them.
+inline constexpr double kTurns = 10;
+
+/// `time_calls` in about kTurns turns, and three at least. After each, `between` gets the turn's
+/// median and may do other work; the next turn warms up again.
+Timing time_in_turns(double budget, FunctionRef<void()> call, FunctionRef<void(double)> between);
+
 }  // namespace cliffless

@@ -10,7 +10,6 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/micro_kernel.hpp"
-#include "measure/limits.hpp"
 #include "measure/reference.hpp"
 #include "measure/tensor_reference.hpp"
 #include "plan/planner.hpp"
@@ -27,6 +26,11 @@ View view_of(const Problem& problem, const Operand& operand, Index rows, Index c
   view.shape.push_back(cols);
   view.strides.push_back(operand.row_stride);
   view.strides.push_back(operand.col_stride);
+  return view;
+}
+
+View placed(View view, const Tensor& on) {
+  view.data = on.data(0);
   return view;
 }
 
@@ -76,25 +80,47 @@ Index footprint(const Problem& problem) {
   return bytes(views.a) + (problem.packed ? 2 : 1) * bytes(views.b) + bytes(views.c);
 }
 
-Workload::Workload(const Problem& problem, bool cold)
-    : Workload(problem, views_of(problem), copies_for(problem, cold)) {}
+bool fits_in(const Problem& problem, const Problem& room) {
+  const auto fits = [](const View& view, const View& in) {
+    const Extent extent = extent_of(view.shape, view.strides);
+    const Extent available = extent_of(in.shape, in.strides);
+    return view.dtype == in.dtype && extent.first == available.first &&
+           extent.count <= available.count;
+  };
+  const OperandViews views = views_of(problem);
+  const OperandViews rooms = views_of(room);
+  return problem.op == room.op && problem.device == room.device &&
+         problem.in_place == room.in_place && problem.packed == room.packed &&
+         (!problem.packed || (problem.n == room.n && problem.k == room.k)) &&
+         fits(views.a, rooms.a) && fits(views.b, rooms.b) && fits(views.c, rooms.c);
+}
 
-Workload::Workload(const Problem& problem, const OperandViews& views, Index copies)
+Workload::Workload(const Problem& problem, bool cold, Index offset)
+    : Workload(problem, views_of(problem), copies_for(problem, cold), offset) {}
+
+Workload::Workload(const Problem& problem, const OperandViews& views, Index copies, Index offset)
     : problem_(problem),
       copies_(copies),
-      a_(views.a.dtype, views.a.shape, views.a.strides, 1, copies),
-      b_(views.b.dtype, views.b.shape, views.b.strides, 2, problem.packed ? 1 : copies),
-      c_(views.c.dtype, views.c.shape, views.c.strides, 3, copies),
+      a_(views.a.dtype, views.a.shape, views.a.strides, 1, copies, offset),
+      b_(views.b.dtype, views.b.shape, views.b.strides, 2, problem.packed ? 1 : copies, offset),
+      c_(views.c.dtype, views.c.shape, views.c.strides, 3, copies, offset),
       device_copies_{{{problem.device, a_.memory()},
                       {problem.packed ? Device{} : problem.device, b_.memory()},
-                      {problem.device, c_.memory()}}},
-      a_view_(a_.view()),
-      b_view_(problem.op == Op::linear ? weights_in(b_.view()) : View(b_.view())),
-      c_view_(c_.view()) {
-  a_view_.conjugate = problem.a.conjugate;
-  b_view_.conjugate = problem.b.conjugate;
+                      {problem.device, c_.memory()}}} {
+  set_views(views);
   for (Index copy = 0; problem.packed && copy < copies_; ++copy)
     packed_.push_back(pack(b_view_, {.device = problem.device}));
+}
+
+void Workload::set_views(const OperandViews& views) {
+  a_view_ = placed(views.a, a_);
+  b_view_ = placed(problem_.op == Op::linear ? weights_in(views.b) : views.b, b_);
+  c_view_ = MutableView(c_.data(0), views.c.dtype, views.c.shape, views.c.strides);
+}
+
+void Workload::reshape(const Problem& problem) {
+  problem_ = problem;
+  set_views(views_of(problem));
 }
 
 void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
@@ -160,21 +186,19 @@ std::optional<std::string> Workload::check(FunctionRef<void()> run, Shortcuts sh
   reset();
   run();
   output();
+  const OperandViews views = views_of(problem_);
+  const View c = placed(views.c, problem_.in_place ? a_ : c_);
   if (is_product(problem_.op)) {
-    ProductClaim claim{.a = a_.view(),
-                       .b = b_.view(),
-                       .c = c_.view(),
+    return find_error({.a = placed(views.a, a_),
+                       .b = placed(views.b, b_),
+                       .c = c,
                        .accuracy = problem_.accuracy,
-                       .shortcuts = shortcuts};
-    claim.a.conjugate = problem_.a.conjugate;
-    claim.b.conjugate = problem_.b.conjugate;
-    return find_error(claim, most_terms);
+                       .shortcuts = shortcuts},
+                      most_terms);
   }
-  if (!problem_.in_place) return find_error(problem_, a_.view(), c_.view(), most_terms / 16);
+  if (!problem_.in_place) return find_error(problem_, placed(views.a, a_), c, most_terms / 16);
   const Tensor before(a_view_.dtype, a_view_.shape, a_view_.strides, 1);
-  return find_error(problem_, before.view(),
-                    View(a_.data(0), c_view_.dtype, c_view_.shape, c_view_.strides),
-                    most_terms / 16);
+  return find_error(problem_, before.view(), c, most_terms / 16);
 }
 
 void check_can_run(const Problem& problem) {
@@ -194,7 +218,22 @@ void check_can_run(const Problem& problem) {
 }
 
 Index Workload::working_set() const {
-  return copies_ > 1 ? beyond_cache_bytes(problem_.device) : least_traffic(problem_);
+  if (copies_ > 1) return beyond_cache_bytes(problem_.device);
+  const Traffic traffic = traffic_of(problem_);
+  return problem_.in_place ? traffic.read[0] : traffic.total();
+}
+
+std::optional<Regions> Workload::regions() const {
+  if (copies_ > 1 || problem_.on_device()) return std::nullopt;
+  const auto start_of = [](std::span<std::byte> memory, Index bytes) {
+    return memory.first(lesser(bytes, std::ssize(memory)));
+  };
+  const Traffic traffic = traffic_of(problem_);
+  const std::span<std::byte> b = problem_.packed ? std::span(packed_[0].storage().panels.data(),
+                                                             packed_[0].storage().panels.size())
+                                                 : b_.memory();
+  return Regions{{start_of(a_.memory(), traffic.read[0]), start_of(b, traffic.read[1])},
+                 start_of((problem_.in_place ? a_ : c_).memory(), traffic.written)};
 }
 
 }  // namespace cliffless

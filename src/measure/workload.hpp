@@ -9,6 +9,7 @@
 #include "measure/device_copy.hpp"
 #include "measure/reference.hpp"
 #include "measure/tensor.hpp"
+#include "measure/traffic.hpp"
 
 namespace cliffless {
 
@@ -35,10 +36,16 @@ inline constexpr Index kCheckedTerms = Index{1} << 22;
 /// on the problem's device, and a run returns when it has ended there.
 class Workload {
  public:
-  /// When `cold`, successive runs take turns through more copies than the caches hold.
-  Workload(const Problem& problem, bool cold);
+  /// When `cold`, successive runs take turns through more copies than the caches hold. Operands
+  /// start `offset` bytes past a cache line, as Tensor rounds that; packed weights are always
+  /// aligned.
+  Workload(const Problem& problem, bool cold, Index offset = 0);
 
   const Problem& problem() const { return problem_; }
+
+  /// Poses another problem on the same memory, as a caller does with slices of one buffer. It must
+  /// fit in the constructor's: see `fits_in`.
+  void reshape(const Problem& problem);
 
   void run(const Options& options);
   /// Without the API: for a plan whose kernel need not be in the table.
@@ -58,9 +65,13 @@ class Workload {
 
   /// The bytes that runs cycle through.
   Index working_set() const;
+  /// The operands' memory, if it is on the host and all runs use the same. An operand with gaps
+  /// gives as many adjacent bytes as its elements have.
+  std::optional<Regions> regions() const;
 
  private:
-  Workload(const Problem& problem, const OperandViews& views, Index copies);
+  Workload(const Problem& problem, const OperandViews& views, Index copies, Index offset);
+  void set_views(const OperandViews& views);
   void call(const Options& options, Index copy) const;
 
   Problem problem_;
@@ -79,6 +90,10 @@ class Workload {
 /// Those of a plan, or of the one that a call would take.
 Shortcuts shortcuts_of(const Problem& problem, const Plan& plan);
 Shortcuts shortcuts_of(const Problem& problem, int threads, std::string_view forced);
+
+/// Whether a problem can run on the operands of `room`: it has the same types and packed weights,
+/// and reaches no further.
+bool fits_in(const Problem& problem, const Problem& room);
 
 /// The bytes of a warm workload.
 Index footprint(const Problem& problem);

@@ -6,10 +6,10 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/tiny.hpp"
+#include "cpu/order.hpp"
 #include "gpu/family.hpp"
 #include "plan/records.hpp"
 #include "plan/request.hpp"
-#include "plan/table.hpp"
 #include "platform/float_mode.hpp"
 
 namespace cliffless {
@@ -29,7 +29,7 @@ class Search {
     }
     request.kernel->candidates(problem_, threads, [&](const Plan& candidate) {
       const Plan plan = request.applied_to(candidate);
-      if (usual && !may_replace(problem_, plan, *usual)) return;
+      if (order && order_of(problem_, plan) != *order) return;
       if (const char* reason = plan.kernel->refusal(problem_, plan)) {
         if (refusal == nullptr) refusal = reason;
       } else if (const double cycles = plan.kernel->cost(problem_, plan); cycles < cost) {
@@ -49,8 +49,8 @@ class Search {
     }
   }
 
-  /// If set, only plans that may replace it count.
-  std::optional<Plan> usual;
+  /// If set, only plans with this order count.
+  std::optional<Order> order;
   Plan best;
   double cost = std::numeric_limits<double>::infinity();
   const char* refusal = nullptr;
@@ -59,8 +59,8 @@ class Search {
   const Problem& problem_;
 };
 
-/// The best plan that any of the requests allows. As in `modelled_plan`, the best for one thread
-/// fixes a strict result's bits, whatever threads are asked for.
+/// The best plan that any of the requests allows. The best for one thread fixes a strict result's
+/// bits, whatever threads are asked for.
 Search search_within(const Problem& problem, const std::vector<Request>& requests, int threads) {
   Search search(problem);
   for (const Request& request : requests) {
@@ -68,7 +68,8 @@ Search search_within(const Problem& problem, const std::vector<Request>& request
     search.consider(request, 1);
   }
   const double serial_cost = search.cost;
-  if (search.best.kernel != nullptr) search.usual = search.best;
+  if (search.best.kernel != nullptr && problem.accuracy == Accuracy::strict)
+    search.order = order_of(problem, search.best);
   if (const std::optional<int> exactly = requests.front().threads; exactly > 1) {
     search.best = {};
     search.cost = std::numeric_limits<double>::infinity();
@@ -100,33 +101,24 @@ Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threa
 
 }  // namespace
 
-bool is_tiny(const Problem& p) {
-  const auto plain = [&](const Operand& x) {
-    return x.dtype == p.accumulator_type() && x.col_stride == 1;
-  };
-  return is_product(p.op) && !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) &&
-         cpu::is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
-}
-
-Plan modelled_plan(const Problem& problem, int threads) {
+Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> table) {
   const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
-  const bool tiny = is_tiny(problem);
+  const bool tiny = cpu::is_tiny(problem);
   Search search(problem);
-  for (const Record& record : kernel_table(problem.device)) {
-    if (record.preferred && (!tiny || record.kernel->family() == "direct")) {
-      search.consider({record.kernel.get()}, 1);
-    }
+  if (problem.accuracy == Accuracy::strict && !problem.on_device())
+    search.order = cpu::strict_order(problem);
+  const auto competes = [&](const Record& record) {
+    return record.preferred && (!search.order || record.kernel->order() == search.order->name) &&
+           (!tiny || record.kernel->family() == "direct");
+  };
+  for (const Record& record : table) {
+    if (competes(record)) search.consider({record.kernel.get()}, 1);
   }
   if (search.best.kernel == nullptr) gpu::refuse_on(gpu::info_of(problem.device), problem);
   if (tiny || problem.on_device()) return search.best;
-  const std::string_view order = search.best.kernel->order();
   const double serial_cost = search.cost;
-  search.usual = search.best;
-  for (const Record& record : kernel_table(problem.device)) {
-    if (record.preferred &&
-        (problem.accuracy == Accuracy::relaxed || record.kernel->order() == order)) {
-      search.consider_parallel({record.kernel.get()}, threads, serial_cost);
-    }
+  for (const Record& record : table) {
+    if (competes(record)) search.consider_parallel({record.kernel.get()}, threads, serial_cost);
   }
   return search.best;
 }
@@ -140,7 +132,7 @@ Choice choose(const Problem& problem, int threads, std::string_view forced) {
     return {search.best, "forced"};
   }
   Choice choice{modelled_plan(problem, threads), "cost model"};
-  if (is_tiny(problem)) return choice;
+  if (cpu::is_tiny(problem)) return choice;
   for (const TuningRecord* record : records_for(problem, threads)) {
     const DeviceName& device = record->key.device;
     const DeviceName own = key_for(problem, threads).device;
@@ -185,8 +177,8 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
                          : !record.preferred       ? "a faster instruction set is available"
                          : choice.tuned            ? "a tuning found another faster"
                          : own.cost >= chosen_cost ? "estimated to be slower"
-                         : is_tiny(problem)        ? "tiny products always go direct"
-                                                   : "its bits would depend on the thread count";
+                         : cpu::is_tiny(problem)   ? "tiny products always go direct"
+                                                 : "a strict result has another order of summation";
     verdicts.push_back({kernel.name(), to_string(own.best), own.cost, reason});
   }
   return verdicts;

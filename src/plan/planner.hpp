@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel.hpp"
+#include "plan/table.hpp"
 
 namespace cliffless {
 
-/// Such a product goes straight to the direct kernel: finding a plan would take longer.
-bool is_tiny(const Problem& problem);
-
-/// The plan of least estimated cost on at most `threads` threads. When strict, only among those
-/// that sum in the order of the best plan for one thread, so that threads never change a bit.
-Plan modelled_plan(const Problem& problem, int threads);
+/// The plan of least estimated cost on at most `threads` threads. When strict on the CPU, only
+/// among those with the order of summation that cpu/order.hpp fixes.
+Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> table);
+inline Plan modelled_plan(const Problem& problem, int threads) {
+  return modelled_plan(problem, threads, kernel_table(problem.device));
+}
 
 struct Choice {
   Plan plan;
@@ -34,7 +34,8 @@ inline Plan choose_plan(const Problem& problem, int threads, std::string_view fo
   return choose(problem, threads, forced).plan;
 }
 
-/// The same, remembered by this thread.
+/// The same, remembered by this thread. A short strict problem that is new may first get the plan
+/// of a near one, which has the same bits, since planning would take a large share of its time.
 Plan cached_plan(const Problem& problem, int threads, std::string_view forced);
 
 /// How one record of the table fared.

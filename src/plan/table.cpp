@@ -11,34 +11,6 @@
 namespace cliffless {
 namespace {
 
-std::vector<Record> make_table() {
-  std::vector<Record> records;
-  // The families, and the types of A, that a faster instruction set already has a kernel for.
-  std::set<std::pair<std::string_view, DType>> covered;
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
-    const char* unavailable = cpu::unavailable(set);
-    const auto add = [&](std::unique_ptr<const Kernel> kernel, DType type) {
-      const bool competes =
-          unavailable == nullptr && covered.emplace(kernel->family(), type).second;
-      records.push_back({std::move(kernel), unavailable, competes});
-    };
-    for (const cpu::Family* family :
-         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot, &cpu::kComplexGemv,
-          &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts, &cpu::kDequantizing,
-          &cpu::kInt8}) {
-      auto kernel = std::make_unique<cpu::DenseKernel>(set, *family);
-      const cpu::MicroKernel* record = kernel->first_micro_kernel();
-      if (record != nullptr) add(std::move(kernel), record->a_type);
-    }
-    if (set.conversions != nullptr) add(cpu::make_convert_kernel(set, false), DType::bf16);
-    if (!set.complete) continue;
-    for (const bool transposes : {false, true})
-      add(cpu::make_convert_kernel(set, transposes), DType::f32);
-    for (const bool across : {false, true}) add(cpu::make_softmax_kernel(set, across), DType::f32);
-  }
-  return records;
-}
-
 using Tables = std::vector<std::vector<Record>>;
 
 Tables make_tables(const gpu::Backend& backend) {
@@ -57,8 +29,47 @@ constinit std::array<Lazy<Tables>, 3> device_tables;
 
 }  // namespace
 
+std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
+                                   FunctionRef<const char*(const cpu::InstructionSet&)> why_not) {
+  const cpu::Target& packer =
+      *std::ranges::find_if(cpu::instruction_sets(), [&](const cpu::InstructionSet& set) {
+         return set.complete && why_not(set) == nullptr;
+       })->target;
+  std::vector<Record> records;
+  // The families, and the types of A, that a faster instruction set already has a kernel for.
+  std::set<std::pair<std::string_view, DType>> covered;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    const char* unavailable = why_not(set);
+    const auto add = [&](std::unique_ptr<const Kernel> kernel, DType type) {
+      const bool competes =
+          unavailable == nullptr && covered.emplace(kernel->family(), type).second;
+      records.push_back({std::move(kernel), unavailable, competes});
+    };
+    for (const cpu::Family* family :
+         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot, &cpu::kComplexGemv,
+          &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts, &cpu::kDequantizing,
+          &cpu::kInt8}) {
+      auto kernel = std::make_unique<cpu::DenseKernel>(model, set, packer, *family);
+      const cpu::MicroKernel* record = kernel->first_micro_kernel();
+      if (record != nullptr) add(std::move(kernel), record->a_type);
+    }
+    if (set.conversions != nullptr) add(cpu::make_convert_kernel(model, set, false), DType::bf16);
+    if (!set.complete) continue;
+    for (const bool transposes : {false, true})
+      add(cpu::make_convert_kernel(model, set, transposes), DType::f32);
+    for (const bool across : {false, true})
+      add(cpu::make_softmax_kernel(model, set, across), DType::f32);
+  }
+  return records;
+}
+
 const std::vector<Record>& kernel_table(Device device) {
-  if (device.kind == Device::Kind::cpu) return cpu_table.get(make_table);
+  if (device.kind == Device::Kind::cpu) {
+    return cpu_table.get([] {
+      return make_cpu_table(cpu::cpu_model(),
+                            [](const cpu::InstructionSet& set) { return cpu::unavailable(set); });
+    });
+  }
   const int index = gpu::info_of(device).id.index;
   return device_tables[static_cast<std::size_t>(device.kind)].get(
       [&] { return make_tables(gpu::backend(device.kind)); })[index];

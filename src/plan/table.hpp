@@ -8,6 +8,11 @@
 
 namespace cliffless {
 
+namespace cpu {
+struct CpuModel;
+struct InstructionSet;
+}  // namespace cpu
+
 struct Record {
   std::unique_ptr<const Kernel> kernel;
   /// Why this process cannot run it, or null.
@@ -19,6 +24,10 @@ struct Record {
 
 /// A device's kernels. The CPU's are all that this build has, the fastest instruction set's first.
 const std::vector<Record>& kernel_table(Device device = {});
+
+/// The table of any CPU, whose plans can be compared on this one. It refers to `model`.
+std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
+                                   FunctionRef<const char*(const cpu::InstructionSet&)> why_not);
 
 /// Those from which the planner chooses.
 std::vector<const Kernel*> preferred_kernels(Device device);

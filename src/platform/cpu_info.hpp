@@ -1,5 +1,4 @@
-// What the system says of the CPU, for reports, benchmarks and the keys of tuning records. The cost
-// model never depends on it.
+// What the system says of the CPU, for its model, for reports and for the keys of tuning records.
 #pragma once
 
 #include <string>

@@ -51,7 +51,6 @@ Features detect_features() {
   const unsigned extended = cpuid(7, 0)[0] >= 1 ? cpuid(7, 1)[0] : 0;
   Features found = kAvx2;
   if ((extended & bit_AVXVNNI) != 0) found |= kAvxVnni;
-  if (__builtin_cpu_is("amd")) found |= kFastBf16Dot;
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
     return found;

@@ -19,8 +19,6 @@ inline constexpr Features kAvxVnni = 1U << 3;
 inline constexpr Features kAvx512 = 1U << 4;
 inline constexpr Features kAvx512Vnni = 1U << 5;
 inline constexpr Features kAvx512Bf16 = 1U << 6;
-/// Not an instruction: where the CPU has `vdpbf16ps`, it issues as often as an FMA.
-inline constexpr Features kFastBf16Dot = 1U << 7;
 }  // namespace feature
 
 constexpr bool includes(Features all, Features some) { return (all & some) == some; }

@@ -10,11 +10,14 @@ class Scratch {
  public:
   /// A thread keeps one buffer for each use.
   enum class Use {
-    task,  // Private to one task.
-    call,  // Shared among the tasks of a call, or a second one for a task.
+    task,      // Private to one task.
+    call,      // Shared among the tasks of a call, or a second one for a task.
+    operands,  // Gathered for a whole call.
   };
-  /// Kernels refuse plans that need more than this for one use: 32 MB a thread in all.
+  /// Kernels refuse plans that need more than this for a task or a call. With the operands, that is
+  /// 32 MB a thread in all.
   static constexpr Index kLimit = Index{14} << 20;
+  static constexpr Index kOperandsLimit = Index{4} << 20;
 
   Scratch(Use use, Index bytes);
   ~Scratch();

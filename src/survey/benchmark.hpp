@@ -24,14 +24,17 @@ struct Measurement {
   int threads = 1;
   std::string plan;
   Timing timing;
-  /// The time that the machine's limits allow.
-  double limit = 0;
+  /// The one that binds.
+  Limit limit;
   /// Describes a wrong element.
   std::optional<std::string> error;
+  /// As Workload takes it.
+  Index offset = 0;
 };
 
 /// Times a problem on each of the thread counts, and checks each answer.
-std::vector<Measurement> bench_problem(const Problem& problem, const std::vector<int>& threads,
+std::vector<Measurement> bench_problem(const Problem& problem, Index offset,
+                                       const std::vector<int>& threads,
                                        const BenchSettings& settings, Limits& limits);
 
 }  // namespace cliffless

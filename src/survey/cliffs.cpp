@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "measure/limits.hpp"
+#include "measure/traffic.hpp"
 
 namespace cliffless {
 namespace {
@@ -40,6 +40,17 @@ int level_left(const Point& smaller, const Point& larger, const Machine& machine
 std::size_t window_end(const Series& series, std::size_t begin) {
   if (series.rule != Series::Rule::sizes) return series.points.size();
   return std::min(begin + (series.points[begin].cold ? 4 : 8), series.points.size());
+}
+
+/// Drops a vector step whose pair also passed the higher limit, which allows for the vector.
+void drop_lesser_steps(std::vector<Finding>& findings) {
+  const std::vector<Finding> all = findings;
+  std::erase_if(findings, [&](const Finding& step) {
+    return step.expected.next_vector && std::ranges::any_of(all, [&](const Finding& other) {
+             return !other.expected.next_vector && other.expected.slow == step.expected.slow &&
+                    other.expected.other == step.expected.other;
+           });
+  });
 }
 
 /// The first measurement of a series.
@@ -99,9 +110,10 @@ std::vector<Expectation> expectations_of(const Series& series, const Machine& ma
     } else if (series.rule == Series::Rule::threads) {
       all.push_back({i, i - 1, kSlower, "more threads are slower"});
     } else if (series.rule == Series::Rule::within) {
-      all.push_back({i, 0, series.limit, "slow beside its plain form"});
+      all.push_back({i, 0, series.limit, series.cause});
     } else if (is_larger(point.problem, before.problem)) {
-      // Time may grow with the work, or with the work in whole vectors.
+      // Time should grow with the work. Growing with the work in whole vectors is no cliff, but a
+      // step of its own kind.
       const Index lanes =
           greater(machine.vector_bytes / size_of(point.problem.accumulator_type()), 1);
       const auto growth = [&](Index unit) {
@@ -110,6 +122,9 @@ std::vector<Expectation> expectations_of(const Series& series, const Machine& ma
       all.push_back({i - 1, i, kOverLarger, "slower than a larger problem"});
       all.push_back({i, i - 1, kOverSmaller * std::max(growth(1), growth(lanes)),
                      "slow for its work", level_left(before, point, machine)});
+      if (growth(lanes) > growth(1))
+        all.push_back(
+            {i, i - 1, kOverSmaller * growth(1), "a step to the next whole vector", 0, true});
     }
   }
   return all;
@@ -144,6 +159,7 @@ std::vector<SeriesResult> sweep(const std::vector<Series>& all, const Machine& m
     }
   }
   for (std::size_t s = 0; s < all.size(); ++s) {
+    drop_lesser_steps(results[s].findings);
     for (Finding& finding : results[s].findings) {
       Expectation& e = finding.expected;
       if (e.leaves == 0) continue;

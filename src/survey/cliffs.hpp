@@ -11,12 +11,25 @@
 
 namespace cliffless {
 
+/// Problems that are called one after another, on the same operands.
+struct Shapes {
+  /// The word with ranges that stands for them.
+  std::string word;
+  std::vector<Problem> problems;
+  /// Whether each timed call follows others of its own shape.
+  bool repeated = false;
+};
+
 struct Point {
   Problem problem;
   int threads = 1;
   bool cold = false;
   /// If set, the point runs with the like of this problem's plan, and not with its own.
   std::optional<Problem> planned_as{};
+  /// As Workload takes it.
+  Index offset = 0;
+  /// If set, the time is the mean of these, and `problem` is the one that has room for all.
+  std::optional<Shapes> shapes{};
 };
 
 /// Points that are compared with each other.
@@ -32,6 +45,8 @@ struct Series {
   Rule rule = Rule::sizes;
   std::vector<Point> points;
   double limit = 0;
+  /// Of a point that is not `within` it.
+  const char* cause = "slow beside its plain form";
 };
 
 /// What the rules need to know of the machine.
@@ -42,6 +57,8 @@ struct Machine {
   std::array<Index, 3> caches{};
 };
 
+enum class FindingKind { cliff, vector_step, cache };
+
 /// The time of point `slow` should be at most `limit` times that of point `other`.
 struct Expectation {
   std::size_t slow;
@@ -50,6 +67,15 @@ struct Expectation {
   const char* cause;
   /// If not 0, `slow` outgrows this level of cache, and a step there is no cliff.
   int leaves = 0;
+  /// Whether `slow` needs one more vector than `other`, and the limit allows nothing for that.
+  bool next_vector = false;
+
+  /// What it means if this fails.
+  FindingKind kind() const {
+    return next_vector   ? FindingKind::vector_step
+           : leaves != 0 ? FindingKind::cache
+                         : FindingKind::cliff;
+  }
 };
 
 std::vector<Expectation> expectations_of(const Series& series, const Machine& machine);

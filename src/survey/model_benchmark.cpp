@@ -8,6 +8,7 @@
 #include "api/product.hpp"
 #include "gpu/transfer.hpp"
 #include "measure/reference.hpp"
+#include "measure/statistics.hpp"
 #include "measure/workload.hpp"
 #include "plan/planner.hpp"
 
@@ -47,18 +48,16 @@ class ModelBench {
                           static_cast<double>(bytes_);
     const std::vector<Step> steps = steps_of(layers);
     double spent = 0;
-    for (int pass = 0; pass < 3 || spent < budget; ++pass) {
-      for (const Step& step : steps) {
-        const double seconds = seconds_of(step.run);
-        groups_[step.group].measurement.timing.samples.push_back(seconds / step.layers);
-        spent += seconds;
-      }
-    }
+    for (int turn = 0; turn < 3 || spent < budget; ++turn)
+      spent += take_turn(steps, budget / kTurns);
   }
 
   std::vector<MatrixGroup> finish() {
-    for (MatrixGroup& group : groups_)
-      group.measurement.timing = summarize(group.measurement.timing.samples);
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
+      Measurement& measurement = groups_[group].measurement;
+      measurement.timing = summarize(measurement.timing.samples);
+      measurement.limit = gauges_[group].binding();
+    }
     return groups_;
   }
 
@@ -79,6 +78,26 @@ class ModelBench {
     int layers;
     std::function<void()> run;
   };
+
+  /// Times one pass or more, then the limits of their groups. Returns the passes' seconds.
+  double take_turn(const std::vector<Step>& steps, double budget) {
+    std::vector<std::vector<double>> samples(groups_.size());
+    double spent = 0;
+    do {
+      for (const Step& step : steps) {
+        const double seconds = seconds_of(step.run);
+        samples[step.group].push_back(seconds / step.layers);
+        spent += seconds;
+      }
+    } while (spent < budget);
+    for (std::size_t group = 0; group < groups_.size(); ++group) {
+      if (samples[group].empty()) continue;
+      gauges_[group].measure_beside(median(samples[group]));
+      std::vector<double>& all = groups_[group].measurement.timing.samples;
+      all.insert(all.end(), samples[group].begin(), samples[group].end());
+    }
+    return spent;
+  }
 
   /// A layer each, or where the device can record them a graph of each group's layers.
   std::vector<Step> steps_of(const std::vector<Layer>& layers) const {
@@ -147,7 +166,7 @@ class ModelBench {
       fresh.problem = problem;
       fresh.threads = run_.threads;
       fresh.plan = to_string(choose_plan(problem, run_.threads, settings_.plan));
-      fresh.limit = limits_.seconds(problem, bytes_, run_.threads, settings_.plan);
+      gauges_.emplace_back(limits_.probes(problem, bytes_, run_.threads, settings_.plan));
     }
     MatrixGroup& group = groups_[layer.group];
     group.names.push_back(matrix.name);
@@ -178,6 +197,8 @@ class ModelBench {
   DeviceCopy x_copy_;
   DeviceCopy y_copy_;
   std::vector<MatrixGroup> groups_;
+  /// One for each group.
+  std::vector<LimitGauge> gauges_;
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "core/text.hpp"
 #include "cpu/targets.hpp"
 #include "measure/timing.hpp"
-#include "measure/workload.hpp"
 #include "plan/planner.hpp"
 #include "platform/cpu_info.hpp"
 
@@ -19,19 +18,23 @@ using Run = std::function<void(Workload&, const Point&)>;
 
 Stopwatch stopwatch_of(const Run& run) {
   return [run](const std::vector<Point>& points, int rounds) {
-    // Points that differ only in their threads share their operands.
+    // Points that differ only in their threads or their order of shapes share their operands.
     std::list<Workload> made;
     std::vector<Workload*> workloads;
-    for (const Point& point : points) {
-      if (made.empty() || made.back().problem() != point.problem)
-        made.emplace_back(point.problem, point.cold);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const Point& point = points[i];
+      if (i == 0 || points[i - 1].problem != point.problem || points[i - 1].offset != point.offset)
+        made.emplace_back(point.problem, point.cold, point.offset);
       workloads.push_back(&made.back());
     }
     std::vector<std::vector<double>> samples(points.size());
     for (int round = 0; round < rounds; ++round) {
       for (std::size_t turn = 0; turn < points.size(); ++turn) {
         const std::size_t i = round % 2 == 0 ? turn : points.size() - 1 - turn;
-        samples[i].push_back(sample([&] { run(*workloads[i], points[i]); }));
+        const auto call = [&] { run(*workloads[i], points[i]); };
+        samples[i].push_back(points[i].shapes
+                                 ? sample_shapes(*workloads[i], *points[i].shapes, call)
+                                 : sample(call));
       }
     }
     return samples;
@@ -75,6 +78,18 @@ Machine machine_of(Device device) {
           {cache_bytes(1), cache_bytes(2), cache_bytes(3)}};
 }
 
+double sample_shapes(Workload& workload, const Shapes& shapes, FunctionRef<void()> run) {
+  constexpr int kRepeats = 3;
+  double seconds = 0;
+  // Both orders time one call of each shape, so reading the clock costs them the same.
+  for (const Problem& shape : shapes.problems) {
+    workload.reshape(shape);
+    for (int i = 0; shapes.repeated && i < kRepeats; ++i) run();
+    seconds += seconds_of(run);
+  }
+  return seconds / static_cast<double>(shapes.problems.size());
+}
+
 Stopwatch own_stopwatch() {
   return stopwatch_of([](Workload& workload, const Point& point) {
     if (point.planned_as) {
@@ -82,7 +97,7 @@ Stopwatch own_stopwatch() {
       if (const auto fitted = fitted_plan(plan, *point.planned_as, point.problem))
         return workload.run_plan(*fitted);
     }
-    workload.run({point.problem.accuracy, point.threads});
+    workload.run({workload.problem().accuracy, point.threads});
   });
 }
 
@@ -105,7 +120,7 @@ Stopwatch cblas_stopwatch(const std::filesystem::path& library) {
     refuse("--against: ", library.string(), " has no cblas_sgemm and cblas_dgemm");
   const Run run = [=](Workload& workload, const Point& point) {
     const bool wide = point.problem.c.dtype == DType::f64;
-    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm, point.problem,
+    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm, workload.problem(),
                                                   workload.take_turn());
   };
   for (const char* word : {"matmul:f32:9x8x7:nt", "matmul:f64:9x8x7"}) {

@@ -3,11 +3,15 @@
 
 #include <filesystem>
 
+#include "measure/workload.hpp"
 #include "survey/cliffs.hpp"
 
 namespace cliffless {
 
 Machine machine_of(Device device);
+
+/// Seconds a call, as a mean over the shapes. `run` runs the workload as it then is.
+double sample_shapes(Workload& workload, const Shapes& shapes, FunctionRef<void()> run);
 
 Stopwatch own_stopwatch();
 

@@ -5,13 +5,13 @@
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
+#include "cpu/model.hpp"
 #include "measure/workload.hpp"
 #include "plan/planner.hpp"
 
 namespace cliffless {
 namespace {
 
-constexpr double kCyclesPerSecond = 4e9;
 constexpr double kFilledBytesPerSecond = 4e9;
 /// Two checks, the default's time, and one pair of samples.
 constexpr double kCallsToCompare = 5;
@@ -26,7 +26,8 @@ std::vector<double> least_seconds(const std::vector<Problem>& problems, int thre
   least.reserve(problems.size());
   for (const Problem& problem : problems) {
     const Plan plan = modelled_plan(problem, threads);
-    least.push_back(kCallsToCompare * plan.kernel->cost(problem, plan) / kCyclesPerSecond +
+    least.push_back(kCallsToCompare * plan.kernel->cost(problem, plan) /
+                        cpu::cpu_model().cycles_per_second +
                     static_cast<double>(footprint(problem)) / kFilledBytesPerSecond);
   }
   const double sum = std::reduce(least.begin(), least.end());

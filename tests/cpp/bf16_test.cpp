@@ -3,6 +3,7 @@
 
 #include "core/problem_text.hpp"
 #include "cpu/dense/subnormals.hpp"
+#include "cpu/model.hpp"
 #include "plan/planner.hpp"
 #include "plan/table.hpp"
 #include "support.hpp"
@@ -186,7 +187,7 @@ TEST_F(Bf16Pairs, LeaveActivationsThatBf16CannotHold) {
 }
 
 TEST_F(Bf16Pairs, AreChosenWhereTheirInstructionIsFast) {
-  const bool fast = includes(cpu_features(), feature::kFastBf16Dot);
+  const bool fast = cpu::cpu_model().cost.bf16_dot < 2;
   for (const char* word : {"matmul:bf16:256", "matmul:bf16:4096", "matmul:bf16:192x3584x3584:nt",
                            "matmul:bf16:24x3584x3584:nt", "linear:bf16:64x4096x4096:x=bf16",
                            "linear:bf16:512x4096x4096:relaxed"}) {

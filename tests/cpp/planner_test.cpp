@@ -83,10 +83,11 @@ TEST(Planner, FillsWholeVectorsInALongMatvec) {
 }
 
 TEST(Planner, ExpectsToWaitForEfficiencyCoresOnlyIfItUsesThem) {
+  const cpu::CpuModel& model = cpu::cpu_model();
   const Topology even{.cpus = 14, .cores = 14, .fast_cores = 14, .nodes = {0}};
   const Topology hybrid{.cpus = 20, .cores = 14, .fast_cores = 6, .nodes = {0}};
-  EXPECT_EQ(cpu::idle_share(hybrid, 6), cpu::idle_share(even, 28));
-  EXPECT_GT(cpu::idle_share(hybrid, 7), cpu::idle_share(even, 7));
+  EXPECT_EQ(cpu::idle_share(model, hybrid, 6), cpu::idle_share(model, even, 28));
+  EXPECT_GT(cpu::idle_share(model, hybrid, 7), cpu::idle_share(model, even, 7));
 }
 
 TEST(Planner, HasAPlanForAnySizeInOneOrderOfSummation) {
@@ -107,11 +108,37 @@ TEST(Planner, RemembersEachProblemsOwnPlan) {
   for (int round = 0; round < 2; ++round) {
     for (Index m = 1; m < 100; ++m) {
       const Problem problem =
-          parse_problem(concat("matmul:f32:", m, "x300x300", round == 0 ? "" : ":nt"));
+          parse_problem(concat("matmul:f32:", m, "x1300x1300", round == 0 ? "" : ":nt"));
       for (const char* forced : {"", "tiled", ""}) {
         EXPECT_TRUE(cached_plan(problem, 2, forced) == choose_plan(problem, 2, forced));
       }
     }
+  }
+}
+
+TEST(Planner, LendsAShortProblemOnlyAPlanWithItsOwnBits) {
+  int borrowed = 0;
+  for (const char* layout : {":nn:batch=8", ":nt:batch=8", ":tn"}) {
+    for (Index length = 1; length <= 300; ++length) {
+      for (const std::string& shape :
+           {concat("1x64x", length), concat("3x", length, "x64"), concat(length, "x40x100")}) {
+        const Problem problem = parse_problem(concat("matmul:f32:", shape, layout));
+        const Plan plan = cached_plan(problem, 2, "");
+        const Plan own = choose_plan(problem, 2);
+        ASSERT_EQ(plan.kernel->refusal(problem, plan), nullptr) << to_string(problem);
+        ASSERT_TRUE(may_replace(problem, plan, own)) << to_string(problem);
+        borrowed += plan == own ? 0 : 1;
+      }
+    }
+  }
+  EXPECT_GT(borrowed, 0);
+}
+
+TEST(Planner, GivesAShapeThatStaysItsOwnPlan) {
+  for (Index m = 20; m < 60; ++m) {
+    const Problem problem = parse_problem(concat("matmul:f32:", m, "x100x100"));
+    for (int call = 0; call < 64; ++call) cached_plan(problem, 2, "");
+    EXPECT_TRUE(cached_plan(problem, 2, "") == choose_plan(problem, 2)) << m;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "survey/changes.hpp"
 #include "survey/cliffs.hpp"
 #include "survey/endurance.hpp"
+#include "survey/stopwatches.hpp"
 
 namespace cliffless::test {
 namespace {
@@ -69,7 +70,85 @@ TEST(Sweep, TellsAStepFromTheEdgeOfACacheOrOfAVector) {
   const auto cache = step_at(204);
   ASSERT_EQ(cache.size(), 1U);
   EXPECT_EQ(cache[0].expected.leaves, 2);
-  EXPECT_TRUE(step_at(16).empty());
+  EXPECT_EQ(cache[0].expected.kind(), FindingKind::cache);
+  const auto vector = step_at(16);
+  ASSERT_EQ(vector.size(), 1U);
+  EXPECT_EQ(vector[0].expected.kind(), FindingKind::vector_step);
+  EXPECT_EQ(vector[0].expected.slow, 4U);
+}
+
+TEST(Sweep, CallsAStepACliffIfAWholeVectorDoesNotExplainIt) {
+  const auto step_of = [](double ratio) {
+    return findings(squares(15, 18),
+                    [=](const Point& p) { return smooth(p) * (p.problem.n > 16 ? ratio : 1); });
+  };
+  EXPECT_TRUE(step_of(1.2).empty());
+  const auto steep = step_of(5);
+  ASSERT_EQ(steep.size(), 1U);
+  EXPECT_EQ(steep[0].expected.kind(), FindingKind::cliff);
+}
+
+TEST(Sweep, HoldsEachFormOfAProblemToThePlainOne) {
+  Series series{"", Series::Rule::within, {}, 1.15, "misaligned"};
+  for (const Index offset : {0, 16, 1})
+    series.points.push_back({.problem = parse_problem("softmax:f32:64"), .offset = offset});
+  const auto found = findings(series, [](const Point& p) { return p.offset == 16 ? 1.4 : 1; });
+  ASSERT_EQ(found.size(), 1U);
+  EXPECT_EQ(found[0].expected.slow, 1U);
+  EXPECT_EQ(found[0].expected.kind(), FindingKind::cliff);
+  EXPECT_STREQ(found[0].expected.cause, "misaligned");
+}
+
+Index past_line(const void* data) {
+  return static_cast<Index>(reinterpret_cast<std::uintptr_t>(data) % kCacheLine);
+}
+
+TEST(Workload, StartsItsOperandsPastACacheLineInWholeElements) {
+  using Offsets = std::array<Index, 3>;
+  for (const auto& [word, offset, expected] : std::vector<std::tuple<const char*, Index, Offsets>>{
+           {"matmul:f32:9x8x7", 0, {0, 0, 0}},
+           {"matmul:f32:9x8x7", 16, {16, 16, 16}},
+           {"matmul:bf16:9x8x7:c=f64", 1, {2, 2, 8}},
+           {"linear:q4_0:2x8x64", 16, {16, 0, 16}},
+           {"linear:q4_0:2x8x64:unpacked", 1, {4, 2, 4}}}) {
+    Workload workload(parse_problem(word), false, offset);
+    const Arguments at = workload.take_turn();
+    EXPECT_EQ((Offsets{past_line(at.a), past_line(at.b), past_line(at.c)}), expected) << word;
+    EXPECT_EQ(workload.check(Options{}), std::nullopt) << word;
+  }
+  for (const char* word : {"convert:f32:bf16:1008:inplace", "softmax:f32:16x16:sx=-16x1"})
+    EXPECT_EQ(Workload(parse_problem(word), false, 16).check(Options{}), std::nullopt) << word;
+}
+
+TEST(Workload, SolvesSmallerProblemsOnTheSameMemory) {
+  for (const auto& [room, word] :
+       {std::pair{"matmul:f32:1x64x40:batch=8", "matmul:f32:1x64x7:batch=8"},
+        std::pair{"linear:q4_0:9x8x64", "linear:q4_0:2x8x64"},
+        std::pair{"softmax:f32:8x40:inplace", "softmax:f32:8x7:inplace"}}) {
+    Workload workload(parse_problem(room), false);
+    const void* input = workload.take_turn().a;
+    ASSERT_TRUE(fits_in(parse_problem(word), workload.problem())) << word;
+    EXPECT_FALSE(fits_in(workload.problem(), parse_problem(word))) << word;
+    workload.reshape(parse_problem(word));
+    EXPECT_EQ(workload.take_turn().a, input);
+    EXPECT_EQ(workload.check(Options{}), std::nullopt) << word;
+  }
+  EXPECT_FALSE(fits_in(parse_problem("matmul:f16:8"), parse_problem("matmul:f32:9")));
+  EXPECT_FALSE(fits_in(parse_problem("linear:f32:1x8x8"), parse_problem("linear:f32:1x9x8")));
+}
+
+TEST(Sweep, ChangesTheShapeOnEachCallOrRepeatsEach) {
+  Shapes shapes;
+  for (const int depth : {1, 2, 3})
+    shapes.problems.push_back(parse_problem(concat("matmul:f32:1x4x", depth)));
+  Workload workload(shapes.problems.back(), false);
+  for (const auto& [repeated, expected] :
+       {std::pair{false, "123"}, std::pair{true, "111122223333"}}) {
+    shapes.repeated = repeated;
+    std::string depths;
+    sample_shapes(workload, shapes, [&] { depths += concat(workload.problem().k); });
+    EXPECT_EQ(depths, expected);
+  }
 }
 
 TEST(Sweep, DoesNotBlameACacheForAChangeOfPlan) {

@@ -73,6 +73,22 @@ def test_bench_json(cli):
     )
 
 
+def test_bench_names_the_limit_that_binds(cli):
+    words = ("matmul:f32:1x512x512", "convert:f32:f16:539140", "softmax:f32:99x99:inplace")
+    product, *others = json.loads(cli("bench", *words, "--json", *QUICK).stdout)
+    assert product["bound_by"] in ("FMA", "read")
+    assert [r["bound_by"] for r in others] == ["copy", "copy"]
+    _, heading, row = cli("bench", words[1], *QUICK).stdout.splitlines()
+    assert row.index("copy") == heading.index("bound")
+
+
+def test_bench_takes_offsets_from_a_cache_line(cli):
+    word = "convert:f32:bf16:70x90:t"
+    results = json.loads(cli("bench", word, "--offset", "0,16,1", "--json", *QUICK).stdout)
+    assert [(r["offset"], r["correct"]) for r in results] == [(0, True), (16, True), (1, True)]
+    assert f"{word} --offset 16" in cli("bench", word, "--offset", "16", "--cold", *QUICK).stdout
+
+
 def test_bench_table_with_a_forced_plan_and_cold_caches(cli):
     done = cli("bench", "matmul:f16:4x300x300", "--plan", "scalar.stream", "--cold", *QUICK)
     title, heading, row = done.stdout.splitlines()
@@ -164,6 +180,9 @@ def test_a_built_in_model_needs_no_file(cli):
         (["bench", "matmul:f32:8:sc=0x1"], "share memory"),
         (["bench", "matmul:bf16:8", "--plan", "direct"], "does not apply"),
         (["bench", "--threads", "0"], "--threads"),
+        (["bench", "--offset", "64"], "0 to 63"),
+        (["bench", "--offset", "x"], "--offset"),
+        (["bench", "llama-7b", "--offset", "16"], "not for a model"),
         (["info", "--device", "cuda:99"], "cuda"),
         (["explain"], "required"),
     ],

@@ -39,6 +39,41 @@ class Page(HTMLParser):
         self.text += data
 
 
+def sweep(build, *arguments):
+    """Our survey, whatever cliffs it has."""
+    done = subprocess.run(
+        [build / "cliffless", "sweep", *arguments, "--json"], capture_output=True, text=True
+    )
+    (survey,) = json.loads(done.stdout)
+    kinds = [finding["kind"] for series in survey["series"] for finding in series["findings"]]
+    assert survey["cliffs"] == kinds.count("cliff")
+    assert survey["vector_steps"] == kinds.count("vector_step")
+    assert done.returncode == (survey["cliffs"] > 0)
+    return survey
+
+
+def test_sweep_takes_an_offset(build):
+    (series,) = sweep(build, "softmax:f32:16,17", "--offset", "16")["series"]
+    assert [point["offset"] for point in series["points"]] == [16, 16]
+
+
+def test_sweep_times_changing_shapes_beside_repeated_ones(build):
+    word = "matmul:f32:1x64x1..20+1:batch=8"
+    (series,) = sweep(build, word, "--changing")["series"]
+    assert [(p["problem"], p["shapes"], p["repeated"]) for p in series["points"]] == [
+        ("matmul:f32:1x64x20:batch=8", word, repeated) for repeated in (True, False)
+    ]
+    assert all(point["seconds"] > 0 for point in series["points"])
+
+
+def test_sweep_has_alignments_views_and_shapes(build):
+    survey = sweep(build, "softmax", "shapes", "--quick")
+    points = [point for series in survey["series"] for point in series["points"]]
+    assert {point["offset"] for point in points} == {0, 1, 16}
+    assert any(":sx=" in point["problem"] for point in points)
+    assert any("shapes" in point for point in points)
+
+
 def test_sweep_finds_a_peers_cliff_and_reports_it(build, tmp_path):
     library = tmp_path / "<img src=x>&.so"
     subprocess.run(
@@ -52,6 +87,7 @@ def test_sweep_finds_a_peers_cliff_and_reports_it(build, tmp_path):
     assert done.returncode == (ours["cliffs"] > 0)
     assert ours["problems"] == theirs["problems"] == 3
     assert {finding["slow"] for finding in theirs["series"][0]["findings"]} == {1}
+    assert {finding["kind"] for finding in theirs["series"][0]["findings"]} == {"cliff"}
 
     page = Page((tmp_path / "r.html").read_text())
     assert library.name in page.text
@@ -105,6 +141,16 @@ def test_compare_reads_folders_of_what_bench_prints(cli, tmp_path):
     assert [row["verdict"] for row in rows] == ["no sure change", "removed"]
 
 
+def test_compare_keeps_offsets_apart(cli, tmp_path):
+    old, new = tmp_path / "old.json", tmp_path / "new.json"
+    old.write_text(json.dumps(results(0)))
+    aligned, misaligned = results(0)
+    new.write_text(json.dumps([aligned | {"offset": 0}, misaligned | {"offset": 16}]))
+    rows = json.loads(cli("compare", old, new, "--json").stdout)
+    assert [row["verdict"] for row in rows] == ["no sure change", "removed", "added"]
+    assert rows[2]["problem"].endswith("--offset 16")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -138,6 +184,12 @@ def test_stress(cli):
         (["sweep", "--against", "libm.so.6"], "no cblas_sgemm"),
         (["sweep", "--report", "/absent/r.html"], "cannot write"),
         (["sweep", "gemm"], "gemm"),
+        (["sweep", "--changing"], "--changing is for problems"),
+        (["sweep", "views", "--offset", "16"], "--offset is for problems"),
+        (["sweep", "matmul:f32:8,9", "--offset", "0,16"], "one offset"),
+        (["sweep", "matmul:f32:8", "--changing"], "one problem"),
+        (["sweep", "matmul:f32,f16:8", "--changing"], "only sizes may change"),
+        (["sweep", "linear:f32:1x8,9x8", "--changing"], "packed weights"),
         (["stress", "softmax:f32:9"], "a product"),
         (["stress", "--duration", "10x"], "--duration"),
         (["tune", "--budget", "0s"], "--budget"),

@@ -24,7 +24,7 @@ Product real_chunk(const Product& chunk, const std::byte* a) {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, 24);
-  offer({.tm = rows, .tn = lesser(kBlockBytes / 2 / whole.accumulator_size() / rows, 4096)});
+  offer({.tm = rows, .tn = lesser(whole.resident_elements() / 2 / rows, 4096)});
 }
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
@@ -42,10 +42,12 @@ Index scratch(const Product& part, const Blocking& blocking) {
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Coefficients& cost = part.model->cost;
   const double vectors = to_double(part.m * ceil_div(2 * part.n, part.lanes()));
   return kGemv.cost(real_chunk(whole, nullptr), real_chunk(part, nullptr), blocking) +
-         3.0 * to_double(part.m * part.k) +
-         (8 * vectors + 150) * to_double(ceil_div(part.k, kChunk));
+         2 * cost.gathered_element * to_double(part.m * part.k) +
+         (cost.gemv_sums_vector / 2 * vectors + cost.kernel_call) *
+             to_double(ceil_div(part.k, kChunk));
 }
 
 template <class T>
@@ -90,10 +92,9 @@ Product real_product(const Product& part, const std::byte* forms, Index stride) 
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index cols = lesser(whole.n, 24);
-  offer({.tm = lesser(4096, kBlockBytes / whole.accumulator_size() / cols),
+  offer({.tm = lesser(4096, whole.resident_elements() / cols),
          .tn = cols,
-         .kc = greater(kBlockBytes / whole.accumulator_size() / cols / kDotChunk, 1) * kDotChunk /
-               2});
+         .kc = greater(whole.resident_elements() / cols / kDotChunk, 1) * kDotChunk / 2});
 }
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
@@ -111,7 +112,7 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   return kDot.cost(real_product(whole, nullptr, stride), real_product(part, nullptr, stride),
                    {.kc = 2 * blocking.kc}) +
          2 * copy_cost(part, part.b.transposed(), part.n, part.k) +
-         1.5 * to_double(part.m * part.n) + 100;
+         part.model->cost.gathered_element * to_double(part.m * part.n);
 }
 
 template <class T>
@@ -132,18 +133,29 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
       {static_cast<T>(part.complex_alpha->re), flip * static_cast<T>(part.complex_alpha->im)},
       part.conjugate_a == part.conjugate_b,
       part.conjugate_a};
-  for (Index k = 0; k < part.k; k += blocking.kc) {
+  const auto& kernel = part.kernel_as<DotKernel<T>>();
+  // A lone dot product uses each form once, so the whole chunks make theirs in registers.
+  Index done = 0;
+  if (part.m * part.n == 1 && part.thin && kernel.multiply_complex_vectors != nullptr &&
+      part.b.dtype == part.accumulator && part.b.row_stride == 1) {
+    const Index chunks = 2 * part.k / kDotChunk;
+    kernel.multiply_complex_vectors(reinterpret_cast<const T*>(part.a.data),
+                                    reinterpret_cast<const T*>(part.b.data), chunks, how, flipped);
+    done = chunks * kDotChunk / 2;
+  }
+  for (Index k = done; k < part.k; k += blocking.kc) {
     const Product slice = part.slice(k, blocking.kc);
     copy_complex(*part.target, slice.b.transposed(), slice.n, slice.k, pairs_at(forms, 2 * stride));
     part.target->routines<T>().expand(forms, stride, slice.n, 2 * slice.k, how);
-    part.kernel_as<DotKernel<T>>().multiply[part.accumulator](
-        {2 * slice.n,
-         slice.m,
-         2 * slice.k,
-         forms,
-         stride,
-         {slice.a.data, 2 * slice.a.row_stride, 0},
-         continued(flipped, k)});
+    Block<T> block{2 * slice.n,
+                   slice.m,
+                   2 * slice.k,
+                   forms,
+                   stride,
+                   {slice.a.data, 2 * slice.a.row_stride, 0},
+                   continued(flipped, k)};
+    block.prefetch_distance = part.model->prefetch.dot;
+    (part.thin ? kernel.multiply_thin : kernel.multiply)[part.accumulator](block);
   }
   routines.narrow(flipped.data, flipped.row_stride, 2 * part.n, part.m,
                   {sums.data, 1, sums.row_stride});

@@ -63,7 +63,7 @@ bool packs_as_it_goes(const Product& part) {
 }
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
-  const Index lines = kBlockBytes / whole.steps(kChunk) / whole.accumulator_size();
+  const Index lines = whole.resident_elements() / whole.steps(kChunk);
   offer({.tm = 4096,
          .tn = 16 * lines + lines / 8,
          .mc = lines * 3 / 4,
@@ -77,45 +77,49 @@ Index scratch(const Product& part, const Blocking& blocking) {
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
   const Blocks blocks(part, blocking);
   const double chunks = to_double(ceil_div(part.k, kChunk));
   const Product seen = part.as_real();
-  const double tile_rows = to_double(ceil_div(seen.m, kernel.mr));
   const double panels = to_double(ceil_div(seen.n, kernel.nr));
-  const Index edge = ceil_div(seen.n % kernel.nr, kernel.lanes) * kernel.mr;
-  const double step = to_double(ceil_div(seen.n, kernel.lanes) * kernel.mr +
-                                (edge > 0 ? greater(8 - edge, 0) : 0)) /
-                      2;
+  // A narrow last panel has too few sums to hide the latency.
+  const double edge =
+      cost.packed_fma * to_double(ceil_div(seen.n % kernel.nr, kernel.lanes) * kernel.mr);
+  const double step =
+      cost.packed_fma * to_double(seen.n / kernel.nr * kernel.nr / kernel.lanes * kernel.mr) +
+      (edge > 0 ? std::max(edge, cost.fma_latency) : 0);
   const double steps = to_double(part.steps(part.k));
+  const double update = cost.tile + cost.updated_vector * kernel.mr * kernel.nr / kernel.lanes;
   const double work =
-      tile_rows * (0.92 * step * instruction_time(part) * steps + 7.5 * panels * chunks) +
-      chunks * panels * to_double(ceil_div(part.m, blocks.rows)) * 120.0;
+      to_double(ceil_div(seen.m, kernel.mr)) *
+          (step * instruction_time(part) * steps + update * panels * chunks) +
+      chunks * panels * to_double(ceil_div(part.m, blocks.rows)) * cost.prefetch_list;
   const double slices = to_double(part.k) / to_double(blocks.depth);
   const double packing_b =
-      part.quantized()
-          ? decode_cost(part) + 2.6 * to_double(ceil_div(part.n, kernel.lanes) * part.k)
-          : slices * (packs_as_it_goes(part) ? 1.02 : 1.24) * copy_b_cost(part, blocks.depth);
+      part.quantized() ? decode_cost(part) +
+                             cost.expanded_step * to_double(ceil_div(part.n, kernel.lanes) * part.k)
+                       : slices * copy_b_cost(part, blocks.depth) *
+                             (packs_as_it_goes(part) ? cost.packing_wait : 1);
+  // Packed operands go out to L2 and come back; so does a kept B, for each later block of A.
+  const Index through_l2 = part.m + (blocks.kept > blocks.width ? part.n : 0);
   const double copies =
-      (part.accumulator_size() > 4 ? 2.0 : 1.43) * slices *
-          copy_cost(part, part.a.transposed(), part.steps(blocks.depth), part.m) +
-      packing_b +
-      (blocks.kept > blocks.width ? 0.052 * to_double(part.n * part.accumulator_size()) * steps
-                                  : 0);
+      slices * copy_cost(part, part.a.transposed(), part.steps(blocks.depth), part.m) + packing_b +
+      cost.l2_line / kCacheLine * to_double(through_l2 * part.accumulator_size()) * steps;
+  const Index rows = lesser(blocks.rows, part.m);
   const Index cols = lesser(blocks.cols, part.n);
-  const double fetch_a = slices * to_double(part.m) / to_double(lesser(blocks.rows, part.m)) *
-                         prefetch_cost(part.a, lesser(blocks.rows, part.m), blocks.depth,
-                                       cycles_per_byte(whole.a, whole.m, whole.k));
-  const double fetch_b = (part.packed || part.quantized() ? 1 : weights_of(part).short_runs) *
-                         slices * to_double(part.n) / to_double(cols) *
-                         prefetch_b_cost(whole, blocks.depth, cols);
+  const double fetch_a = slices * to_double(part.m) / to_double(rows) *
+                         prefetch_cost(part, part.a, rows, blocks.depth, distance_of_a(whole));
+  const double fetch_b =
+      slices * to_double(part.n) / to_double(cols) * prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a far C takes longer than the FMAs.
-  const double walk =
-      360.0 * cycles_per_byte(whole.c, whole.m, whole.n) * to_double(part.m) * panels * chunks;
-  // A is packed in one go, and some of it has left L2 again by then. Nor is a far B free.
-  return overlapped(std::max(work, accumulator_bytes(part) > 0 ? 0 : walk), fetch_a + fetch_b) +
-         copies + 500 + 0.85 * fetch_a +
-         (fetch_b > 0 ? 0.013 * to_double(bytes_of(part.b.dtype, part.n * part.k)) : 0);
+  const double walk = accumulator_bytes(part) > 0 ? 0
+                                                  : cost.output_row * distance_of_c(whole) *
+                                                        to_double(part.m) * panels * chunks;
+  // A is packed in one go, and some of it has left L2 again by then.
+  return overlapped(std::max(work, walk), fetch_a + fetch_b) + copies +
+         cost.packing_wait * fetch_a +
+         (fetch_b > 0 ? cost.l2_byte * to_double(bytes_of(part.b.dtype, part.n * part.k)) : 0);
 }
 
 template <class T>

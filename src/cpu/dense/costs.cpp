@@ -2,23 +2,10 @@
 
 namespace cliffless::cpu {
 
-Weights weights_of(const Product& product) {
-  if (product.target->lanes() < 16) return {};
-  // From two cores of a Xeon, model 207. `dot` and `short_runs` were fitted to 235 problems; the
-  // others were set by comparing plans on a few.
-  return {.dot = 1.3, .gemv = 1.25, .dot_a = 1.7, .short_runs = 2.6, .in_place = 0.15};
-}
-
-double instruction_time(const Product& product) {
-  const Instruction& instruction = product.kernel->instruction;
-  const bool fast = instruction.fast_with == 0 || includes(cpu_features(), instruction.fast_with);
-  return fast ? 1 : instruction.slow_time;
-}
-
 double prefetch_b_cost(const Product& whole, Index rows, Index cols) {
-  const double far = cycles_per_byte(whole.b, whole.k, whole.n);
-  if (!whole.packed && !whole.quantized()) return prefetch_cost(whole.b, rows, cols, far);
-  return kPrefetchSlowdown * far * to_double(bytes_of(whole.b.dtype, rows * cols));
+  const double far = distance_of_b(whole);
+  if (!whole.packed && !whole.quantized()) return prefetch_cost(whole, whole.b, rows, cols, far);
+  return whole.model->cost.prefetched_read * far * to_double(bytes_of(whole.b.dtype, rows * cols));
 }
 
 double copy_b_cost(const Product& part, Index rows) {
@@ -27,53 +14,63 @@ double copy_b_cost(const Product& part, Index rows) {
 }
 
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols) {
+  const Coefficients& cost = product.model->cost;
   const Index lanes = greater(product.elements_in(product.lanes()), 1);
   const double vectors = to_double(ceil_div(cols, lanes));
-  const double call = 290.0;
-  if (product.complex() && matrix.dtype != product.accumulator)
-    return call + 2.0 * to_double(rows * cols);
-  if (matrix.col_stride == 1)
-    return call + to_double(rows) * (2.5 * vectors + (cols % lanes != 0 ? 7.6 : 0));
-  if (matrix.row_stride == 1 && rows > 1)
-    return call + 3.6 * vectors * to_double(round_up(rows, lanes));
-  return call + to_double(rows) * (1.5 * to_double(cols) + 4.0 * vectors);
+  const bool as_stored = !product.complex() || matrix.dtype == product.accumulator;
+  if (as_stored && matrix.col_stride == 1) {
+    return cost.copy_call + to_double(rows) * (cost.copied_vector * vectors +
+                                               (cols % lanes != 0 ? cost.ragged_row : 0));
+  }
+  if (as_stored && matrix.row_stride == 1 && rows > 1)
+    return cost.copy_call + cost.transposed_vector * vectors * to_double(round_up(rows, lanes));
+  return cost.copy_call +
+         to_double(rows) * (cost.gathered_element * to_double(cols) + cost.copied_vector * vectors);
 }
 
 double in_place_slowdown(const Product& part, Index depth) {
   // A tile walks down B's columns. At a long stride prefetchers do not follow, at a round one its
   // lines crowd into a few cache sets, and at an odd one its loads straddle lines.
+  constexpr Index kPage = 4096;
+  const Coefficients& cost = part.model->cost;
+  const Index l1 = part.model->caches.l1;
   const Index stride = std::abs(part.b.row_stride) * part.b.element_size();
-  const Index alignment = lesser(stride & -stride, 4096);
-  const bool spills = depth * part.n * part.b.element_size() > kL1Bytes;
-  double more = !spills ? 0 : stride > 2048 ? 0.27 : 0.11;
-  if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * kL1Bytes)
-    more += alignment < 2048 ? 0.11 : 0.71;
-  if (stride <= 2048 && part.m > Index{4} * part.kernel->mr) more *= weights_of(part).in_place;
+  const Index alignment = lesser(stride & -stride, kPage);
+  const bool followed = stride <= kPage / 2;
+  double more = depth * part.n * part.b.element_size() <= l1 ? 0
+                : followed                                   ? cost.in_place_l2
+                                                             : cost.in_place_stride;
+  if (lesser(depth, kChunk) * greater(alignment, kCacheLine) > 2 * l1)
+    more += alignment < kPage / 2 ? cost.in_place_l2 : cost.in_place_conflict;
+  if (followed && part.m > Index{4} * part.kernel->mr) more *= cost.in_place_bands;
   if (alignment < part.elements_in(part.lanes() * part.accumulator_size()))
-    more += spills ? 0.081 : 0.14;
+    more += cost.in_place_straddle;
   return 1 + more;
 }
 
 double multiply_cost(const Product& part, bool widens_b) {
   if (part.complex()) return multiply_cost(part.as_real(), false);
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
-  const Index vectors = ceil_div(part.n, kernel.lanes);
-  const double bands = to_double(ceil_div(part.m, kernel.mr));
-  const double rows = to_double(part.m) / bands;
+  const double vectors = to_double(ceil_div(part.n, kernel.lanes));
+  const Index bands = ceil_div(part.m, kernel.mr);
+  const double rows = to_double(part.m) / to_double(bands);
   // A tile of few rows spans several panels.
-  const Index panels = std::clamp<Index>(kernel.mr / static_cast<Index>(std::ceil(rows)), 1,
+  const Index panels = std::clamp<Index>(kernel.mr / ceil_div(part.m, bands), 1,
                                          greater(8 * kernel.lanes / kernel.nr, 1));
   const double tiles = to_double(ceil_div(part.n, panels * kernel.nr));
-  const double fmas = rows * to_double(vectors) / 2;
-  const double loads = (to_double(vectors) + rows * tiles) / 2;
   const double step =
       instruction_time(part) *
-      std::max({fmas + (widens_b ? 0.17 * to_double(vectors) : 0), 1.29 * loads, 3.6 * tiles});
+      std::max({vectors * (cost.gemm_fma * rows + (widens_b ? cost.widened_vector : 0)),
+                cost.load * (vectors + rows * tiles), cost.fma_latency * tiles});
   const double steps = to_double(part.steps(part.k));
-  const double update = 2.8 * tiles + 0.51 * fmas + (part.n % kernel.lanes != 0 ? 1.16 * rows : 0);
+  // A ragged vector is read and written under a mask.
+  const double updated = rows * (vectors + (part.n % kernel.lanes != 0 ? 4 : 0));
+  const double update = cost.tile * tiles + cost.updated_vector * updated;
   // The first tile of a band brings its rows of A into L1.
-  const double first = 0.0087 * to_double(part.m * part.accumulator_size()) * steps;
-  return first + bands * (step * steps + update * to_double(ceil_div(part.k, kChunk)) + 23.0);
+  const double first = cost.l2_byte * to_double(part.m * part.accumulator_size()) * steps;
+  return first + to_double(bands) * (step * steps + update * to_double(ceil_div(part.k, kChunk)) +
+                                     cost.kernel_call / 2);
 }
 
 }  // namespace cliffless::cpu

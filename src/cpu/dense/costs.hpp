@@ -6,33 +6,40 @@
 
 namespace cliffless::cpu {
 
-/// Factors on terms of the model, for a target whose CPUs are unlike the nominal one.
-struct Weights {
-  /// The arithmetic of `dot`, and of gemv, whose operands or sums come from L2.
-  double dot = 1;
-  double gemv = 1;
-  /// What `dot` waits for a far A, which it reads a chunk at a time.
-  double dot_a = 1;
-  /// What `blocked` spends on prefetching a far B.
-  double short_runs = 1;
-  /// What many rows lose by reading a B of short rows where it lies.
-  double in_place = 1;
-};
-Weights weights_of(const Product& product);
+/// `cycles_per_byte` for each operand of a whole product.
+inline double distance_of_a(const Product& whole) {
+  return cycles_per_byte(*whole.model, whole.m * whole.k * whole.a.element_size());
+}
+inline double distance_of_b(const Product& whole) {
+  return cycles_per_byte(*whole.model, bytes_of(whole.b.dtype, whole.k * whole.n));
+}
+inline double distance_of_c(const Product& whole) {
+  return cycles_per_byte(*whole.model, whole.m * whole.n * whole.c.element_size());
+}
 
-/// The factor on `fetch_cost` for a kernel that does little but read a few rows side by side.
-inline constexpr double kRowStreamsSlowdown = 1.39;
+/// `runs_cost` with what the hardware loses when left to itself.
+inline double fetch_cost(const Product& product, const Matrix& matrix, Index rows, Index cols,
+                         double per_byte) {
+  return runs_cost(matrix, rows, cols, per_byte, product.model->cost.run_start);
+}
 
-/// Cycles to claim a tile and set it up.
-inline constexpr double kTaskCycles = 650;
+/// The same when a micro-kernel prefetches it. That keeps fewer lines in flight than the hardware
+/// does in a long run, but suffers less from short ones.
+inline double prefetch_cost(const Product& product, const Matrix& matrix, Index rows, Index cols,
+                            double per_byte) {
+  const Coefficients& cost = product.model->cost;
+  return cost.prefetched_read * runs_cost(matrix, rows, cols, per_byte, cost.prefetched_run_start);
+}
 
 /// Cycles to add `chunks` matrices of sums, of `bytes` each, that other threads have written.
-inline double adding_cost(Index chunks, Index bytes) {
-  return to_double(chunks) * (0.79 * to_double(bytes) + 10.0);
+inline double adding_cost(const CpuModel& model, Index chunks, Index bytes) {
+  return to_double(chunks) * model.cost.partial_sum_byte * to_double(bytes);
 }
 
 /// The time of the micro-kernel's instruction, where an FMA's is 1.
-double instruction_time(const Product& product);
+inline double instruction_time(const Product& product) {
+  return product.in_pairs() ? product.model->cost.bf16_dot : 1;
+}
 
 /// Cycles to widen or narrow rows x cols that are in cache.
 double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index cols);

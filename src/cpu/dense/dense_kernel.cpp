@@ -6,6 +6,7 @@
 
 #include "cpu/dense/costs.hpp"
 #include "cpu/dense/schedule.hpp"
+#include "cpu/dense/stack.hpp"
 #include "platform/scratch.hpp"
 
 namespace cliffless::cpu {
@@ -37,9 +38,12 @@ const char* unsuited_to_pairs(const Product& whole) {
 
 }  // namespace
 
-DenseKernel::DenseKernel(const InstructionSet& set, const Family& family)
+DenseKernel::DenseKernel(const CpuModel& model, const InstructionSet& set, const Target& packer,
+                         const Family& family)
     : Kernel(name_of(set.isa), family.name),
+      model_(model),
       target_(*set.target),
+      packer_(packer),
       family_(family),
       parameters_(kCommonParameters.begin(), kCommonParameters.end()) {
   parameters_.insert(parameters_.end(), family.parameters.begin(), family.parameters.end());
@@ -69,7 +73,7 @@ Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
 }
 
 Product DenseKernel::product_of(const Problem& problem, Index swap) const {
-  return orient(target_, *micro_kernel(problem), problem, kNoArguments, swap != 0);
+  return orient(model_, target_, *micro_kernel(problem), problem, kNoArguments, swap != 0);
 }
 
 const char* DenseKernel::unsupported(const Problem& problem) const {
@@ -91,13 +95,15 @@ const char* DenseKernel::unsupported(const Problem& problem) const {
       return "A is not bf16, and may not be rounded to it";
   }
   if (problem.packed &&
-      target_.weights_layout(problem.b.dtype) != best_target().weights_layout(problem.b.dtype))
+      target_.weights_layout(problem.b.dtype) != packer_.weights_layout(problem.b.dtype))
     return "B is packed for another target";
   return nullptr;
 }
 
-void DenseKernel::candidates(const Problem& problem, int threads,
+void DenseKernel::candidates(const Problem& given, int threads,
                              FunctionRef<void(const Plan&)> offer) const {
+  const Stack stack(given);
+  const Problem& problem = stack.flat();
   for (const bool swap : {false, true}) {
     if (swap && !can_swap(problem)) break;
     const Product whole = product_of(problem, swap);
@@ -108,8 +114,9 @@ void DenseKernel::candidates(const Problem& problem, int threads,
       if (!whole.c.is_plain(whole.accumulator)) {
         // Buffered accumulators should stay in L2 if K is short, and may go to L3 if it repays
         // that.
-        const Index room =
-            std::clamp<Index>(whole.k << 12, kBlockBytes / 2, 4 << 20) / whole.accumulator_size();
+        const Index room = std::clamp<Index>(whole.k << 12, model_.blocks.resident / 2,
+                                             16 * model_.blocks.resident) /
+                           whole.accumulator_size();
         blocking.tn = lesser(blocking.tn, greater(room / lesser(whole.m, blocking.tm), 256));
         blocking.tm = lesser(blocking.tm, room / round_up(lesser(whole.n, blocking.tn), 16));
       }
@@ -171,7 +178,9 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
   }
 }
 
-const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const {
+const char* DenseKernel::refusal(const Problem& given, const Plan& plan) const {
+  const Stack stack(given);
+  const Problem& problem = stack.flat();
   const Blocking blocking = blocking_of(plan);
   if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
   const Product whole = product_of(problem, blocking.swap);
@@ -195,59 +204,70 @@ const char* DenseKernel::refusal(const Problem& problem, const Plan& plan) const
 }
 
 double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
+  const Stack stack(problem);
+  return to_double(stack.turns()) * flat_cost(stack.flat(), plan);
+}
+
+double DenseKernel::flat_cost(const Problem& problem, const Plan& plan) const {
+  const Coefficients& cost = model_.cost;
   const Blocking blocking = blocking_of(plan);
   const Product whole = product_of(problem, blocking.swap);
   const Product part = whole.tile(0, 0, blocking.tm, blocking.tn);
   const double products = to_double(problem.batch_count());
-  // A tile cut short by the edge saves some of its work, but not all of its fetching.
+  // A tile cut short by the edge saves its arithmetic, but not its fetching: about half.
   const auto count = [](Index all, Index each) {
-    return std::lerp(to_double(all) / to_double(each), to_double(ceil_div(all, each)), 0.42);
+    return std::midpoint(to_double(all) / to_double(each), to_double(ceil_div(all, each)));
   };
   const double tiles = count(whole.m, part.m) * count(whole.n, part.n);
   // The kernels prefetch C as they go, but copying out of a buffer waits for both sides.
-  const double far = cycles_per_byte(whole.c, whole.m, whole.n);
-  double output = 0.3 * far * to_double(part.m * part.n * part.c.element_size());
-  if (accumulator_bytes(part) > 0) {
-    output = copy_cost(part, part.c, part.m, part.n) *
-                 (accumulator_bytes(part) > kBlockBytes ? 4.9 : 1.04) +
-             fetch_cost(part.c, part.m, part.n, far) * (part.c.col_stride == 1 ? 1.0 : 1.29);
+  const double far = distance_of_c(whole);
+  double output = cost.output_wait * far * to_double(part.m * part.n * part.c.element_size());
+  if (const Index buffer = accumulator_bytes(part); buffer > 0) {
+    output = copy_cost(part, part.c, part.m, part.n) +
+             2 * to_double(buffer) * cycles_per_byte(model_, 2 * buffer) +
+             fetch_cost(part, part.c, part.m, part.n, far) *
+                 (part.c.col_stride == 1 ? 1 : cost.column_read);
   }
 
   // Threads that share rows of C pass the lines at their edges back and forth.
   const Index edges =
       whole.c.col_stride == 1 ? (part.n < whole.n ? part.m : 0) : (part.m < whole.m ? part.n : 0);
-  if (plan.threads > 1) output += 39.0 * to_double(edges);
+  if (plan.threads > 1) output += cost.shared_line * to_double(edges);
   if (blocking.split == 0) {
     if (blocking.shared_packing != 0)
       return products * tiles *
-             (family_.shared_cost(whole, part, blocking, plan.threads) + output + kTaskCycles);
-    const double each = family_.cost(whole, part, blocking) + output + kTaskCycles;
-    if (blocking.taper == 0) return spread(products * tiles, each, plan.threads);
+             (family_.shared_cost(whole, part, blocking, plan.threads) + output + cost.task);
+    // Whole products of a batch share one set-up.
+    const double task = tiles == 1 && products > 1 ? cost.kernel_call : cost.task;
+    const double each = family_.cost(whole, part, blocking) + output + task;
+    if (blocking.taper == 0) return spread(model_, products * tiles, each, plan.threads);
     double pieces = output;
     double last = 1;
     for (Index level = 0; level <= blocking.taper; ++level) {
       const Piece piece = tapered(family_, part, blocking, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
-      pieces +=
-          family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + kTaskCycles;
+      pieces += family_.cost(whole, part.tile(0, 0, piece.rows, piece.cols), blocking) + cost.task;
       last = to_double(piece.rows * piece.cols) / to_double(part.m * part.n);
     }
-    return spread(products * tiles, each, plan.threads, last) + std::max(pieces - each, 0.0);
+    return spread(model_, products * tiles, each, plan.threads, last) +
+           std::max(pieces - each, 0.0);
   }
   const Index chunk = family_.chunk;
   const double chunks = to_double(ceil_div(whole.k, chunk));
-  const double each = family_.cost(whole, part.slice(0, chunk), blocking) + 0.36 * kTaskCycles;
   const double split = std::min(to_double(blocking.split), chunks);
-  const double adding =
-      adding_cost(ceil_div(whole.k, chunk), chunk_sums_bytes(whole)) + tiles * output + 270.0;
-  return products * (spread(tiles * chunks / split, split * each, plan.threads) +
-                     std::min(adding, spread(plan.threads, adding / plan.threads, plan.threads)));
+  const double each =
+      split * (family_.cost(whole, part.slice(0, chunk), blocking) + cost.kernel_call) + cost.task;
+  const double adding = adding_cost(model_, ceil_div(whole.k, chunk), chunk_sums_bytes(whole)) +
+                        tiles * output + cost.task;
+  return products *
+         (spread(model_, tiles * chunks / split, each, plan.threads) +
+          std::min(adding, spread(model_, plan.threads, adding / plan.threads, plan.threads)));
 }
 
 Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to) const {
   Blocking blocking = blocking_of(plan);
-  const Product before = product_of(from, blocking.swap);
-  const Product after = product_of(to, blocking.swap);
+  const Product before = product_of(Stack(from).flat(), blocking.swap);
+  const Product after = product_of(Stack(to).flat(), blocking.swap);
   blocking.tm =
       lesser(rescaled_tile(blocking.tm, before.m, after.m, row_unit(family_, after)), after.m);
   blocking.tn = rescaled_tile(blocking.tn, before.n, after.n, column_unit(family_, after));
@@ -275,9 +295,12 @@ std::optional<int> DenseKernel::levels(const Plan& plan) const {
 void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                       const Context& context) const {
   const Blocking blocking = blocking_of(plan);
-  run_tasks(family_,
-            orient(target_, *micro_kernel(problem), problem, arguments, blocking.swap != 0),
-            problem, blocking, arguments, context, plan.threads);
+  Stack(problem).run(
+      arguments, context, plan.threads, [&](const Problem& flat, const Arguments& turn) {
+        run_tasks(family_,
+                  orient(model_, target_, *micro_kernel(flat), flat, turn, blocking.swap != 0),
+                  flat, blocking, turn, context, plan.threads);
+      });
 }
 
 }  // namespace cliffless::cpu

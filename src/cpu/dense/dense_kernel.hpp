@@ -12,7 +12,9 @@ namespace cliffless::cpu {
 /// drive.
 class DenseKernel final : public Kernel {
  public:
-  DenseKernel(const InstructionSet& set, const Family& family);
+  /// `packer` is the target whose layouts packed weights have.
+  DenseKernel(const CpuModel& model, const InstructionSet& set, const Target& packer,
+              const Family& family);
 
   /// Its micro-kernel for f32 accumulators, or null if the instruction set has none for the family.
   const MicroKernel* first_micro_kernel() const { return kernels_[0]; }
@@ -41,10 +43,13 @@ class DenseKernel final : public Kernel {
   Plan plan_of(const Blocking& blocking, int threads) const;
   /// For planning: it has no data.
   Product product_of(const Problem& problem, Index swap) const;
+  double flat_cost(const Problem& problem, const Plan& plan) const;
   void offer_tilings(const Product& whole, Index products, Blocking blocking, int threads,
                      FunctionRef<void(const Plan&)> offer) const;
 
+  const CpuModel& model_;
   const Target& target_;
+  const Target& packer_;
   const Family& family_;
   /// For accumulators of f32, f64, c64 and c128. Where there is no complex one, the real one
   /// serves.

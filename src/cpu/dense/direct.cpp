@@ -25,30 +25,29 @@ const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
 Index scratch(const Product& /*part*/, const Blocking& /*blocking*/) { return 0; }
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
+  const CpuModel& model = *part.model;
   double work = multiply_cost(part, part.b.dtype != part.accumulator);
   // Nothing prefetches C.
-  work += 0.5 * fetch_cost(part.c, part.m, part.n, cycles_per_byte(whole.c, whole.m, whole.n));
-  // Every band of rows reads all of B again.
+  work +=
+      2 * model.cost.output_wait * fetch_cost(part, part.c, part.m, part.n, distance_of_c(whole));
+  // Every band of rows reads all of B again, half hidden by its arithmetic.
   const double bands = to_double(ceil_div(part.m * part.parts(), part.kernel->mr));
-  const double bytes = to_double(part.k) * to_double(part.n * part.b.element_size());
-  const double again = (bands - 1) * bytes *
-                       (0.51 * cycles_per_byte(part.b, part.k, part.n) +
-                        (2 * bytes > to_double(part.block_bytes()) ? 0.0036 : 0));
-  const double far = cycles_per_byte(whole.b, whole.k, whole.n);
-  // Beside a B of a column or two, rows of several lines are read as `dot` reads them, and no
-  // faster.
-  const bool as_dot = 2 * part.n <= part.lanes() && part.k * part.a.element_size() > 2 * kCacheLine;
-  const double a = (as_dot ? kRowStreamsSlowdown : 1) *
-                   fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
-  if (part.packed) return overlapped(work / bands, bytes * far) + work - work / bands + again + a;
-  const bool strides = std::abs(part.b.row_stride) * part.b.element_size() > 256;
-  // Few rows wait for L2, and a row of B that starts inside a line takes one more.
   const Index size = part.b.element_size();
+  const Index bytes = part.k * part.n * size;
+  const double again =
+      (bands - 1) * to_double(bytes) / 2 *
+      (cycles_per_byte(model, bytes) + (2 * bytes > model.blocks.large ? model.cost.l2_byte : 0));
+  const double a = fetch_cost(part, part.a, part.m, part.k, distance_of_a(whole));
+  const double b = to_double(bytes) * distance_of_b(whole);
+  if (part.packed) return overlapped(work / bands, b) + work - work / bands + again + a;
+  // Few rows wait for L2, and a row of B that starts inside a line takes one more.
   const Index lines = ceil_div(part.n * size, kCacheLine) +
                       (part.n < whole.n && part.b.row_stride * size % kCacheLine != 0 ? 1 : 0);
-  const double waiting = bytes > kL1Bytes ? 2.7 * bands * to_double(part.k * lines) : 0;
+  const double waiting =
+      bytes > model.caches.l1 ? model.cost.l2_line * bands * to_double(part.k * lines) : 0;
+  const bool short_rows = std::abs(part.b.row_stride) * size <= 4 * kCacheLine;
   return overlapped(std::max(work * in_place_slowdown(part, part.k), waiting), a) + again +
-         bytes * far * (strides ? 1.46 : 0.62);
+         b * (short_rows ? model.cost.packing_wait : model.cost.column_read);
 }
 
 /// For a complex product, several at once, or one of a batch that comes from memory: the hardware

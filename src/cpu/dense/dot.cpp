@@ -10,7 +10,7 @@ constexpr Index kCopiedColumns = 24;
 
 /// Two columns fill too little of a vector for the other kernels, and of a square for a copy.
 bool has_two_columns(const Product& product) {
-  return product.n == 2 && product.b.row_stride == 2 && product.b.col_stride == 1;
+  return product.thin && product.n == 2 && product.b.row_stride == 2 && product.b.col_stride == 1;
 }
 
 bool reads_b_in_place(const Product& product) {
@@ -24,8 +24,7 @@ Index copy_stride(const Product& part, const Blocking& blocking) {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, 48);
-  const Index chunks =
-      reads_b_in_place(whole) ? kBlockBytes / whole.accumulator_size() / rows / kDotChunk : 1;
+  const Index chunks = reads_b_in_place(whole) ? whole.resident_elements() / rows / kDotChunk : 1;
   Blocking blocking{.tm = rows, .tn = whole.n, .kc = greater(chunks, 1) * kDotChunk};
   blocking.copy_a = true;
   offer(blocking);
@@ -45,33 +44,37 @@ Index scratch(const Product& part, const Blocking& blocking) {
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
   const Index depth = lesser(part.k, blocking.kc);
   const double blocks = to_double(part.k) / to_double(depth);
+  const double rows = to_double(part.m);
   const double bands = to_double(ceil_div(part.m, has_two_columns(part) ? 1 : kernel.mr));
-  const double cols = to_double(round_up(part.n, 4));
-  const double widening = part.b.dtype != part.accumulator ? 0.063 : 0;
-  const double step =
-      std::max((part.m > kernel.mr ? 0.62 : 0.51) * to_double(part.m) + widening * bands,
-               1.33 * (has_two_columns(part) ? bands : 1));
-  const double reduce =
-      2.4 * to_double(part.m) + (part.k % kernel.lanes != 0 ? 13.0 : 10.0) * bands;
+  // A tile has four columns, unless it is a lone dot product.
+  const double cols = part.m * part.n == 1 ? 1 : to_double(round_up(part.n, 4));
+  const double widening = part.b.dtype != part.accumulator ? cost.widened_vector : 0;
+  const double step = std::max(cost.dot_fma * rows + widening * bands,
+                               cost.fma_latency / 4 * (has_two_columns(part) ? bands : 1));
+  const double reduce = cost.dot_reduction * (rows + 4 * bands);
   double work = cols * (step * to_double(ceil_div(part.k, kernel.lanes)) +
                         reduce * to_double(ceil_div(part.k, kDotChunk)));
   double copies = 0;
   if (blocking.copy_a) {
-    copies += 1.6 * blocks * copy_cost(part, part.a, part.m, depth);
+    copies += blocks * copy_cost(part, part.a, part.m, depth);
   } else if (part.m > 1) {
-    work += 0.058 * work;  // Rows in place may straddle cache lines, or share their sets.
+    work *= 1 + cost.in_place_straddle;  // Rows in place may straddle lines, or share their sets.
   }
+  // Beyond L1, each tile reads its rows of A from L2.
+  const Index a_bytes = part.m * depth * part.accumulator_size();
+  if (a_bytes > part.model->caches.l1)
+    work += cost.l2_byte * blocks * to_double(a_bytes) * cols / 4;
   if (!reads_b_in_place(part))
     copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);
-  const double b = kRowStreamsSlowdown * blocks * to_double(part.n) / to_double(together) *
-                   fetch_cost(part.b, depth, together, cycles_per_byte(whole.b, whole.k, whole.n));
-  return overlapped(work * weights_of(part).dot, b) + copies + 56.0 +
-         weights_of(part).dot_a *
-             fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
+  const double b = cost.row_streams_read * blocks * to_double(part.n) / to_double(together) *
+                   fetch_cost(part, part.b, depth, together, distance_of_b(whole));
+  return overlapped(work, b) + copies + cost.kernel_call +
+         cost.dot_a_read * fetch_cost(part, part.a, part.m, part.k, distance_of_a(whole));
 }
 
 template <class T>
@@ -79,6 +82,7 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
              const TaskState& task) {
   const DenseRoutines<T>& routines = part.target->routines<T>();
   const auto& kernel = part.kernel_as<DotKernel<T>>();
+  const auto& multiply = part.thin ? kernel.multiply_thin : kernel.multiply;
   const Index stride = copy_stride(part, blocking);
   T* a_copy = reinterpret_cast<T*>(task.scratch);
   T* b_copy = a_copy + (blocking.copy_a ? part.m * stride : 0);
@@ -91,13 +95,14 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
                    slice.a.row_stride,
                    {slice.b.data, slice.b.col_stride, 0},
                    continued(sums, k)};
+    block.prefetch_distance = part.model->prefetch.dot;
     if (blocking.copy_a) {
       routines[slice.a.dtype].widen(slice.a.strided(), slice.m, slice.k, {a_copy, stride}, true);
       block.a = a_copy;
       block.a_stride = stride;
     }
     if (reads_b_in_place(part)) {
-      (has_two_columns(part) ? kernel.multiply_two_columns : kernel.multiply)[slice.b.dtype](block);
+      (has_two_columns(part) ? kernel.multiply_two_columns : multiply)[slice.b.dtype](block);
       continue;
     }
     block.b = {b_copy, stride, 0};
@@ -106,7 +111,7 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
       block.c.data = sums.data + j;
       routines[slice.b.dtype].widen(slice.b.from(0, j).transposed().strided(), block.n, slice.k,
                                     {b_copy, stride}, true);
-      kernel.multiply[part.accumulator](block);
+      multiply[part.accumulator](block);
     }
   }
 }

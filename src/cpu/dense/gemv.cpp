@@ -5,7 +5,7 @@ namespace {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, 48);
-  offer({.tm = rows, .tn = lesser(kBlockBytes / whole.accumulator_size() / rows, 8192)});
+  offer({.tm = rows, .tn = lesser(whole.resident_elements() / rows, 8192)});
 }
 
 const char* refusal(const Product& whole, const Blocking& /*blocking*/) {
@@ -19,24 +19,25 @@ Index scratch(const Product& part, const Blocking& /*blocking*/) {
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
   const double vectors = to_double(round_up(part.n, kernel.nr) / kernel.lanes);
   const double bands = to_double(ceil_div(part.m, kernel.mr));
-  const double widening = part.b.dtype != part.accumulator ? 0.086 : 0;
-  const double edge = part.n < kernel.nr ? 6.2 * bands : 0;
+  const double widening = part.b.dtype != part.accumulator ? cost.widened_vector : 0;
+  // Half of the loads of B hide behind the FMAs. A strip that is cut short is read under masks.
   const double step =
-      vectors * (0.6 * weights_of(part).gemv * to_double(part.m) + (0.21 + widening) * bands) +
-      edge + 7.2;
-  const double per_chunk = copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) +
-                           17.0 * vectors * to_double(part.m) + 370.0;
+      vectors * (cost.gemv_fma * to_double(part.m) + (cost.load + widening) / 2 * bands) +
+      cost.gemv_row * (part.n < kernel.nr ? 1 + bands : 1);
+  const double per_chunk = 2 * copy_cost(part, part.a, part.m, lesser(part.k, kChunk)) +
+                           cost.gemv_sums_vector * vectors * to_double(part.m);
   const double work =
       step * to_double(round_up(part.k, 8)) + per_chunk * to_double(ceil_div(part.k, kChunk));
-  const double far = cycles_per_byte(whole.b, whole.k, whole.n);
-  const double fetch = fetch_cost(part.b, part.k, part.n, far);
+  const double far = distance_of_b(whole);
+  const double fetch = fetch_cost(part, part.b, part.k, part.n, far);
   // Only whole rows follow on from each other, and nothing hides the start of any other.
   const double starts = fetch - runs_cost(part.b, part.k, part.n, far, 0);
-  return overlapped(work, 1.32 * fetch) + 1.5 * starts +
-         fetch_cost(part.a, part.m, part.k, cycles_per_byte(whole.a, whole.m, whole.k));
+  return overlapped(work, cost.row_streams_read * fetch) + cost.column_read * starts +
+         fetch_cost(part, part.a, part.m, part.k, distance_of_a(whole));
 }
 
 template <class T>
@@ -47,9 +48,10 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Epilogue<T
   for (Index k = 0; k < part.k; k += kChunk) {
     const Product chunk = part.slice(k, kChunk);
     routines[chunk.a.dtype].widen(chunk.a.strided(), chunk.m, chunk.k, {a, kChunkStride}, true);
-    part.kernel_as<GemvKernel<T>>().multiply[chunk.b.dtype](
-        {chunk.m, chunk.n, chunk.k, a, kChunkStride, chunk.b_panels(), continued(sums, k)},
-        a + chunk.m * kChunkStride);
+    Block<T> block{chunk.m,      chunk.n,          chunk.k,           a,
+                   kChunkStride, chunk.b_panels(), continued(sums, k)};
+    block.prefetch_distance = part.model->prefetch.gemv;
+    part.kernel_as<GemvKernel<T>>().multiply[chunk.b.dtype](block, a + chunk.m * kChunkStride);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "cpu/matrix.hpp"
+#include "cpu/model.hpp"
 
 namespace cliffless::cpu {
 
@@ -11,10 +12,13 @@ namespace cliffless::cpu {
 /// A packed B has the row stride of a panel, and as its column stride the padded K. That is right
 /// for the first column of each panel and for even rows: the only ones at which it is cut.
 struct Product {
+  const CpuModel* model;
   const Target* target;
   const MicroKernel* kernel;
   DType accumulator;
   bool packed;
+  /// Whether M or N of the whole is at most two real numbers: see DotKernel.
+  bool thin;
   /// For a complex product: its operands' conjugation, and Arguments::complex_alpha.
   bool conjugate_a;
   bool conjugate_b;
@@ -36,8 +40,9 @@ struct Product {
     return static_cast<const Record&>(*kernel);
   }
   Index lanes() const { return kernel->lanes; }
-  Index block_bytes() const { return target->l2_scale * kBlockBytes; }
   Index accumulator_size() const { return size_of(accumulator); }
+  /// The accumulators that a block in L2 has room for.
+  Index resident_elements() const { return model->blocks.resident / accumulator_size(); }
 
   bool complex() const { return is_complex(accumulator); }
   /// The real numbers in an element of C. To the micro-kernels, M and N are that many times as

@@ -153,8 +153,9 @@ class Tasks {
     if ((family_.takes & kRepeats) == 0 || !part.c.is_plain(part.accumulator) ||
         arguments_.bias != nullptr || arguments_.beta_imag != 0)
       return 1;
-    return greater(
-        kL1Bytes / part.accumulator_size() / (part.m * part.n + (part.m + part.n) * part.k), 1);
+    return greater(part.model->caches.l1 / part.accumulator_size() /
+                       (part.m * part.n + (part.m + part.n) * part.k),
+                   1);
   }
 
   /// Whole products of a batch, which may take only nanoseconds each.
@@ -167,7 +168,8 @@ class Tasks {
     const Repeat& apart = workspace.state.repeat = steps(last);
     const Index each = std::abs(apart.a) + std::abs(apart.b) + std::abs(apart.c);
     workspace.state.from_memory =
-        apart.b != 0 && to_double(each) * to_double(problem_.batch_count()) > to_double(10 << 20);
+        apart.b != 0 && to_double(each) * to_double(problem_.batch_count()) >
+                            part.model->cost.usable_l3 * kMebibyte;
     for (Index item = begin, wrap = last > 0 ? round_up(begin + 1, problem_.batch[last]) : end;;) {
       const Index count = workspace.state.repeat.count = lesser(lesser(end, wrap) - item, together);
       run_tile(part, 0, 0, workspace);
@@ -279,12 +281,14 @@ void add_nothing(const Product& part, const Blocking& /*blocking*/, const Epilog
 
 }  // namespace
 
-Product orient(const Target& target, const MicroKernel& kernel, const Problem& problem,
-               const Arguments& arguments, bool swap) {
-  Product product{.target = &target,
+Product orient(const CpuModel& model, const Target& target, const MicroKernel& kernel,
+               const Problem& problem, const Arguments& arguments, bool swap) {
+  Product product{.model = &model,
+                  .target = &target,
                   .kernel = &kernel,
                   .accumulator = problem.accumulator_type(),
                   .packed = problem.packed,
+                  .thin = lesser(problem.m, problem.n) <= (is_complex(problem.c.dtype) ? 1 : 2),
                   .conjugate_a = problem.a.conjugate,
                   .conjugate_b = problem.b.conjugate,
                   .complex_alpha = &arguments.complex_alpha,
@@ -361,10 +365,10 @@ void scale_output(const Target& target, const Problem& problem, Arguments argume
   nothing.compute_f64 = add_nothing<double>;
   const Blocking blocking{.swap = problem.c.col_stride != 1, .tm = 64, .tn = kScaleWidth};
   const bool large = problem.elements() > 1 << 17;
-  run_tasks(
-      nothing,
-      orient(target, target.gemm(output.accumulator_type()), output, arguments, blocking.swap != 0),
-      output, blocking, arguments, context, large ? threads : 1);
+  run_tasks(nothing,
+            orient(cpu_model(), target, target.gemm(output.accumulator_type()), output, arguments,
+                   blocking.swap != 0),
+            output, blocking, arguments, context, large ? threads : 1);
 }
 
 }  // namespace cliffless::cpu

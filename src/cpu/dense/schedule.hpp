@@ -7,8 +7,8 @@ namespace cliffless::cpu {
 
 /// The first product of the problem's batch, transposed if `swap` is set. It is run only while
 /// `arguments` lives.
-Product orient(const Target& target, const MicroKernel& kernel, const Problem& problem,
-               const Arguments& arguments, bool swap);
+Product orient(const CpuModel& model, const Target& target, const MicroKernel& kernel,
+               const Problem& problem, const Arguments& arguments, bool swap);
 
 /// Bytes of a buffer for the accumulators of this part of C: none if they can be kept in C itself.
 Index accumulator_bytes(const Product& part);

@@ -35,10 +35,11 @@ Index block_elements(const Product& part, const Blocking& blocking) {
 
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index width = whole.elements_in(whole.kernel->nr);
-  const Index budget = whole.block_bytes() / whole.accumulator_size();
-  const bool far_a = cycles_per_byte(whole.a, whole.m, whole.k) > 0;
-  const bool far = far_a || cycles_per_byte(whole.b, whole.k, whole.n) > 0 ||
-                   cycles_per_byte(whole.c, whole.m, whole.n) > 0;
+  const Index room = whole.model->blocks.large;
+  const Index budget = room / whole.accumulator_size();
+  const bool far = std::max({whole.m * whole.k * whole.a.element_size(),
+                             whole.k * whole.n * whole.b.element_size(),
+                             whole.m * whole.n * whole.c.element_size()}) > 2 * room;
   Blocking blocking{.tm = 4096, .prefetch = far};
   blocking.tn = lesser(budget / lesser(round_up(whole.k, 64), kChunk), 1024);
   // A narrow B leaves room for more depth, and so for longer runs of A.
@@ -65,30 +66,26 @@ Index scratch(const Product& part, const Blocking& blocking) {
 }
 
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
+  const Coefficients& cost = part.model->cost;
   const Index depth = lesser(part.k, blocking.kc);
   const Index band = lesser(part.m, band_rows(part, blocking));
   const double blocks = to_double(part.k) / to_double(depth);
-  const double bands = to_double(ceil_div(part.m, band));
-  const double chunks = to_double(ceil_div(part.k, kChunk));
+  const double calls = to_double(ceil_div(part.m, band) * ceil_div(part.k, kChunk));
   double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.kernel->b_type);
-  work += bands * chunks * (blocking.prefetch ? 360.0 : 48.0);
-  if (!blocking.copy_b && !part.packed) work *= 0.91 * in_place_slowdown(part, depth);
-  double copies = 0;
-  if (blocking.copy_a)
-    copies +=
-        1.27 * bands * chunks * copy_cost(part, part.a, band, part.steps(lesser(part.k, kChunk)));
-  if (blocking.copy_b)
-    copies += blocks * copy_b_cost(part, depth) *
-              (part.steps(depth) * part.n * part.accumulator_size() > kL1Bytes ? 1.12 : 1.6);
-  const double fetch_a =
-      blocks * prefetch_cost(part.a, part.m, depth, cycles_per_byte(whole.a, whole.m, whole.k));
+  work += calls * (cost.kernel_call + (blocking.prefetch ? cost.prefetch_list : 0));
+  if (!blocking.copy_b && !part.packed) work *= in_place_slowdown(part, depth);
+  const double fetch_a = blocks * prefetch_cost(part, part.a, part.m, depth, distance_of_a(whole));
   const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
   // Later bands find the block pushed out of L2 by the next one.
-  if (part.packed && !blocking.copy_b && fetch_b > 0 && bands > 2) work *= 1.15;
-  if (part.a.col_stride != 1) copies += 0.98 * fetch_a;
-  if (blocking.copy_b) copies += 0.53 * fetch_b;
-  if (!blocking.prefetch) return work + copies + 1.5 * (fetch_a + fetch_b);
-  return overlapped(work, fetch_a + fetch_b) + copies + 1.27 * fetch_b / std::max(blocks, 2.0);
+  if (part.packed && !blocking.copy_b && fetch_b > 0 && part.m > 2 * band)
+    work *= 1 + cost.in_place_l2;
+  double copies = part.a.col_stride != 1 ? cost.packing_wait * fetch_a : 0;
+  if (blocking.copy_a)
+    copies += calls * copy_cost(part, part.a, band, part.steps(lesser(part.k, kChunk)));
+  if (blocking.copy_b) copies += blocks * copy_b_cost(part, depth) + cost.packing_wait * fetch_b;
+  if (!blocking.prefetch) return work + copies + cost.column_read * (fetch_a + fetch_b);
+  // Nothing prefetches the first block.
+  return overlapped(work, fetch_a + fetch_b) + copies + fetch_b / std::max(blocks, 2.0);
 }
 
 template <class T>

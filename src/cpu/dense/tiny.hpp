@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/arithmetic.hpp"
+#include "core/problem.hpp"
 
 namespace cliffless::cpu {
 
@@ -10,6 +10,14 @@ namespace cliffless::cpu {
 constexpr bool is_tiny(Index m, Index n, Index k) {
   const auto fits = [](Index size) { return size >= 1 && size <= 48; };
   return fits(m) && fits(n) && fits(k) && (n >= 4 || m * k <= 128);
+}
+
+inline bool is_tiny(const Problem& p) {
+  const auto plain = [&](const Operand& x) {
+    return x.dtype == p.accumulator_type() && x.col_stride == 1;
+  };
+  return is_product(p.op) && !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) &&
+         is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
 }
 
 }  // namespace cliffless::cpu

@@ -16,9 +16,6 @@ enum Slot { kTm, kTn, kNonTemporal };
 constexpr std::array kParameters = {Parameter::block("tm", 1 << 24, 16),
                                     Parameter::block("tn", 1 << 24, 64), Parameter::flag("stream")};
 
-/// Beyond this, an output would leave the caches before anyone read it.
-constexpr Index kCachedBytes = Index{16} << 20;
-
 /// Holds every value of the input.
 DType staged_type(const Problem& problem) {
   return problem.a.dtype == DType::f64 ? DType::f64 : DType::f32;
@@ -26,8 +23,9 @@ DType staged_type(const Problem& problem) {
 
 class ConvertKernel final : public Kernel {
  public:
-  ConvertKernel(const InstructionSet& set, bool transposes)
+  ConvertKernel(const CpuModel& model, const InstructionSet& set, bool transposes)
       : Kernel(name_of(set.isa), transposes ? "transpose" : "runs"),
+        model_(model),
         routines_(*set.target->elements),
         own_(set.conversions),
         transposes_(transposes) {
@@ -65,8 +63,9 @@ class ConvertKernel final : public Kernel {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
-      // The CPUs with the widest vectors have room in L2 for longer runs of a matrix in memory.
-      if (routines_.line_wide() && bytes_moved(problem) > kCachedBytes)
+      // A large L2 has room for longer runs of a matrix in memory.
+      if (model_.blocks.large >= Index{512} * 256 * 4 &&
+          bytes_moved(problem) > 16 * model_.blocks.large)
         offer_tile(even_piece(problem.m, 512, 32), even_piece(problem.n, 256, 32));
       // A short axis is best left whole: its side's lines then follow on from each other.
       constexpr Index kShort = 320;
@@ -92,35 +91,41 @@ class ConvertKernel final : public Kernel {
   double cost(const Problem& problem, const Plan& plan) const override {
     const Tiles tiles(problem, {}, plan.values[kTm], plan.values[kTn]);
     const Slab slab = tiles.first();
-    double fetch = tiles.fetch_cost(400);
+    const Coefficients& cost = model_.cost;
+    double fetch = tiles.fetch_cost(model_);
     if (plan.values[kNonTemporal] != 0) {
       // In place, the output's lines have just been read. A transposition's runs are too short for
       // the hardware to fetch their lines in time, even from L3.
       const Index size = slab.y.element_size();
-      const Index cached = problem.in_place ? 6 * kCachedBytes
+      const Index cached = problem.in_place ? 6 * cached_bytes()
                            : transposes_ && slab.cols < problem.n
-                               ? (routines_.line_wide() ? 16 : 2) * kBlockBytes
-                               : kCachedBytes;
+                               ? static_cast<Index>(cost.non_temporal_tiles_from * kMebibyte)
+                               : cached_bytes();
       const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
       // Where the output is most of the traffic, sending it to memory costs more than it frees.
       const Index spared = transposes_ || problem.in_place ? 0 : problem.elements() * size * 2 / 3;
       const bool pays =
           bytes_moved(problem) - spared > cached && has_lines && slab.y.col_stride == 1;
-      fetch = pays ? 0.8 * fetch : 2 * fetch + to_double(slab.rows * slab.cols * size);
+      fetch = pays ? cost.non_temporal * fetch
+                   : fetch + 2 * cost.memory_byte * to_double(slab.rows * slab.cols * size);
     }
     if (!transposes_) {
-      const double work = convert_rows_cost(routines_, slab.x, slab.rows, slab.cols, slab.y);
+      const double work = convert_rows_cost(cost, routines_, slab.x, slab.rows, slab.cols, slab.y);
       const bool flips = is_column_major(slab.x, slab.rows, slab.cols);
       const Index line = lesser(std::abs(slab.x.col_stride) * slab.x.element_size(), kCacheLine);
-      const double misses = flips && slab.cols * line > kL1Bytes / 8
-                                ? to_double(slab.rows * slab.cols * line) / 16
-                                : 0;
-      return tiles.cost(plan.threads, overlapped(work, fetch) + misses + 60);
+      // Lines at a long stride use few of L1's sets.
+      const double misses =
+          flips && slab.cols * line > model_.caches.l1 / 8
+              ? cost.l2_line * to_double(slab.rows * slab.cols * line) / kCacheLine
+              : 0;
+      return tiles.cost(model_, plan.threads, overlapped(work, fetch) + misses + cost.element_tile);
     }
     const Stage stage = stage_for(problem, slab, nullptr);
-    const double spills = scratch_bytes(problem, plan) > 2 * kL1Bytes ? 1.07 : 0.82;
-    return tiles.cost(plan.threads,
-                      spills * (stage.cost(slab.x) + stage.cost(slab.y)) + fetch + 110.0);
+    const double spills =
+        scratch_bytes(problem, plan) > 2 * model_.caches.l1 ? cost.stage_in_l2 : 1;
+    return tiles.cost(model_, plan.threads,
+                      spills * (stage.cost(cost, slab.x) + stage.cost(cost, slab.y)) + fetch +
+                          2 * cost.element_tile);
   }
 
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
@@ -188,7 +193,8 @@ class ConvertKernel final : public Kernel {
                    {problem.saturate, non_temporal});
     };
     // Fixed shares stay in their cores' caches. Beyond those, more let a fast core take more.
-    const Index tasks = plan.threads * std::clamp<Index>(bytes_moved(problem) / kCachedBytes, 1, 8);
+    const Index tasks =
+        plan.threads * std::clamp<Index>(bytes_moved(problem) / cached_bytes(), 1, 8);
     Index growth = 1;
     while (plan.threads > 1 && problem.n >= growth * ratio * kFirst * tasks) growth *= ratio;
     const Index lead = round_up(ceil_div(problem.n, growth), 16);
@@ -199,7 +205,7 @@ class ConvertKernel final : public Kernel {
     std::memcpy(copy.data(), x.data, count * x.element_size());
     convert_rows(routines_, {copy.data(), x.dtype, 1, 1}, 1, count, y, {problem.saturate});
     const auto bypasses_caches = [&](Index done) {
-      return plan.values[kNonTemporal] != 0 && done * x.element_size() > kCachedBytes / 4;
+      return plan.values[kNonTemporal] != 0 && done * x.element_size() > cached_bytes() / 4;
     };
     for (Index done = kFirst; done < lead; done *= ratio)
       narrow(done, lesser(done * ratio, lead), bypasses_caches(done));
@@ -214,6 +220,12 @@ class ConvertKernel final : public Kernel {
     });
   }
 
+  /// Beyond this, an output would leave the caches before anyone read it.
+  Index cached_bytes() const {
+    return static_cast<Index>(model_.cost.non_temporal_from * kMebibyte);
+  }
+
+  const CpuModel& model_;
   ElementRoutines routines_;
   /// Of an instruction set that has only some conversions.
   const ElementRoutines* own_;
@@ -222,8 +234,9 @@ class ConvertKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<const Kernel> make_convert_kernel(const InstructionSet& set, bool transposes) {
-  return std::make_unique<ConvertKernel>(set, transposes);
+std::unique_ptr<const Kernel> make_convert_kernel(const CpuModel& model, const InstructionSet& set,
+                                                  bool transposes) {
+  return std::make_unique<ConvertKernel>(model, set, transposes);
 }
 
 }  // namespace cliffless::cpu

@@ -70,6 +70,7 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
                   const Matrix& to, ConvertFlags flags) {
   const auto convert = routines.convert[float_index(from.dtype)][float_index(to.dtype)];
   const Index least = Index{4} * routines.lanes;
+  flags.prefetch_distance = static_cast<std::int32_t>(cpu_model().prefetch.conversion);
   if (is_one_run(from, rows, cols) && is_one_run(to, rows, cols)) cols *= std::exchange(rows, 1);
   if (from.col_stride == 1 && to.col_stride == 1 && cols >= least)
     return convert({from.data, from.row_stride}, rows, cols, {to.writable(), to.row_stride}, flags);
@@ -107,15 +108,18 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
   }
 }
 
-double convert_rows_cost(const ElementRoutines& routines, const Matrix& from, Index rows,
-                         Index cols, const Matrix& to) {
+double convert_rows_cost(const Coefficients& cost, const ElementRoutines& routines,
+                         const Matrix& from, Index rows, Index cols, const Matrix& to) {
   const double count = to_double(rows * cols);
-  double cycles = 40.0 + count * (to.element_size() == 1 ? 5 : 2.3) / routines.lanes;
+  // Rounding to 8 bits takes twice the instructions.
+  double cycles = count * cost.converted_vector * (to.element_size() == 1 ? 2 : 1) / routines.lanes;
   const bool vectors =
       from.col_stride == 1 && to.col_stride == 1 && cols >= Index{4} * routines.lanes;
   for (const Matrix* side : {&from, &to}) {
     if (is_one_run(*side, rows, cols)) continue;
-    cycles += 11.0 * to_double(rows) + (vectors ? 0 : count * (side->col_stride == 1 ? 0.4 : 2.5));
+    cycles += cost.converted_row * to_double(rows);
+    // Short rows are gathered four elements or more at a time.
+    if (!vectors) cycles += count * cost.strided_element / (side->col_stride == 1 ? 4 : 1);
   }
   return cycles;
 }
@@ -157,17 +161,17 @@ void Stage::write(const Matrix& to, ConvertFlags flags) const {
   convert_rows(routines_, between, cols_, rows_, to.transposed(), flags);
 }
 
-double Stage::cost(const Matrix& other) const {
+double Stage::cost(const Coefficients& cost, const Matrix& other) const {
   if (!is_column_major(other, rows_, cols_))
-    return convert_rows_cost(routines_, other, rows_, cols_, own_);
+    return convert_rows_cost(cost, routines_, other, rows_, cols_, own_);
   const Index side = Index{4} * routines_.lanes / own_.element_size();
   const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
   const Index shortest = lesser(rows_, cols_);
   const bool picks = routines_.line_wide() && own_.dtype == DType::f32 && shortest <= kMostPicked;
-  const double moves = picks
-                           ? to_double(shortest * shortest * ceil_div(greater(rows_, cols_), side))
-                           : 2.7 * to_double(round_up(rows_, side) * ceil_div(cols_, side));
-  return convert_rows_cost(routines_, other.transposed(), cols_, rows_, between) + 20 + moves;
+  const double moves =
+      picks ? to_double(shortest * shortest * ceil_div(greater(rows_, cols_), side))
+            : cost.staged_vector * to_double(round_up(rows_, side) * ceil_div(cols_, side));
+  return convert_rows_cost(cost, routines_, other.transposed(), cols_, rows_, between) + moves;
 }
 
 }  // namespace cliffless::cpu

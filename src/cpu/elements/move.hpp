@@ -3,6 +3,7 @@
 
 #include "cpu/elements/routines.hpp"
 #include "cpu/matrix.hpp"
+#include "cpu/model.hpp"
 
 namespace cliffless::cpu {
 
@@ -13,8 +14,8 @@ bool is_column_major(const Matrix& matrix, Index rows, Index cols);
 void convert_rows(const ElementRoutines& routines, const Matrix& from, Index rows, Index cols,
                   const Matrix& to, ConvertFlags flags = {});
 /// Its cycles, with both sides in cache.
-double convert_rows_cost(const ElementRoutines& routines, const Matrix& from, Index rows,
-                         Index cols, const Matrix& to);
+double convert_rows_cost(const Coefficients& cost, const ElementRoutines& routines,
+                         const Matrix& from, Index rows, Index cols, const Matrix& to);
 
 /// A row-major copy of a tile in f32 or f64. On its way from or to a column-major matrix it is
 /// transposed in the cache, so that both sides are walked along their runs.
@@ -39,7 +40,7 @@ class Stage {
   void read(const Matrix& from) const;
   void write(const Matrix& to, ConvertFlags flags = {}) const;
   /// Of either.
-  double cost(const Matrix& other) const;
+  double cost(const Coefficients& cost, const Matrix& other) const;
 
  private:
   /// The transposed copy, on the way from or to `other`.

@@ -19,6 +19,8 @@ struct ConvertFlags {
   bool saturate = false;
   /// Store past the caches. The caller must then `fence`.
   bool non_temporal = false;
+  /// In bytes, on both sides.
+  std::int32_t prefetch_distance = 0;
 };
 
 /// Memory to prefetch during arithmetic: runs of `bytes`, `stride` apart, taken at `step` bytes for

@@ -140,8 +140,9 @@ class Slabs {
 
 class SoftmaxKernel final : public Kernel {
  public:
-  SoftmaxKernel(const InstructionSet& set, bool across)
+  SoftmaxKernel(const CpuModel& model, const InstructionSet& set, bool across)
       : Kernel(name_of(set.isa), across ? "across" : "along"),
+        model_(model),
         routines_(*set.target->elements),
         across_(across) {}
 
@@ -183,33 +184,36 @@ class SoftmaxKernel final : public Kernel {
     const double pieces = to_double(slab.cols) / to_double(layout.piece(slab, 0).cols);
     const double lines = to_double(layout.lines(slab));
     const double vectors = lines * to_double(layout.vectors(slab));
-    double work = vectors * ((layout.compute == DType::f64 ? 13.0
-                              : layout.precise             ? 12.0
-                                                           : 8.6) +
-                             (across_ ? 0.82 : 0));
-    work += lines * (across_ ? 8.6 : 47.0) + pieces * 430.0;
-    if (across_) work += 2.6 * to_double(slab.cols);
+    const Coefficients& cost = model_.cost;
+    // A full-precision exponential has half as many instructions again.
+    double work = vectors * cost.exponential_vector *
+                  (layout.compute == DType::f64 || layout.precise ? 1.5 : 1);
+    // Across rows, a line needs no sums over its lanes, and each term starts a row of the operands.
+    work += across_
+                ? cost.exponential_vector * lines + cost.converted_row / 4 * to_double(slab.cols)
+                : cost.softmax_row * lines;
+    work += pieces * cost.softmax_piece;
     Index held = regions.pieces * regions.values;
     for (const Matrix* side : {&piece.x, &piece.y}) {
       if (layout.is_direct(*side, piece.cols)) continue;
-      work += pieces * layout.stage(piece, nullptr).cost(*side);
-      if (!across_ && piece.cols < layout.lanes) work += pieces * 5 * to_double(piece.rows);
+      work += pieces * layout.stage(piece, nullptr).cost(cost, *side);
       held += regions.values;
     }
-    // The working copy shares each cache with two tiles of operands. Where a vector is a whole
-    // line, the passes wait for L2 as soon as it leaves L1.
-    const bool wide = routines_.line_wide();
-    const double octaves = std::max(std::log2(to_double(held) / to_double(kL1Bytes / 2)), 0.0);
-    work += vectors * (octaves * (held <= kBlockBytes / 4 ? 1.13 : 0.95) +
-                       (wide ? 9 * std::min(octaves, 2.0) : 0));
-    if (!regions.keeps()) work *= 1.6;
-    const double each = overlapped(work, 0.71 * tiles.fetch_cost(wide ? 300 : 400));
-    if (plan.values[kSplit] == 0) return tiles.cost(plan.threads, each);
-    // Pieces move between the cores' caches, and nothing overlaps the first pass.
+    // The working copy shares each cache with two tiles of operands.
+    const double doublings =
+        std::max(std::log2(2 * to_double(held) / to_double(model_.caches.l1)), 0.0);
+    work += vectors * (cost.softmax_doubling * doublings +
+                       cost.softmax_l2_doubling * std::min(doublings, 2.0));
+    // Without one, the exponentials are taken twice.
+    if (!regions.keeps()) work += vectors * cost.exponential_vector;
+    const double each = overlapped(work, cost.softmax_read * tiles.fetch_cost(model_));
+    if (plan.values[kSplit] == 0) return tiles.cost(model_, plan.threads, each);
+    // The threads meet after each of the three passes, and nothing overlaps the first.
     const double longest =
         std::max(std::ceil(std::floor(pieces) / plan.threads), pieces / plan.threads);
     return to_double(tiles.count()) * 3 *
-           spread(plan.threads, 0.35 * each / pieces * longest, plan.threads);
+           (cost.softmax_piece +
+            spread(model_, plan.threads, each / 3 / pieces * longest, plan.threads));
   }
 
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
@@ -266,14 +270,16 @@ class SoftmaxKernel final : public Kernel {
     });
   }
 
+  const CpuModel& model_;
   const ElementRoutines& routines_;
   bool across_;
 };
 
 }  // namespace
 
-std::unique_ptr<const Kernel> make_softmax_kernel(const InstructionSet& set, bool across) {
-  return std::make_unique<SoftmaxKernel>(set, across);
+std::unique_ptr<const Kernel> make_softmax_kernel(const CpuModel& model, const InstructionSet& set,
+                                                  bool across) {
+  return std::make_unique<SoftmaxKernel>(model, set, across);
 }
 
 }  // namespace cliffless::cpu

@@ -66,24 +66,23 @@ void Tiles::share(const Context& context, int threads, FunctionRef<void(Index, I
   });
 }
 
-double Tiles::cost(int threads, double each) const {
+double Tiles::cost(const CpuModel& model, int threads, double each) const {
   const Slab slab = first();
   const double whole = to_double(problem_.elements()) / to_double(slab.rows * slab.cols);
   const double count = to_double(tasks(threads));
-  double tiles = std::lerp(whole, to_double(count_), 0.92) / count;
+  double tiles = to_double(count_) / count;
   if (count == threads) tiles = std::max(tiles, std::ceil(whole / count - 0.25));
-  // A second core must first fetch a small operand from the caller's cache.
-  return spread(count, tiles * each, threads) + (threads > 1 ? 1500 : 0);
+  return spread(model, count, tiles * each, threads) + (threads > 1 ? model.cost.handover : 0);
 }
 
-double Tiles::fetch_cost(Index restart) const {
+double Tiles::fetch_cost(const CpuModel& model) const {
   const Slab slab = first();
-  const double far = cycles_per_byte(bytes_moved(problem_));
+  const double far = cycles_per_byte(model, bytes_moved(problem_));
   // Whole rows follow on from the last tile's.
   const auto side = [&](const Matrix& matrix) {
     const bool follows = matrix.col_stride == 1 && (problem_.m == 1 || tm_ == 1);
     return follows ? far * to_double(slab.cols * matrix.element_size())
-                   : runs_cost(matrix, slab.rows, slab.cols, far, restart);
+                   : runs_cost(matrix, slab.rows, slab.cols, far, model.cost.tile_run_start);
   };
   return side(slab.x) + side(slab.y);
 }

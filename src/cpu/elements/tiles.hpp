@@ -3,6 +3,7 @@
 
 #include "core/kernel.hpp"
 #include "cpu/matrix.hpp"
+#include "cpu/model.hpp"
 
 namespace cliffless::cpu {
 
@@ -27,9 +28,9 @@ class Tiles {
   /// Calls run(begin, end) for stretches of tiles that are as even as can be.
   void share(const Context& context, int threads, FunctionRef<void(Index, Index)> run) const;
   /// The cycles of that, if a whole tile takes `each`.
-  double cost(int threads, double each) const;
+  double cost(const CpuModel& model, int threads, double each) const;
   /// Cycles to bring a tile of both operands to the core. See `runs_cost`.
-  double fetch_cost(Index restart) const;
+  double fetch_cost(const CpuModel& model) const;
 
  private:
   Index tasks(int threads) const;

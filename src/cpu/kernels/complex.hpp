@@ -69,20 +69,33 @@ class Complex {
     }
   }
 
+  /// An Expansion, in registers.
+  struct Expander {
+    Reg signs;
+    Reg straight;
+    Reg across;
+    bool turns;
+
+    CLIFFLESS_INLINE explicit Expander(const Expansion<T>& how) : turns(how.complex_alpha.im != 0) {
+      const T way = how.backwards ? -1 : 1;
+      const T flip = how.conjugate ? -1 : 1;
+      signs = P::repeated({-way, way});
+      straight = P::repeated({how.complex_alpha.re, flip * how.complex_alpha.re});
+      across = P::repeated({-flip * how.complex_alpha.im, how.complex_alpha.im});
+    }
+    CLIFFLESS_INLINE Reg first(Reg z) const {
+      return turns ? P::fma(P::swapped(z), across, P::mul(z, straight)) : P::mul(z, straight);
+    }
+    CLIFFLESS_INLINE Reg second(Reg w) const { return P::mul(P::swapped(w), signs); }
+  };
+
   static void expand(T* x, Index stride, Index rows, Index cols, const Expansion<T>& how) {
-    const T way = how.backwards ? -1 : 1;
-    const T flip = how.conjugate ? -1 : 1;
-    const Reg signs = P::repeated({-way, way});
-    const Reg straight = P::repeated({how.complex_alpha.re, flip * how.complex_alpha.re});
-    const Reg across = P::repeated({-flip * how.complex_alpha.im, how.complex_alpha.im});
-    const bool turns = how.complex_alpha.im != 0;
+    const Expander expander(how);
     for (; rows > 0; --rows, x += 2 * stride) {
       for (Index j = 0; j < cols; j += P::kLanes) {
-        const Reg z = P::load_up_to(x + j, cols - j);
-        const Reg w =
-            turns ? P::fma(P::swapped(z), across, P::mul(z, straight)) : P::mul(z, straight);
+        const Reg w = expander.first(P::load_up_to(x + j, cols - j));
         P::store(x + j, w);
-        P::store(x + stride + j, P::mul(P::swapped(w), signs));
+        P::store(x + stride + j, expander.second(w));
       }
     }
   }

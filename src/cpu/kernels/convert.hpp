@@ -100,7 +100,7 @@ class Convert {
   /// since memory is fastest in several streams.
   template <bool kSaturate>
   [[gnu::noinline]] static void steps(const From* from, To* to, Index count, Index ways,
-                                      bool non_temporal) {
+                                      bool non_temporal, Index distance) {
     const Index turn = ways == 1 ? count : greater(256 / kStepBytes, 2);
     const Index apart = count * kStep;
     for (; count > 0; count -= turn, from += turn * kStep, to += turn * kStep) {
@@ -108,9 +108,10 @@ class Convert {
         const From* source = from + way * apart;
         To* target = to + way * apart;
         for (const To* end = target + lesser(turn, count) * kStep; target < end; source += kStep) {
-          prefetch_bytes<kStepBytes>(source + 512 / sizeof(From));
+          prefetch_bytes<kStepBytes>(reinterpret_cast<const std::byte*>(source) + distance);
           if (kFetchesOutput && !non_temporal)
-            prefetch_bytes<sizeof(Converted), 1>(target + 512 / sizeof(To));
+            prefetch_bytes<sizeof(Converted), 1>(reinterpret_cast<const std::byte*>(target) +
+                                                 distance);
           const Converted out = convert<kSaturate>(source);
           CLIFFLESS_UNROLL
           for (int i = 0; i < kVectors; ++i, target += kStep / kVectors)
@@ -134,7 +135,11 @@ class Convert {
     constexpr Index kRowsAhead = 8;
     constexpr Index kHeadSteps = ceil_div(kCacheLine, sizeof(Converted));
     constexpr Index kEnd = kHeadSteps * kStep;
-    const auto run_steps = flags.saturate ? steps<true> : steps<false>;
+    const auto run_steps = [flags](const From* source, To* target, Index count, Index ways,
+                                   bool non_temporal) CLIFFLESS_LAMBDA {
+      (flags.saturate ? steps<true> : steps<false>)(source, target, count, ways, non_temporal,
+                                                    flags.prefetch_distance);
+    };
     const auto* source = static_cast<const From*>(from.data);
     auto* target = static_cast<To*>(to.data);
     for (; rows > 0; --rows, source += from.stride, target += to.stride) {

@@ -41,6 +41,7 @@ class Decode {
   static constexpr int kParts = 32 / F::kGroup;
   static constexpr Index kHeadsAt = 4 * kLanes * kLayout.words;
   static_assert(sizeof(Decoded<L>) == kLanes * kDecodedRowBytes);
+  static_assert(kLayout.words >= 4);
   static_assert(4 * kLayout.words + kLayout.heads * kLayout.head_bytes == kBytes);
 
   /// One block of each row of a packed panel.
@@ -82,13 +83,11 @@ class Decode {
       if constexpr (F::kHasMin) return -F::min(Blocks{block}, g * kParts + part);
       return scale(part) * static_cast<float>(-F::kZero);
     }
-    /// No further ahead than needed, which leaves the hardware's own prefetches in the lead. A
-    /// long block with its scales at the end is not read in order.
-    CLIFFLESS_INLINE void prefetch() const {
+    /// A long block with its scales at the end is not read in order, and needs more of a lead.
+    CLIFFLESS_INLINE void prefetch(Index distance) const {
       constexpr Index kShare = kBlockBytes / kGroups;
-      constexpr Index kAhead =
-          512 + (kSize == 32 ? 0 : kBlockBytes * (kLayout.heads_at > 0 ? 3 : 1) / 4);
-      prefetch_bytes<kShare>(block + g * kShare + kAhead);
+      constexpr Index kMore = kSize == 32 ? 0 : kBlockBytes * (kLayout.heads_at > 0 ? 3 : 1) / 4;
+      prefetch_bytes<kShare>(block + distance + g * kShare + kMore);
     }
   };
 
@@ -113,34 +112,47 @@ class Decode {
   }
 
   static void interleave(const std::byte* from, Index row_bytes, Index rows, Index depth,
-                         std::byte* panel) {
-    // A short panel repeats its last row.
-    const auto row_step = [&](Index row)
-                              CLIFFLESS_LAMBDA { return row + 1 < rows ? row_bytes : 0; };
+                         std::byte* panel, const std::byte* upcoming) {
     for (; depth > 0; depth -= kSize, from += kBytes, panel += kLanes * kBytes) {
-      const auto move_words = [&](Index first, int count) CLIFFLESS_LAMBDA {
-        typename V::Reg square[kLanes];
-        const std::byte* row = from + kLayout.words_at + 4 * first;
-        CLIFFLESS_UNROLL
-        for (Index i = 0; i < kLanes; row = opaque(row + row_step(i++))) {
-          square[i] = Access<L, float>::load_up_to(reinterpret_cast<const float*>(row), count);
-        }
-        V::transpose(square);
-        CLIFFLESS_UNROLL
-        for (int i = 0; i < count; ++i)
-          V::store(reinterpret_cast<float*>(panel) + (first + i) * kLanes, square[i]);
-      };
-      constexpr Index kWhole = kLayout.words / kLanes * kLanes;
-      for (Index first = 0; first < kWhole; first += kLanes) move_words(first, kLanes);
-      if constexpr (kWhole < kLayout.words) move_words(kWhole, kLayout.words - kWhole);
-      const std::byte* row = from + kLayout.heads_at;
-      CLIFFLESS_UNROLL
-      for (Index i = 0; i < kLanes; row = opaque(row + row_step(i++))) {
-        for (Index head = 0; head < kLayout.heads; ++head) {
-          __builtin_memcpy(panel + kHeadsAt + (head * kLanes + i) * kLayout.head_bytes,
-                           row + 2 * head, kLayout.head_bytes);
-        }
+      if (rows < kLanes) {
+        interleave_short(from, row_bytes, rows, panel);
+        continue;
       }
+      // Four words at a time; the last four may overlap those before.
+      constexpr Index kTurns = ceil_div(kLayout.words, 4);
+      constexpr Index kShare = ceil_div(kLanes * kBytes, kTurns);
+      for (Index turn = 0; turn < kTurns; ++turn) {
+        const Index first = lesser(4 * turn, kLayout.words - 4);
+        prefetch_bytes<kShare>(upcoming + turn * kShare);
+        U32 words[4];
+        L::gather_words(from + kLayout.words_at + 4 * first, row_bytes, words);
+        CLIFFLESS_UNROLL
+        for (Index i = 0; i < 4; ++i) write_as(panel + 4 * kLanes * (first + i), words[i]);
+      }
+      upcoming += kLanes * kBytes;
+      const std::byte* row = from;
+      CLIFFLESS_UNROLL
+      for (Index i = 0; i < kLanes; ++i, row = opaque(row + row_bytes)) move_heads(row, i, panel);
+    }
+  }
+
+ private:
+  CLIFFLESS_INLINE static void move_heads(const std::byte* block, Index lane, std::byte* panel) {
+    CLIFFLESS_UNROLL
+    for (Index head = 0; head < kLayout.heads; ++head) {
+      __builtin_memcpy(panel + kHeadsAt + (head * kLanes + lane) * kLayout.head_bytes,
+                       block + kLayout.heads_at + 2 * head, kLayout.head_bytes);
+    }
+  }
+
+  /// The rows that a panel lacks are zeros.
+  [[gnu::noinline]] static void interleave_short(const std::byte* from, Index row_bytes, Index rows,
+                                                 std::byte* panel) {
+    __builtin_memset(panel, 0, kLanes * kBytes);
+    for (Index lane = 0; lane < rows; ++lane, from += row_bytes) {
+      for (Index i = 0; i < kLayout.words; ++i)
+        __builtin_memcpy(panel + 4 * (i * kLanes + lane), from + kLayout.words_at + 4 * i, 4);
+      move_heads(from, lane, panel);
     }
   }
 };

@@ -4,16 +4,64 @@
 
 #include <utility>
 
-#include "cpu/kernels/epilogue.hpp"
+#include "cpu/kernels/complex.hpp"
 
 namespace cliffless::cpu {
 
-template <class L, class T, class S>
+/// Each dot product has kFold registers, which take its vectors of terms in turn.
+template <class L, class T, class S, int kFold = 1>
 class Dot {
   using V = VectorOf<L, T>;
   using Reg = typename V::Reg;
   static constexpr Index kLanes = V::kLanes;
+  static constexpr int kMr = kFold == 1 ? L::kDotMr : 2;
   static constexpr int kStepsALine = static_cast<int>(lesser(kCacheLine / sizeof(S) / kLanes, 4));
+  static_assert(kStepsALine % kFold == 0);
+
+  template <int kRows, int kCols>
+  struct Dots {
+    Tile<V, kRows, kCols> folds[kFold];
+
+    CLIFFLESS_INLINE Dots() {
+      CLIFFLESS_UNROLL
+      for (auto& fold : folds) fold.clear();
+    }
+
+    /// Calls visit(row, column, sum) for each, with its lanes added as if they were one vector.
+    template <class Visit>
+    CLIFFLESS_INLINE void each_sum(Visit visit) {
+      constexpr int kCount = kRows * kCols;
+      constexpr int kHalf = (kFold + 1) / 2;
+      CLIFFLESS_UNROLL
+      for (int first = 0; first < kCount; first += 4) {
+        T sums[kHalf][4];
+        CLIFFLESS_UNROLL
+        for (int f = 0; f < kHalf; ++f) {
+          Reg four[4];
+          CLIFFLESS_UNROLL
+          for (int q = 0; q < 4; ++q) {
+            const int at = (first + q) % kCount;
+            four[q] = folds[f].accumulators[at / kCols][at % kCols];
+            if constexpr (kFold > 1)
+              four[q] = V::add(four[q], folds[f + kHalf].accumulators[at / kCols][at % kCols]);
+          }
+          V::sum4(four, sums[f]);
+        }
+        CLIFFLESS_UNROLL
+        for (int q = 0; q < 4; ++q) {
+          if (const int at = first + q; at < kCount)
+            visit(at / kCols, at % kCols,
+                  kHalf == 1 ? sums[0][q] : sums[0][q] + sums[kHalf - 1][q]);
+        }
+      }
+    }
+  };
+
+  /// Any count, of which those under 1 read nothing.
+  template <class Element>
+  CLIFFLESS_INLINE static Reg load_up_to(const Element* p, Index count) {
+    return count > 0 ? Access<L, T>::load_up_to(p, count) : V::splat(0);
+  }
 
   /// Terms [k, end) of rows `i` onwards, against column `j` of each of kCols stretches of B. So
   /// each stream runs on into the next tile's, and the hardware's prefetches need not start afresh.
@@ -31,51 +79,77 @@ class Dot {
              lesser(j + s * apart, block.n - 1) * block.b.row_stride;
     }
     const T beta = k == 0 ? block.c.beta : T{1};
-    Tile<V, kRows, kCols> dots;
-    dots.clear();
-    const auto step = [&](Index at, auto load) CLIFFLESS_LAMBDA {
-      dots.add_outer_product([&](int r) CLIFFLESS_LAMBDA { return load(a[r] + at); },
-                             [&](int s) CLIFFLESS_LAMBDA { return load(b[s] + at); });
+    const Index ahead = block.prefetch_distance / Index{sizeof(S)};
+    Dots<kRows, kCols> dots;
+    const auto step = [&](int u, auto load) CLIFFLESS_LAMBDA {
+      const Index at = k + u * kLanes;
+      dots.folds[u % kFold].add_outer_product(
+          [&](int r) CLIFFLESS_LAMBDA { return load(a[r] + at); },
+          [&](int s) CLIFFLESS_LAMBDA { return load(b[s] + at); });
     };
     const auto whole = [](const auto* p) CLIFFLESS_LAMBDA { return V::load(p); };
     for (; k + kStepsALine * kLanes <= end; k += kStepsALine * kLanes) {
       if constexpr (L::kPrefetches && (kRows > 2 || sizeof(S) == 2)) {
+        const Index later = opaque(k + ahead);
         CLIFFLESS_UNROLL
-        for (int s = 0; s < kCols; ++s) prefetch_bytes<1>(b[s] + k + 512 / sizeof(S));
+        for (int s = 0; s < kCols; ++s) prefetch_bytes<1>(b[s] + later);
       }
       CLIFFLESS_UNROLL
-      for (int u = 0; u < kStepsALine; ++u) step(k + u * kLanes, whole);
+      for (int u = 0; u < kStepsALine; ++u) step(u, whole);
     }
-    for (; k + kLanes <= end; k += kLanes) step(k, whole);
-    if (const auto rest = static_cast<int>(end - k); rest > 0) {
-      step(k, [&](const auto* p) CLIFFLESS_LAMBDA { return V::load_first(p, rest); });
+    for (; k + kFold * kLanes <= end; k += kFold * kLanes) {
+      CLIFFLESS_UNROLL
+      for (int u = 0; u < kFold; ++u) step(u, whole);
     }
-    update(dots, block.c.data + i * block.c.row_stride + j, block.c.row_stride, block.n - j, apart,
-           block.c.alpha, beta);
+    if (k < end) {
+      CLIFFLESS_UNROLL
+      for (int u = 0; u < kFold; ++u) {
+        const Index rest = end - k - u * kLanes;
+        step(u, [&](const auto* p) CLIFFLESS_LAMBDA {
+          return kFold == 1 ? V::load_first(p, static_cast<int>(rest)) : load_up_to(p, rest);
+        });
+      }
+    }
+    T* c = block.c.data + i * block.c.row_stride + j;
+    const Index stride = block.c.row_stride;
+    const Index cols = block.n - j;
+    const T alpha = block.c.alpha;
+    dots.each_sum([&](int r, int s, T sum) CLIFFLESS_LAMBDA {
+      if (s * apart < cols) update_scalar<L>(sum, c + r * stride + s * apart, alpha, beta);
+    });
   }
 
-  template <int kRows, int kCols>
-  CLIFFLESS_INLINE static void update(Tile<V, kRows, kCols>& dots, T* c, Index stride, Index cols,
-                                      Index apart, T alpha, T beta) {
-    constexpr int kCount = kRows * kCols;
-    CLIFFLESS_UNROLL
-    for (int first = 0; first < kCount; first += 4) {
-      Reg four[4];
-      T sums[4];
-      CLIFFLESS_UNROLL
-      for (int q = 0; q < 4; ++q) {
-        const int at = (first + q) % kCount;
-        four[q] = dots.accumulators[at / kCols][at % kCols];
-      }
-      V::sum4(four, sums);
-      CLIFFLESS_UNROLL
-      for (int at = first; at < first + 4; ++at) {
-        if (at < kCount && at % kCols * apart < cols) {
-          update_scalar<L>(sums[at - first], c + at / kCols * stride + at % kCols * apart, alpha,
-                           beta);
+  /// One column of kRows rows, for `chunks` whole chunks. It takes kTogether of them side by side,
+  /// or its FMAs would wait for each other. add(sums, at) adds the vector of terms from `at`.
+  template <int kRows, int kTogether = 4 / kRows, class Add>
+  CLIFFLESS_INLINE static void lone_column(Index first, Index chunks, const Epilogue<T>& c,
+                                           Add add) {
+    for (; first + kTogether <= chunks; first += kTogether) {
+      Dots<kTogether, kRows> dots;
+      for (Index k = first * kDotChunk; k < (first + 1) * kDotChunk; k += kFold * kLanes) {
+        CLIFFLESS_UNROLL
+        for (int chunk = 0; chunk < kTogether; ++chunk) {
+          CLIFFLESS_UNROLL
+          for (int u = 0; u < kFold; ++u)
+            add(dots.folds[u].accumulators[chunk], k + chunk * kDotChunk + u * kLanes);
         }
       }
+      dots.each_sum([&](int chunk, int row, T sum) CLIFFLESS_LAMBDA {
+        update_scalar<L>(sum, c.data + row * c.row_stride, c.alpha,
+                         first + chunk == 0 ? c.beta : T{1});
+      });
     }
+    if constexpr (kTogether > 1) lone_column<kRows, 1>(first, chunks, c, add);
+  }
+
+  [[gnu::noinline]] static void lone_dot(const Block<T>& block) {
+    const T* a = block.a;
+    const auto* b = static_cast<const S*>(block.b.data);
+    const Index chunks = block.k / kDotChunk;
+    lone_column<1>(0, chunks, block.c, [&](Reg(&sum)[1], Index at) CLIFFLESS_LAMBDA {
+      sum[0] = V::fma(V::load(a + at), V::load(b + at), sum[0]);
+    });
+    if (chunks * kDotChunk < block.k) outlined<1, 1>(block, 0, 0, chunks * kDotChunk, block.k);
   }
 
   /// For bands of kRows rows and a last one of kRest. A chunk of B stays in L1 for all of them.
@@ -117,7 +191,9 @@ class Dot {
 
  public:
   /// The most columns whose accumulators fit the registers beside the operands.
-  static constexpr int columns_for(int rows) { return rows * 5 + 1 <= L::kRegisters ? 4 : 3; }
+  static constexpr int columns_for(int rows) {
+    return rows * (4 * kFold + 1) + 1 <= L::kRegisters ? 4 : 3;
+  }
 
   /// The same sums for two columns whose elements alternate.
   static void run_two_columns(const Block<T>& block) {
@@ -126,36 +202,56 @@ class Dot {
       const Index end = lesser(first + kDotChunk, block.k);
       for (Index i = 0; i < block.m; ++i) {
         const T* a = block.a + i * block.a_stride;
-        Tile<V, 1, 2> dots;
-        dots.clear();
-        const auto step = [&](Reg terms, Reg low, Reg high) CLIFFLESS_LAMBDA {
+        Dots<1, 2> dots;
+        const auto step = [&](int u, Reg terms, Reg low, Reg high) CLIFFLESS_LAMBDA {
           constexpr std::make_integer_sequence<int, kLanes> kEach;
-          dots.accumulators[0][0] =
-              V::fma(terms, alternate<0>(low, high, kEach), dots.accumulators[0][0]);
-          dots.accumulators[0][1] =
-              V::fma(terms, alternate<1>(low, high, kEach), dots.accumulators[0][1]);
+          Reg(&sums)[2] = dots.folds[u].accumulators[0];
+          sums[0] = V::fma(terms, alternate<0>(low, high, kEach), sums[0]);
+          sums[1] = V::fma(terms, alternate<1>(low, high, kEach), sums[1]);
         };
         Index k = first;
-        for (; k + kLanes <= end; k += kLanes)
-          step(V::load(a + k), V::load(b + 2 * k), V::load(b + 2 * k + kLanes));
-        if (const Index rest = end - k; rest > 0) {
-          using Memory = Access<L, T>;
-          step(Memory::load_up_to(a + k, rest), Memory::load_up_to(b + 2 * k, 2 * rest),
-               2 * rest > kLanes ? Memory::load_up_to(b + 2 * k + kLanes, 2 * rest - kLanes)
-                                 : V::splat(0));
+        while (k + kFold * kLanes <= end) {
+          CLIFFLESS_UNROLL
+          for (int u = 0; u < kFold; ++u, k += kLanes)
+            step(u, V::load(a + k), V::load(b + 2 * k), V::load(b + 2 * k + kLanes));
         }
-        update(dots, block.c.data + i * block.c.row_stride, 0, 2, 1, block.c.alpha,
-               first == 0 ? block.c.beta : T{1});
+        if (k < end) {
+          CLIFFLESS_UNROLL
+          for (int u = 0; u < kFold; ++u, k += kLanes) {
+            step(u, load_up_to(a + k, end - k), load_up_to(b + 2 * k, 2 * (end - k)),
+                 load_up_to(b + 2 * k + kLanes, 2 * (end - k) - kLanes));
+          }
+        }
+        dots.each_sum([&](int /*row*/, int col, T sum) CLIFFLESS_LAMBDA {
+          update_scalar<L>(sum, block.c.data + i * block.c.row_stride + col, block.c.alpha,
+                           first == 0 ? block.c.beta : T{1});
+        });
       }
     }
   }
 
+  static void run_complex_vectors(const T* a, const T* z, Index chunks, const Expansion<T>& how,
+                                  const Epilogue<T>& c) {
+    const typename Complex<L, T>::Expander expander(how);
+    lone_column<2>(0, chunks, c, [&](Reg(&sums)[2], Index at) CLIFFLESS_LAMBDA {
+      const Reg terms = V::load(a + at);
+      const Reg w = expander.first(V::load(z + at));
+      sums[0] = V::fma(w, terms, sums[0]);
+      sums[1] = V::fma(expander.second(w), terms, sums[1]);
+    });
+  }
+
   static void run(const Block<T>& block) {
-    with_constant<L::kDotMr>((block.m - 1) % L::kDotMr + 1, [&](auto rest) CLIFFLESS_LAMBDA {
-      if (block.m > L::kDotMr) return all_tiles<L::kDotMr, rest>(block);
+    if (block.m * block.n == 1) return lone_dot(block);
+    with_constant<kMr>((block.m - 1) % kMr + 1, [&](auto rest) CLIFFLESS_LAMBDA {
+      if (block.m > kMr) return all_tiles<kMr, rest>(block);
       all_tiles<0, rest>(block);
     });
   }
 };
+
+/// With a cache line of partial sums. Without FMA the bits differ anyway.
+template <class L, class T, class S>
+using ThinDot = Dot<L, T, S, L::kFused ? kCacheLine / sizeof(typename VectorOf<L, T>::Reg) : 1>;
 
 }  // namespace cliffless::cpu

@@ -21,9 +21,6 @@ class Gemv {
   template <int kRows>
   static constexpr int kTurns = (L::kPrefetches && kRows > 4) ? 2 : 1;
 
-  /// A whole pass ahead, long rows would push the sums out of L2.
-  static constexpr Index kLeadBytes = 1024;
-
   /// Adjacent terms of A, and their rows of B.
   struct Terms {
     const T* a;
@@ -101,10 +98,11 @@ class Gemv {
   /// kTurns rows of each strand, `next` apart, over `strips` whole strips of kWidth columns.
   template <int kRows, int kStrips>
   [[gnu::noinline]] static void pass(Bands bands, Index m, Index strips, const Terms& terms,
-                                     Index next, T* sums, bool fresh) {
+                                     Index next, Index distance, T* sums, bool fresh) {
     constexpr std::integral_constant<int, kStrands * kTurns<kRows>> kDepth;
-    // Prefetches lead by a few strips, and near the end go on into the next pass.
-    const Index lead = lesser(kLeadBytes / Index{sizeof(S)} / kWidth, strips);
+    // Prefetches lead by a few strips, and near the end go on into the next pass. A whole pass
+    // ahead, long rows would push the sums out of L2.
+    const Index lead = lesser(distance / Index{sizeof(S)} / kWidth, strips);
     const Index beyond = kTurns<kRows> * next - strips * kWidth;
     const Index stride = terms.stride;
     const T* a = terms.a;
@@ -164,10 +162,11 @@ class Gemv {
     };
     Index turn = 0;
     for (; turn + kTurns<kRows> <= length && block.n >= kWidth; turn += kTurns<kRows>) {
-      pass<kRows, kStrips>(bands, block.m, whole, terms(turn, 0), stride, partial, turn == 0);
+      pass<kRows, kStrips>(bands, block.m, whole, terms(turn, 0), stride, block.prefetch_distance,
+                           partial, turn == 0);
       for (Index j = whole * kWidth; j < block.n; j += kWidth) {
         pass<kRows, 1>(bands, block.m, 1, terms(turn, j - overlap(block, j)), stride,
-                       partial + j * block.m, turn == 0);
+                       block.prefetch_distance, partial + j * block.m, turn == 0);
       }
     }
     for (; turn < length; ++turn)

@@ -122,6 +122,7 @@ class Int8 {
   [[gnu::noinline]] static void packed_band(const RoundedChunk* a, const PanelPointers& panels,
                                             Index depth, float* sums) {
     constexpr int kTurn = Packed::kGroups == 1 ? 1 : 2;
+    const Index distance = panels.prefetch_distance;
     for (std::uint64_t first = 0, offset = 0; first < static_cast<std::uint64_t>(depth) / 32;
          first += Packed::kGroups, offset += Packed::kBlockBytes) {
       const RoundedChunk* chunk = a + first / 8 * kRows;
@@ -135,8 +136,8 @@ class Int8 {
             for (int g = turn; g < turn + kTurn; ++g) {
               const Packed weights[kPanels] = {{left = afresh(left), g},
                                                {right = afresh(right), g}};
-              weights[0].prefetch();
-              weights[1].prefetch();
+              weights[0].prefetch(distance);
+              weights[1].prefetch(distance);
               add_group(tile, chunk, Packed::kGroups == 1 ? first % 8 : g, weights);
             }
           });

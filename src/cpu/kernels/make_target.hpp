@@ -44,7 +44,8 @@ consteval void add_type(DenseRoutines<T>& routines) {
         PackedGemm<L, T>::template run_packing<S>;
     routines.gemv.multiply.functions[kIndex] = Gemv<L, T, S>::run;
     routines.dot.multiply.functions[kIndex] = Dot<L, T, S>::run;
-    routines.dot.multiply_two_columns.functions[kIndex] = Dot<L, T, S>::run_two_columns;
+    routines.dot.multiply_thin.functions[kIndex] = ThinDot<L, T, S>::run;
+    routines.dot.multiply_two_columns.functions[kIndex] = ThinDot<L, T, S>::run_two_columns;
   }
   if constexpr (std::is_same_v<S, T>) {
     routines.complex_gemm.multiply.functions[kIndex] = Gemm<L, T, T, 2>::run;
@@ -69,7 +70,7 @@ consteval DenseRoutines<T> make_routines() {
                               nullptr},
       .strassen = {make_packed_record<L, T>(Role::strassen), PackedGemm<L, T>::run_strassen},
       .gemv = {make_record<L, T>(Role::gemv, L::kGemvMr, L::kGemvVectors, "strands"), {}},
-      .dot = {make_record<L, T>(Role::dot, L::kDotMr, 1, "dots"), {}, {}},
+      .dot = {make_record<L, T>(Role::dot, L::kDotMr, 1, "dots"), {}, {}, {}, nullptr},
       .for_type = {},
       .add_chunks = add_chunks<L, T>,
       .sum_complex_operands = SumOperands<L, T, T, true>::run,
@@ -79,6 +80,8 @@ consteval DenseRoutines<T> make_routines() {
   // All the lanes of a vector work on one dot product.
   routines.dot.nr = Dot<L, T, T>::columns_for(L::kDotMr);
   routines.dot.kr = routines.dot.lanes;
+  if constexpr (VectorOf<L, T>::kLanes > 1)
+    routines.dot.multiply_complex_vectors = ThinDot<L, T, T>::run_complex_vectors;
   add_type<L, T, float>(routines);
   add_type<L, T, Float16>(routines);
   add_type<L, T, BFloat16>(routines);
@@ -97,7 +100,6 @@ consteval Target make_target(const QuantRoutines* quant, const ElementRoutines* 
           .widen_pairs = widen_pairs<L>,
           .quant = quant,
           .elements = elements,
-          .l2_scale = L::kL2Scale,
           .probe_read = probe_read<L>};
 }
 

@@ -37,16 +37,18 @@ template <bool kRounded>
 bool decodes_in_registers(const Product& part) {
   const auto& functions = part.kernel_as<Record<kRounded>>().formats[part.b.dtype];
   if constexpr (kRounded) {
-    return part.packed && part.m <= functions.fused_rows;
+    return part.m <= functions.fused_rows;
   } else {
-    return part.packed && part.m == 1 && functions.multiply_row != nullptr;
+    return part.m == 1 && functions.multiply_row != nullptr;
   }
 }
 
 template <bool kRounded>
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   const Index rows = lesser(whole.m, kRounded ? 96 : 16);
-  offer({.tm = rows, .tn = whole.n, .kc = kBlockBytes / kChunkBytes<kRounded> / rows * kChunk});
+  offer({.tm = rows,
+         .tn = whole.n,
+         .kc = whole.model->blocks.resident / kChunkBytes<kRounded> / rows * kChunk});
 }
 
 const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
@@ -59,18 +61,22 @@ Index scratch(const Product& part, const Blocking& blocking) {
 
 template <bool kRounded>
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
-
   const double steps = to_double(round_up(part.n, kernel.nr) / kernel.lanes) * to_double(part.k);
   const double rows = to_double(part.m);
   const double bands = to_double(ceil_div(part.m, kernel.mr));
-  const double multiply = kRounded ? 0.071 + 0.29 * rows : 1.1 * bands + 0.48 * rows;
-  const double decode = decode_cost(part) * (decodes_in_registers<kRounded>(part) ? 0.19 : 1.4);
-  const double prepare = rows * to_double(part.k) * (kRounded ? 1.6 : 0.21);
-  const double fetch = cycles_per_byte(whole.b, whole.k, whole.n) *
-                       to_double(bytes_of(part.b.dtype, part.n * part.k));
+  const double multiply =
+      kRounded ? cost.int8_step * rows : cost.dequantized_step * bands + cost.gemm_fma * rows;
+  // In registers, decoding has a quarter of the instructions: no stores, and no loads after them.
+  const double decode =
+      decode_cost(part) -
+      (decodes_in_registers<kRounded>(part) ? 0.75 * cost.decoded_step * steps : 0);
+  const double prepare = rows * to_double(part.k) *
+                         (kRounded ? cost.rounded_activation : cost.copied_vector / kernel.lanes);
+  const double fetch = distance_of_b(whole) * to_double(bytes_of(part.b.dtype, part.n * part.k));
   return overlapped(steps * multiply + decode, fetch) + prepare +
-         430.0 * to_double(ceil_div(part.n, kernel.nr));
+         cost.copy_call * to_double(ceil_div(part.n, kernel.nr));
 }
 
 template <bool kRounded>
@@ -141,16 +147,15 @@ class Groups {
 
   void multiply(const Product& block, const Group& group, const Epilogue<float>& c) const {
     const Index width = kQuantPanels * lanes_;
-    PanelPointers panels{};
+    PanelPointers panels{{}, block.model->prefetch.quantized};
     for (int j = 0; j < kQuantPanels; ++j) panels.at[j] = block.b.from(0, group.column(j)).data;
     if (kRounded) std::memset(partial_, 0, regions_.sums);
     if (!decodes_in_registers<kRounded>(block)) {
       multiply_decoded(block, group, panels, c);
-    } else if constexpr (kRounded) {
-      kernel_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations_), block.m, panels,
-                              block.k, partial_);
+    } else if (block.packed) {
+      multiply_packed(block, 0, block.k, panels);
     } else {
-      kernel_.multiply_row(reinterpret_cast<const float*>(activations_), panels, block.k, partial_);
+      multiply_interleaving(block, group);
     }
     const Index chunks = kRounded ? 1 : ceil_div(block.k, kChunk);
     const Index calls = group.spacing == lanes_ ? 1 : group.count;
@@ -159,6 +164,31 @@ class Groups {
       block.target->f32.add_chunks(partial_ + j * lanes_, width, block.m * width, chunks, block.m,
                                    lesser(calls == 1 ? width : lanes_, block.n - column),
                                    {c.data + column, c.row_stride, c.alpha, c.beta});
+    }
+  }
+
+  /// `depth` terms from term `k`, which the panels begin with.
+  void multiply_packed(const Product& block, Index k, Index depth,
+                       const PanelPointers& panels) const {
+    if constexpr (kRounded) {
+      kernel_.multiply_packed(reinterpret_cast<const RoundedChunk*>(activations(k)), block.m,
+                              panels, depth, partial_);
+    } else {
+      kernel_.multiply_row(reinterpret_cast<const float*>(activations(k)), panels, depth,
+                           partial_ + k / kChunk * kQuantPanels * lanes_);
+    }
+  }
+
+  /// The same for weights that are not packed, of which it packs a chunk at a time into L1.
+  void multiply_interleaving(const Product& block, const Group& group) const {
+    PanelPointers panels{};
+    for (Index k = 0; k < block.k; k += kChunk) {
+      for (int j = 0; j < kQuantPanels; ++j) {
+        std::byte* to = decoded_ + j * lanes_ * kDecodedRowBytes;
+        if (j < group.count) interleave_chunk(block, group.column(j), k, kQuantPanels, to);
+        panels.at[j] = j < group.count ? to : decoded_;
+      }
+      multiply_packed(block, k, lesser(block.k - k, kChunk), panels);
     }
   }
 
@@ -180,7 +210,9 @@ class Groups {
           block.target->quant->formats[block.b.dtype].decode(panels.at[j], depth, to);
           next.first.at[j] = panels.at[j] += chunk_bytes;
         } else {
-          decode_panel(block.slice(k, kChunk), group.column(j), to);
+          DecodedPanel panel;
+          interleave_chunk(block, group.column(j), k, kQuantPanels, panel.bytes);
+          block.target->quant->formats[block.b.dtype].decode(panel.bytes, depth, to);
           next.first.at[j] = to;
         }
       }

@@ -24,43 +24,46 @@ void for_each_panel(const Target& target, const Dims& shape, const Context& cont
 
 }  // namespace
 
-void decode_panel(const Product& chunk, Index j, std::byte* decoded) {
-  const DType format = chunk.b.dtype;
-  const QuantRoutines::ForFormat& routines = chunk.target->quant->formats[format];
-  const std::byte* first = chunk.b.from(0, j).data;
-  if (chunk.packed) return routines.decode(first, chunk.k, decoded);
-  const Index rows = lesser(chunk.n - j, chunk.lanes());
-  const Index row_bytes = bytes_of(format, chunk.b.col_stride);
-  const Index bytes = bytes_of(format, chunk.k);
-  // There are too many rows at once for the hardware to follow.
-  for (Index row = 0; row < rows; ++row) {
-    for (Index at = 2 * bytes; at < 3 * bytes; at += kCacheLine)
-      __builtin_prefetch(first + row * row_bytes + at);
-  }
-  DecodedPanel panel;  // No format is larger than its decoded form.
-  routines.interleave(first, row_bytes, rows, chunk.k, panel.bytes);
-  routines.decode(panel.bytes, chunk.k, decoded);
+void interleave_chunk(const Product& block, Index j, Index k, Index ahead, std::byte* panel) {
+  const DType format = block.b.dtype;
+  const Index lanes = block.lanes();
+  const Index row_bytes = bytes_of(format, block.b.col_stride);
+  const std::byte* top = block.b.from(0, j).data;
+  block.target->quant->formats[format].interleave(
+      top + bytes_of(format, k), row_bytes, lesser(block.n - j, lanes), lesser(block.k - k, kChunk),
+      panel, top + (ahead * row_bytes + bytes_of(format, k)) * lanes);
 }
 
 void expand_columns(const Product& chunk, Index first, Index count, float* to, Index width) {
+  const QuantRoutines::ForFormat& routines = chunk.target->quant->formats[chunk.b.dtype];
+  DecodedPanel packed;
   DecodedPanel decoded;
   for (Index j = 0; j < count; j += chunk.lanes()) {
-    decode_panel(chunk, first + j, decoded.bytes);
-    chunk.target->quant->formats[chunk.b.dtype].expand(decoded.bytes, chunk.k, to + j, width);
+    const std::byte* panel = chunk.b.from(0, first + j).data;
+    if (!chunk.packed) {
+      routines.interleave(panel, bytes_of(chunk.b.dtype, chunk.b.col_stride),
+                          lesser(chunk.n - first - j, chunk.lanes()), chunk.k, packed.bytes,
+                          packed.bytes);
+    }
+    routines.decode(chunk.packed ? panel : packed.bytes, chunk.k, decoded.bytes);
+    routines.expand(decoded.bytes, chunk.k, to + j, width);
   }
 }
 
 double decode_cost(const Product& part) {
-  return to_double(ceil_div(part.n, part.lanes())) * to_double(part.k) * (part.packed ? 0.5 : 1.4);
+  const Coefficients& cost = part.model->cost;
+  return to_double(ceil_div(part.n, part.lanes())) * to_double(part.k) *
+         (cost.decoded_step + (part.packed ? 0 : cost.interleaved_step));
 }
 
 void pack_quantized(const Target& target, const View& w, std::byte* panels, const Context& context,
                     int threads) {
   const Index row_bytes = bytes_of(w.dtype, w.strides[0]);
   for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
-    target.quant->formats[w.dtype].interleave(
-        static_cast<const std::byte*>(w.data) + row * row_bytes, row_bytes, rows, w.shape[1],
-        panels + bytes_of(w.dtype, row * w.shape[1]));
+    const std::byte* from = static_cast<const std::byte*>(w.data) + row * row_bytes;
+    target.quant->formats[w.dtype].interleave(from, row_bytes, rows, w.shape[1],
+                                              panels + bytes_of(w.dtype, row * w.shape[1]),
+                                              from + rows * row_bytes);
   });
 }
 

@@ -11,11 +11,13 @@ struct alignas(kCacheLine) DecodedPanel {
   std::byte bytes[16 * kDecodedRowBytes];
 };
 
-/// Decodes the panel of B at column `j`, in a product that is at most one chunk deep. Weights that
-/// are not packed are interleaved on the way.
-void decode_panel(const Product& chunk, Index j, std::byte* decoded);
+/// Packs the chunk from term `k` of the panel at column `j`. No format is larger packed than
+/// decoded. Too many rows are read at once for the hardware to follow, so it prefetches as many
+/// bytes of the panel that is `ahead` panels on, in the order in which they lie.
+void interleave_chunk(const Product& block, Index j, Index k, Index ahead, std::byte* panel);
 
-/// Writes `count` columns of the same from column `first` as f32, in rows `width` apart.
+/// Writes `count` columns of B from column `first` as f32, in rows `width` apart. The product is at
+/// most one chunk deep.
 void expand_columns(const Product& chunk, Index first, Index count, float* to, Index width);
 
 /// Cycles to decode a product's B.

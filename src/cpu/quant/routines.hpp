@@ -29,6 +29,8 @@ struct RoundedChunk {
 /// Places in kQuantPanels panels.
 struct PanelPointers {
   const std::byte* at[kQuantPanels];
+  /// How many bytes to prefetch ahead, for a kernel that decodes in registers.
+  Index prefetch_distance;
 };
 
 /// Weights to prefetch while a chunk is multiplied: `bytes` from each place. A burst of prefetches
@@ -86,9 +88,10 @@ struct Int8Kernel : MicroKernel {
 
 struct QuantRoutines {
   struct ForFormat {
-    /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart.
+    /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart. It
+    /// prefetches as many bytes from `upcoming`.
     void (*interleave)(const std::byte* from, Index row_bytes, Index rows, Index depth,
-                       std::byte* panel);
+                       std::byte* panel, const std::byte* upcoming);
     void (*decode)(const std::byte* panel, Index depth, std::byte* decoded);
     /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
     void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);

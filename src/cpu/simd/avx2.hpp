@@ -58,6 +58,18 @@ CLIFFLESS_INLINE void store_bytes(void* to, __m256i v, int bytes) {
   return fma(a, b, sum)
 // clang-format on
 
+/// Transposes four vectors as 4x4 matrices within each 128-bit block.
+CLIFFLESS_INLINE void transpose_in_blocks(const __m256* from, __m256* to) {
+  const __m256 a = _mm256_unpacklo_ps(from[0], from[1]);
+  const __m256 b = _mm256_unpackhi_ps(from[0], from[1]);
+  const __m256 c = _mm256_unpacklo_ps(from[2], from[3]);
+  const __m256 d = _mm256_unpackhi_ps(from[2], from[3]);
+  to[0] = _mm256_shuffle_ps(a, c, 0x44);
+  to[1] = _mm256_shuffle_ps(a, c, 0xEE);
+  to[2] = _mm256_shuffle_ps(b, d, 0x44);
+  to[3] = _mm256_shuffle_ps(b, d, 0xEE);
+}
+
 struct F32 {
   using Scalar = float;
   using Reg = __m256;
@@ -113,9 +125,10 @@ struct F32 {
   }
 
   CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], float (&sums)[4]) {
-    const Reg low = add(_mm256_unpacklo_ps(v[0], v[1]), _mm256_unpackhi_ps(v[0], v[1]));
-    const Reg high = add(_mm256_unpacklo_ps(v[2], v[3]), _mm256_unpackhi_ps(v[2], v[3]));
-    const Reg all = add(_mm256_shuffle_ps(low, high, 0x44), _mm256_shuffle_ps(low, high, 0xEE));
+    const auto pairs = [](Reg a, Reg b) CLIFFLESS_LAMBDA {
+      return add(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xDD));
+    };
+    const Reg all = pairs(pairs(v[0], v[1]), pairs(v[2], v[3]));
     _mm_storeu_ps(sums, _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps(all, 1)));
   }
 
@@ -129,16 +142,7 @@ struct F32 {
   CLIFFLESS_INLINE static void transpose(Reg (&r)[kLanes]) {
     Reg t[kLanes];
     CLIFFLESS_UNROLL
-    for (int i = 0; i < kLanes; i += 4) {
-      const Reg a = _mm256_unpacklo_ps(r[i], r[i + 1]);
-      const Reg b = _mm256_unpackhi_ps(r[i], r[i + 1]);
-      const Reg c = _mm256_unpacklo_ps(r[i + 2], r[i + 3]);
-      const Reg d = _mm256_unpackhi_ps(r[i + 2], r[i + 3]);
-      t[i] = _mm256_shuffle_ps(a, c, 0x44);
-      t[i + 1] = _mm256_shuffle_ps(a, c, 0xEE);
-      t[i + 2] = _mm256_shuffle_ps(b, d, 0x44);
-      t[i + 3] = _mm256_shuffle_ps(b, d, 0xEE);
-    }
+    for (int i = 0; i < kLanes; i += 4) transpose_in_blocks(r + i, t + i);
     CLIFFLESS_UNROLL
     for (int i = 0; i < 4; ++i) {
       r[i] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x20);
@@ -222,7 +226,6 @@ struct Layer {
   static constexpr int kRegisters = 16;
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = false;
-  static constexpr int kL2Scale = 1;
   static constexpr int kGemmMr = 6;
   static constexpr int kGemmVectors = 2;
   static constexpr int kPackedMr = 4;

@@ -93,12 +93,16 @@ struct F32 {
   }
 
   CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], float (&sums)[4]) {
-    const Reg low = add(_mm512_unpacklo_ps(v[0], v[1]), _mm512_unpackhi_ps(v[0], v[1]));
-    const Reg high = add(_mm512_unpacklo_ps(v[2], v[3]), _mm512_unpackhi_ps(v[2], v[3]));
-    Reg all = add(_mm512_shuffle_ps(low, high, 0x44), _mm512_shuffle_ps(low, high, 0xEE));
-    all = add(all, _mm512_shuffle_f32x4(all, all, 0x4E));
+    const auto halves = [](Reg a, Reg b) CLIFFLESS_LAMBDA {
+      return add(_mm512_shuffle_f32x4(a, b, 0x44), _mm512_shuffle_f32x4(a, b, 0xEE));
+    };
+    const Reg even = halves(v[0], v[2]);
+    const Reg odd = halves(v[1], v[3]);
+    Reg all = add(_mm512_shuffle_ps(even, odd, 0x88), _mm512_shuffle_ps(even, odd, 0xDD));
+    all = add(all, _mm512_shuffle_ps(all, all, 0xB1));
     all = add(all, _mm512_shuffle_f32x4(all, all, 0xB1));
-    _mm_storeu_ps(sums, _mm512_castps512_ps128(all));
+    const __m512i places = _mm512_set4_epi32(10, 8, 2, 0);
+    _mm_storeu_ps(sums, _mm512_castps512_ps128(_mm512_permutexvar_ps(places, all)));
   }
 
   CLIFFLESS_INLINE static void transpose(Reg (&r)[kLanes]) {
@@ -158,9 +162,12 @@ struct F64 {
   }
 
   CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], double (&sums)[4]) {
-    const Reg low = add(_mm512_unpacklo_pd(v[0], v[1]), _mm512_unpackhi_pd(v[0], v[1]));
-    const Reg high = add(_mm512_unpacklo_pd(v[2], v[3]), _mm512_unpackhi_pd(v[2], v[3]));
-    Reg all = add(_mm512_shuffle_f64x2(low, high, 0x44), _mm512_shuffle_f64x2(low, high, 0xEE));
+    const auto halves = [](Reg a, Reg b) CLIFFLESS_LAMBDA {
+      return add(_mm512_shuffle_f64x2(a, b, 0x44), _mm512_shuffle_f64x2(a, b, 0xEE));
+    };
+    const Reg even = halves(v[0], v[2]);
+    const Reg odd = halves(v[1], v[3]);
+    Reg all = add(_mm512_unpacklo_pd(even, odd), _mm512_unpackhi_pd(even, odd));
     all = add(_mm512_shuffle_f64x2(all, all, 0x08), _mm512_shuffle_f64x2(all, all, 0x0D));
     _mm256_storeu_pd(sums, _mm512_castpd512_pd256(all));
   }
@@ -185,7 +192,6 @@ struct Layer {
   static constexpr int kRegisters = 32;
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = true;
-  static constexpr int kL2Scale = 2;
   // Tall and narrow, since B is the operand that comes from L2.
   static constexpr int kGemmMr = 12;
   static constexpr int kGemmVectors = 2;

@@ -132,7 +132,6 @@ struct Layer {
   static constexpr int kRegisters = 32;
   static constexpr bool kFused = true;
   static constexpr bool kPrefetches = false;
-  static constexpr int kL2Scale = 1;
   static constexpr int kGemmMr = 6;
   static constexpr int kGemmVectors = 4;
   static constexpr int kPackedMr = 8;

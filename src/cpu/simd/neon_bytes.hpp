@@ -23,6 +23,15 @@ struct LayerWithBytes : Layer {
     return v;
   }
 
+  CLIFFLESS_INLINE static void gather_words(const std::byte* first, Index stride, U32 (&words)[4]) {
+    F32::Reg rows[4];
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < 4; ++i) rows[i] = read_as<F32::Reg>(first + i * stride);
+    F32::transpose(rows);
+    CLIFFLESS_UNROLL
+    for (int w = 0; w < 4; ++w) words[w] = U32(rows[w]);
+  }
+
   CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {
     return U32(vqtbl1q_u8(uint8x16_t(words), uint8x16_t(U32{0, 4, 8, 12} + (0x80808000U + index))));
   }

@@ -50,7 +50,8 @@ struct Vector {
     return fma(a, b, sum);
   }
 
-  /// The sums across the lanes of four vectors, each added in one and the same order.
+  /// The sums across the lanes of four vectors, each added in one and the same order. A vector's
+  /// 256-bit halves are added first, if it has two; then neighbours, as a tree.
   CLIFFLESS_INLINE static void sum4(const Reg (&v)[4], T (&sums)[4]) {
     for (int i = 0; i < 4; ++i) sums[i] = v[i];
   }
@@ -67,8 +68,6 @@ struct Layer {
   /// Whether the kernels that stream an operand must fetch it themselves, since the hardware falls
   /// behind beside their arithmetic.
   static constexpr bool kPrefetches = false;
-  /// See Target::l2_scale.
-  static constexpr int kL2Scale = 1;
   /// The kernels' tiles of C: MR, and NR in vectors. For complex products, widths and kPackedMr are
   /// even.
   static constexpr int kGemmMr = 3;

@@ -20,6 +20,12 @@ struct LayerWithBytes : Layer {
     return values;
   }
 
+  /// Lane i of words[w] becomes word w of the 16 bytes at first + i · stride.
+  CLIFFLESS_INLINE static void gather_words(const std::byte* first, Index /*stride*/,
+                                            U32 (&words)[4]) {
+    for (Index w = 0; w < 4; ++w) words[w] = read_as<U32>(first + 4 * w);
+  }
+
   /// `v`, finished at this point of the program. Where registers are few, this stops g++ from
   /// regrouping sums and then holding all their terms at once.
   template <class Reg>

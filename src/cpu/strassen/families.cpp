@@ -26,6 +26,8 @@ constexpr std::array<Parameter, 4> parameters_from(Index least_levels) {
 constexpr std::array kRealParameters = parameters_from(1);
 constexpr std::array kComplexParameters = parameters_from(0);
 
+constexpr Index kSlabRowBytes = 4096;
+
 /// How a tile is cut.
 struct Cuts {
   Side a;
@@ -57,8 +59,8 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
       const Index side = Index{1056} << levels;
       offer({.tm = side,
              .tn = side,
-             .mc = Index{48} * whole.target->l2_scale,
-             .kc = 4096 / size_of(part_of(whole.accumulator)),
+             .mc = lesser(whole.model->blocks.large / kSlabRowBytes * 3 / 4, kMostStrassenRows),
+             .kc = kSlabRowBytes / size_of(part_of(whole.accumulator)),
              .levels = levels,
              .shared_packing = shared});
     }
@@ -85,6 +87,7 @@ Index scratch(const Product& part, const Blocking& blocking) {
 
 double shared_cost(const Product& whole, const Product& part, const Blocking& blocking,
                    int threads) {
+  const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
   const Cuts cuts(part, blocking);
   const double terms = std::pow(12.0 / 7, to_double(blocking.levels)) * to_double(part.parts());
@@ -92,21 +95,28 @@ double shared_cost(const Product& whole, const Product& part, const Blocking& bl
   const double tile_rows = to_double(ceil_div(cuts.a.width, kernel.mr));
   const double panels = to_double(ceil_div(cuts.b.width, kernel.nr));
   const Index vectors = ceil_div(cuts.b.width, kernel.lanes);
-  const double sharing = 40 + terms * (25 + 350 * cycles_per_byte(whole.c, whole.m, whole.n));
-  double cycles = tile_rows * (0.46 * to_double(greater(vectors * kernel.mr, 8) * cuts.a.depth) +
-                               sharing * panels * chunks) +
-                  chunks * (1500 + panels * to_double(ceil_div(cuts.a.width, cuts.rows)) * 500);
+  const double update =
+      cost.strassen_output_tile * (1 + terms) + terms * cost.output_row * distance_of_c(whole);
+  const double fmas = to_double(vectors * kernel.mr) * cost.strassen_fma;
+  double cycles = tile_rows * (std::max(fmas, cost.fma_latency) * to_double(cuts.a.depth) +
+                               update * panels * chunks) +
+                  chunks * (1 + panels * to_double(ceil_div(cuts.a.width, cuts.rows))) *
+                      (cost.prefetch_list + cost.copy_call);
   for (const Side* side : {&cuts.a, &cuts.b}) {
-    const double far = side == &cuts.a ? cycles_per_byte(whole.a, whole.m, whole.k)
-                                       : cycles_per_byte(whole.b, whole.k, whole.n);
+    // What prefetches hide of a far block leaves a fifth of a line's time for each vector.
+    const double far =
+        kCacheLine / 5.0 * (side == &cuts.a ? distance_of_a(whole) : distance_of_b(whole));
     cycles += to_double(ceil_div(side->width, kernel.lanes) * side->depth) *
-              ((side->by_rows() ? 5 : 7) + terms * (2 + 12 * far));
+              (2 * (side->by_rows() ? cost.copied_vector : cost.transposed_vector) +
+               terms * (cost.strassen_operand_vector + far));
   }
   if (threads > 1) {
     // The threads meet at every step, and each reads slabs that the others have packed.
-    const double moved = 0.03 * to_double((cuts.slab(cuts.a) + cuts.slab(cuts.b)) *
-                                          size_of(part_of(part.accumulator)));
-    cycles = cycles / threads + chunks * (moved + spread(1, 20000, threads));
+    const double moved =
+        cost.l3_byte / 2 *
+        to_double((cuts.slab(cuts.a) + cuts.slab(cuts.b)) * size_of(part_of(part.accumulator)));
+    cycles = cycles / threads +
+             chunks * (moved + spread(*part.model, 1, cost.strassen_meeting, threads));
   }
   return to_double(recipes_for(blocking.levels) * cuts.planes) * cycles;
 }

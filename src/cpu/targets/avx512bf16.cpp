@@ -18,10 +18,6 @@ constexpr MicroKernel on_pairs(MicroKernel record) {
   record.kr = 2;
   record.a_layout.kind = record.b_layout.kind = Layout::Kind::pairs;
   record.instruction.multiplies *= 2;
-  // AMD's cores issue it as often as an FMA. By LLVM's model of Sapphire Rapids, Intel's issue one
-  // in the time of four FMAs.
-  record.instruction.fast_with = feature::kFastBf16Dot;
-  record.instruction.slow_time = 4;
   record.pair_packing = &kPacking;
   return record;
 }

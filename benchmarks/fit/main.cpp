@@ -1,0 +1,104 @@
+// Adds a CPU to the cost model, or fits its model again. Run it from the root of the repository, on
+// an idle machine. docs/cost-model.md has the method.
+//
+//   cliffless_fit NAME [STEP]...
+//
+// The steps are `time`, `fit` and `judge`, and by default all three. `seed=N` before `time` draws
+// other problems.
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "fit.hpp"
+#include "problems.hpp"
+#include "time_plans.hpp"
+
+namespace cliffless::fit {
+namespace {
+
+template <class File>
+File open(const std::string& path) {
+  File file(path);
+  if (!file) refuse("cannot open ", path, "; run this from the root of the repository");
+  return file;
+}
+
+void time_cpu(const std::string& path, unsigned seed) {
+  open<std::ofstream>(path + ".part");
+  PlanTimings timings(this_cpu());
+  const std::vector<Problem> problems = draw_problems(seed);
+  for (const Problem& problem : problems) {
+    timings.problems.push_back(time_plans(timings, problem));
+    std::fprintf(stderr, "\rTimed %zu of %zu problems", timings.problems.size(), problems.size());
+  }
+  std::fputs("\n", stderr);
+  {
+    auto file = open<std::ofstream>(path + ".part");
+    timings.write(file);
+  }
+  std::filesystem::rename(path + ".part", path);
+}
+
+void report(const char* title, const Losses& losses) {
+  std::printf("%s: %.1f%% in the mean of %zu choices; %d were not timed. The worst:\n", title,
+              100 * losses.mean(), losses.each.size(), losses.untimed);
+  for (const Loss& loss : std::span(losses.each).first(lesser(std::ssize(losses.each), 20))) {
+    std::printf("%4.0f%% %s\n        %s\n        %s is fastest\n", 100 * loss.share,
+                to_string(loss.timed->problem).c_str(), to_string(loss.chosen).c_str(),
+                to_string(loss.fastest).c_str());
+  }
+}
+
+void run(const std::string& name, const std::vector<std::string>& steps) {
+  const std::string path = concat("benchmarks/timings/", name, ".txt");
+  unsigned seed = 1;
+  std::optional<PlanTimings> timings;
+  for (const std::string& step : steps) {
+    if (const auto number =
+            step.starts_with("seed=") ? parse_number<unsigned>(step.substr(5)) : std::nullopt) {
+      seed = *number;
+      continue;
+    }
+    if (step == "time") {
+      time_cpu(path, seed);
+      timings.reset();
+      continue;
+    }
+    if (step != "fit" && step != "judge")
+      refuse("'", step, "' is no step; use time, fit, judge or seed=N");
+    if (!timings) {
+      auto file = open<std::ifstream>(path);
+      timings.emplace(file);
+    }
+    if (step == "judge") {
+      report("The model loses", losses_by_model(*timings));
+      report("The strict order loses", losses_by_rule(*timings));
+      continue;
+    }
+    cpu::CpuModel& model = timings->model;
+    // A vendor's first model of a width serves its other CPUs too.
+    model.is_default = model.name == name ? model.is_default : model.vendor != timings->cpu.vendor;
+    model.name = name;
+    model.vendor = timings->cpu.vendor;
+    model.architecture = timings->cpu.architecture;
+    model.cycles_per_second = timings->cpu.cycles_per_second;
+    fit_model(*timings, timings->problems);
+    auto file = open<std::ofstream>(concat("src/cpu/models/", name, ".inc"));
+    write_model(model, file);
+  }
+}
+
+}  // namespace
+}  // namespace cliffless::fit
+
+int main(int argc, char** argv) try {
+  if (argc < 2) cliffless::refuse("usage: cliffless_fit NAME [seed=N] [time] [fit] [judge]");
+  cliffless::fit::run(argv[1], argc > 2 ? std::vector<std::string>(argv + 2, argv + argc)
+                                        : std::vector<std::string>{"time", "fit", "judge"});
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}

@@ -1,0 +1,143 @@
+#include "problems.hpp"
+
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
+#include "cpu/dense/tiny.hpp"
+#include "measure/workload.hpp"
+
+namespace cliffless::fit {
+namespace {
+
+class Drawing {
+ public:
+  explicit Drawing(unsigned seed) : random_(seed) {}
+
+  const char* among(std::initializer_list<const char*> words) {
+    return words.begin()[random_() % words.size()];
+  }
+
+  /// Even on a logarithmic scale. Half of the larger ones are round numbers, as people's often are.
+  Index size(double least, double most) {
+    const double drawn = least * std::pow(most / least, static_cast<double>(random_()) / 0x1p32);
+    const Index size = std::llround(drawn);
+    const Index unit = size >= 1024 ? 512 : size >= 128 ? 64 : size >= 32 ? 16 : 1;
+    return random_() % 2 == 0 ? size : size / unit * unit;
+  }
+
+  /// Adds `count` of the words that `draw` gives, of those with at most `flops` and 100 MB.
+  template <class Draw>
+  void add(int count, double flops, Draw draw) {
+    while (count > 0) {
+      const Problem problem = parse_problem(draw());
+      if (problem.flops() > flops || footprint(problem) > 100 << 20 || cpu::is_tiny(problem))
+        continue;
+      problems.push_back(problem);
+      --count;
+    }
+  }
+
+  std::vector<Problem> problems;
+
+ private:
+  std::mt19937 random_;
+};
+
+/// In braces, the parts are drawn in order.
+std::string word(std::initializer_list<std::string> parts) {
+  std::string text;
+  for (const std::string& part : parts) text += part;
+  return text;
+}
+
+std::string shape(std::initializer_list<Index> sizes) {
+  std::string text;
+  for (const Index size : sizes) text += concat(text.empty() ? ':' : 'x', size);
+  return text;
+}
+
+void add_products(Drawing& d) {
+  const auto real = [&] {
+    return d.among(
+        {"matmul:f32", "matmul:f32", "matmul:f32", "matmul:f64", "matmul:bf16", "matmul:f16"});
+  };
+  const auto complex = [&] { return d.among({"matmul:c64", "matmul:c128"}); };
+  const auto layout = [&] { return d.among({":nn", ":nn", ":nt", ":nt", ":tn"}); };
+  const auto any = [&] { return shape({d.size(8, 4096), d.size(8, 4096), d.size(8, 4096)}); };
+  const auto few_rows = [&] { return shape({d.size(1, 40), d.size(32, 8192), d.size(32, 8192)}); };
+  const auto few_columns = [&] {
+    return shape({d.size(32, 32768), d.size(1, 24), d.size(8, 4096)});
+  };
+  d.add(50, 3e8, [&] { return word({real(), any(), layout()}); });
+  d.add(70, 3e8, [&] { return word({real(), few_rows(), layout()}); });
+  d.add(25, 3e8, [&] { return word({real(), few_columns(), layout()}); });
+  d.add(10, 1e8, [&] {
+    return word({real(), shape({d.size(1, 32), d.size(1, 32), d.size(512, 262144)}), layout()});
+  });
+  d.add(12, 3e8, [&] { return word({real(), shape({d.size(49, 500)}), layout()}); });
+  d.add(8, 3e9, [&] {
+    return word(
+        {real(), shape({d.size(48, 1024), d.size(1024, 4096), d.size(768, 4096)}), layout()});
+  });
+  d.add(14, 2e8, [&] {
+    return word({real(), shape({d.size(1, 128), d.size(16, 256), d.size(16, 256)}), layout(),
+                 concat(":batch=", d.size(4, 256))});
+  });
+  d.add(12, 3e8, [&] { return word({complex(), any(), layout()}); });
+  d.add(14, 3e8, [&] { return word({complex(), few_rows(), layout()}); });
+  d.add(6, 3e8, [&] { return word({complex(), few_columns(), layout()}); });
+  d.add(4, 7e9, [&] {
+    return word({d.among({"matmul:f32", "matmul:f64"}), shape({d.size(700, 1600)}), ":relaxed"});
+  });
+  d.add(4, 3e9, [&] { return word({complex(), shape({d.size(100, 700)}), ":relaxed"}); });
+}
+
+void add_layers(Drawing& d) {
+  const auto layer = [&] {
+    return shape({d.size(1, 256), d.size(256, 8192), 256 * d.size(1, 16)});
+  };
+  const auto format = [&] {
+    return d.among({"linear:q4_0", "linear:q8_0", "linear:q4_k", "linear:q6_k"});
+  };
+  d.add(25, 6e8, [&] {
+    return word({d.among({"linear:f32", "linear:bf16", "linear:f16"}), layer()});
+  });
+  d.add(6, 6e8, [&] { return word({"linear:bf16", layer(), ":x=bf16"}); });
+  d.add(16, 4e8, [&] { return word({format(), layer(), d.among({"", "", ":unpacked"})}); });
+  d.add(16, 1e9, [&] {
+    return word({format(), layer(), ":relaxed", d.among({"", "", ":unpacked"})});
+  });
+}
+
+void add_elements(Drawing& d) {
+  const auto pair = [&] {
+    return d.among({"convert:f32:f32", "convert:f32:bf16", "convert:f16:f32", "convert:f64:f32"});
+  };
+  const auto rows = [&](double most) {
+    const Index length = d.size(2, most);
+    return shape({greater(d.size(2e4, 3e6) / length, 2), length});
+  };
+  const auto softmax = [&] {
+    return d.among({"softmax:f32", "softmax:f32", "softmax:bf16", "log_softmax:f32"});
+  };
+  d.add(10, 0, [&] { return word({pair(), shape({d.size(4e3, 1e7)})}); });
+  d.add(20, 0, [&] { return word({pair(), rows(20000), ":t"}); });
+  d.add(14, 0, [&] { return word({softmax(), rows(128)}); });
+  d.add(10, 0, [&] { return word({softmax(), rows(200000)}); });
+  d.add(12, 0, [&] { return word({softmax(), rows(20000), ":axis=0"}); });
+}
+
+}  // namespace
+
+std::vector<Problem> draw_problems(unsigned seed) {
+  Drawing drawing(seed);
+  add_products(drawing);
+  add_layers(drawing);
+  add_elements(drawing);
+  return std::move(drawing.problems);
+}
+
+}  // namespace cliffless::fit

@@ -1,0 +1,112 @@
+// The coefficients of the cost model, each with its unit. A cycle is the time of two vector FMAs.
+// The structure `Coefficients` and the program that fits it are both made from this list.
+
+// Memory. Times a byte are beyond that of reading from L2.
+COEFFICIENT(l3_byte, "cycles")
+COEFFICIENT(memory_byte, "cycles")
+// How much of L2 operands keep from call to call, and of an L3 that other programs use too.
+COEFFICIENT(usable_l2, "share")
+COEFFICIENT(usable_l3, "MiB")
+// Reading from L2 with nothing to hide it, and what is left of that beside arithmetic.
+COEFFICIENT(l2_line, "cycles")
+COEFFICIENT(l2_byte, "cycles")
+// What is lost where a contiguous run starts: by the hardware's prefetches, by a micro-kernel's,
+// and in a tile of conversion or softmax.
+COEFFICIENT(run_start, "bytes")
+COEFFICIENT(prefetched_run_start, "bytes")
+COEFFICIENT(tile_run_start, "bytes")
+// The time to read far data beside arithmetic: by prefetches, in a few rows side by side, and down
+// the columns of a matrix.
+COEFFICIENT(prefetched_read, "factor")
+COEFFICIENT(row_streams_read, "factor")
+COEFFICIENT(column_read, "factor")
+// How much of a read is still waited for: while packing what was prefetched, and for C.
+COEFFICIENT(packing_wait, "share")
+COEFFICIENT(output_wait, "share")
+
+// Threads.
+COEFFICIENT(wake, "cycles")
+COEFFICIENT(wake_doubling, "cycles")
+// Claiming a tile of C and setting it up.
+COEFFICIENT(task, "cycles")
+// Cores differ in speed, so some are idle for this much of the last task; more with slow cores.
+COEFFICIENT(idle, "share")
+COEFFICIENT(hybrid_idle, "share")
+// A line of C that two threads write, and a byte of partial sums that another has written.
+COEFFICIENT(shared_line, "cycles")
+COEFFICIENT(partial_sum_byte, "cycles")
+// Fetching a small operand of conversion or softmax from the caller's cache.
+COEFFICIENT(handover, "cycles")
+
+// Packing.
+COEFFICIENT(copy_call, "cycles")
+COEFFICIENT(copied_vector, "cycles")
+COEFFICIENT(ragged_row, "cycles")
+COEFFICIENT(transposed_vector, "cycles")
+COEFFICIENT(gathered_element, "cycles")
+
+// GEMM micro-kernels. An FMA takes longer where its operands are not packed.
+COEFFICIENT(gemm_fma, "cycles")
+COEFFICIENT(packed_fma, "cycles")
+COEFFICIENT(bf16_dot, "FMAs")
+COEFFICIENT(load, "cycles")
+COEFFICIENT(fma_latency, "cycles")
+COEFFICIENT(widened_vector, "cycles")
+// Starting a tile for a chunk, and adding one of its vectors to C.
+COEFFICIENT(tile, "cycles")
+COEFFICIENT(updated_vector, "cycles")
+// Calling a micro-kernel, and listing what it is to prefetch.
+COEFFICIENT(kernel_call, "cycles")
+COEFFICIENT(prefetch_list, "cycles")
+// Visiting one row of a tile of a far C.
+COEFFICIENT(output_row, "bytes")
+// The extra time with a B that is not packed: beyond L1, beyond the prefetchers' strides, in few
+// cache sets, and across lines. Many bands of rows lose only a part of that.
+COEFFICIENT(in_place_l2, "share")
+COEFFICIENT(in_place_stride, "share")
+COEFFICIENT(in_place_conflict, "share")
+COEFFICIENT(in_place_straddle, "share")
+COEFFICIENT(in_place_bands, "share")
+
+// Dot products and gemv.
+COEFFICIENT(dot_fma, "cycles")
+COEFFICIENT(dot_reduction, "cycles")
+COEFFICIENT(dot_a_read, "factor")
+COEFFICIENT(gemv_fma, "cycles")
+COEFFICIENT(gemv_row, "cycles")
+COEFFICIENT(gemv_sums_vector, "cycles")
+
+// Quantized weights: one step along K for a vector of columns, and for one row of activations.
+COEFFICIENT(int8_step, "cycles")
+COEFFICIENT(dequantized_step, "cycles")
+COEFFICIENT(expanded_step, "cycles")
+COEFFICIENT(decoded_step, "cycles")
+COEFFICIENT(interleaved_step, "cycles")
+COEFFICIENT(rounded_activation, "cycles")
+
+// Strassen's algorithm: for each block that a sum or a product involves.
+COEFFICIENT(strassen_fma, "cycles")
+COEFFICIENT(strassen_output_tile, "cycles")
+COEFFICIENT(strassen_operand_vector, "cycles")
+COEFFICIENT(strassen_meeting, "cycles")
+
+// Conversion.
+COEFFICIENT(element_tile, "cycles")
+COEFFICIENT(converted_vector, "cycles")
+COEFFICIENT(converted_row, "cycles")
+COEFFICIENT(strided_element, "cycles")
+COEFFICIENT(staged_vector, "cycles")
+// The time of a stage that has left L1.
+COEFFICIENT(stage_in_l2, "factor")
+// Non-temporal stores take this much of the time, from these many bytes moved.
+COEFFICIENT(non_temporal, "factor")
+COEFFICIENT(non_temporal_from, "MiB")
+COEFFICIENT(non_temporal_tiles_from, "MiB")
+
+// Softmax. The passes wait for each doubling of the working copy beyond L1, most for the first two.
+COEFFICIENT(exponential_vector, "cycles")
+COEFFICIENT(softmax_row, "cycles")
+COEFFICIENT(softmax_piece, "cycles")
+COEFFICIENT(softmax_doubling, "cycles")
+COEFFICIENT(softmax_l2_doubling, "cycles")
+COEFFICIENT(softmax_read, "factor")
