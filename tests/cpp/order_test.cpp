@@ -11,20 +11,20 @@ namespace cliffless::test {
 namespace {
 
 TEST(StrictOrder, IsAsDocumented) {
-  for (const auto& [word, order] : std::map<std::string, std::string>{
-           {"matmul:f32:1000", "lanes"},
-           {"matmul:f32:4x40x40:nt", "lanes"},
-           {"linear:f32:1x4096x4096", "lanes"},
-           {"linear:q4_0:1x4096x4096:unpacked", "lanes"},
-           {"matmul:f32:1x4096x4096:nt", "dots"},
-           {"matmul:f32:4096x1x4096", "dots"},
-           {"matmul:c64:1x1x1000000", "dots"},
-           {"matmul:f32:1x4096x4096", "strands"},
-           {"matmul:f32:4096x1x4096:tn", "strands"},
-           {"convert:f32:bf16:1000", "exact"},
-           {"softmax:f32:100x1000", "along"},
-           {"softmax:f32:1000x4", "across"},
-           {"softmax:f32:100x1000:axis=0", "across"}}) {
+  for (const auto& [word, order] :
+       std::map<std::string, std::string>{{"matmul:f32:1000", "lanes"},
+                                          {"matmul:f32:4x40x40:nt", "lanes"},
+                                          {"linear:f32:1x4096x4096", "lanes"},
+                                          {"linear:q4_0:1x4096x4096:unpacked", "lanes"},
+                                          {"matmul:f32:1x4096x4096:nt", "dots"},
+                                          {"matmul:f32:4096x1x4096", "dots"},
+                                          {"matmul:c64:1x1x1000000", "dots"},
+                                          {"matmul:f32:1x4096x4096", "strands"},
+                                          {"matmul:f32:4096x1x4096:tn", "strands"},
+                                          {"convert:f32:bf16:1000", "exact"},
+                                          {"softmax:f32:100x1000", "along"},
+                                          {"softmax:f32:1000x4", "across"},
+                                          {"softmax:f32:100x1000:axis=0", "across"}}) {
     EXPECT_EQ(cpu::strict_order(parse_problem(word)).name, order) << word;
   }
 }
@@ -71,25 +71,25 @@ std::uint32_t digest(const std::string& bytes) {
 // The suite runs on every instruction set, so equal digests mean equal bits on all of them.
 TEST(SameBits, OnEveryCpuWithFma) {
   if (cpu::best_target().lanes() == 1) GTEST_SKIP() << "the scalar kernels have no FMA";
-  for (const auto& [word, expected] : std::map<std::string, std::uint32_t>{
-           {"matmul:f32:17x17x17", 0},
-           {"matmul:f32:70x99x600", 0},
-           {"matmul:f64:70x33x600:nt", 0},
-           {"matmul:bf16:40x70x601:c=f32", 0},
-           {"matmul:c64:30x35x300:conj=a", 0},
-           {"linear:f16:3x70x600", 0},
-           {"linear:q4_k:3x70x768", 0},
-           {"linear:q5_0:1x40x544:unpacked", 0},
-           {"matmul:f32:3x700x1100", 0},
-           {"matmul:c128:1x300x1100", 0},
-           {"matmul:f32:1x1x5003", 0},
-           {"matmul:f64:1x1x5003", 0},
-           {"matmul:c64:1x1x5003", 0},
-           {"matmul:c128:37x1x1100", 0},
-           {"matmul:f32:1x37x1101:nt", 0},
-           {"matmul:f16:2x37x1101:nt:c=f32", 0},
-           {"matmul:f64:37x2x1101", 0},
-           {"matmul:f32:2x2x3001", 0}}) {
+  for (const auto& [word, expected] :
+       std::map<std::string, std::uint32_t>{{"matmul:f32:17x17x17", 0xc9990e5c},
+                                            {"matmul:f32:70x99x600", 0x944913b9},
+                                            {"matmul:f64:70x33x600:nt", 0xa132e3d9},
+                                            {"matmul:bf16:40x70x601:c=f32", 0x3c66cd75},
+                                            {"matmul:c64:30x35x300:conj=a", 0x4b0df06a},
+                                            {"linear:f16:3x70x600", 0xe99b0d49},
+                                            {"linear:q4_k:3x70x768", 0xa5463567},
+                                            {"linear:q5_0:1x40x544:unpacked", 0x195cb874},
+                                            {"matmul:f32:3x700x1100", 0x730962b6},
+                                            {"matmul:c128:1x300x1100", 0x3ea36573},
+                                            {"matmul:f32:1x1x5003", 0xd9150ae5},
+                                            {"matmul:f64:1x1x5003", 0x0555560d},
+                                            {"matmul:c64:1x1x5003", 0xa635350b},
+                                            {"matmul:c128:37x1x1100", 0x29a6e693},
+                                            {"matmul:f32:1x37x1101:nt", 0xd01d7e81},
+                                            {"matmul:f16:2x37x1101:nt:c=f32", 0xac4d6fea},
+                                            {"matmul:f64:37x2x1101", 0x530f5f4e},
+                                            {"matmul:f32:2x2x3001", 0x55716258}}) {
     const bool scales = word.starts_with("matmul");
     const Call call{.alpha = scales ? 0.7 : 1, .beta = scales ? 0.3 : 0, .most_terms = 1 << 16};
     EXPECT_EQ(digest(expect_right(word, call)), expected) << word;

@@ -1,5 +1,6 @@
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/costs.hpp"
 #include "cpu/elements/kernels.hpp"
@@ -19,6 +20,11 @@ constexpr std::array kParameters = {Parameter::block("tm", 1 << 24, 16),
 /// Holds every value of the input.
 DType staged_type(const Problem& problem) {
   return problem.a.dtype == DType::f64 ? DType::f64 : DType::f32;
+}
+
+/// How many rows of an output there are until one has the first one's place in a cache line.
+Index alignment_period(const Matrix& y) {
+  return kCacheLine / std::gcd(y.row_stride * y.element_size(), kCacheLine);
 }
 
 class ConvertKernel final : public Kernel {
@@ -90,7 +96,7 @@ class ConvertKernel final : public Kernel {
 
   double cost(const Problem& problem, const Plan& plan) const override {
     const Tiles tiles(problem, {}, plan.values[kTm], plan.values[kTn]);
-    const Slab slab = tiles.first();
+    Slab slab = tiles.first();
     const Coefficients& cost = model_.cost;
     double fetch = tiles.fetch_cost(model_);
     if (plan.values[kNonTemporal] != 0) {
@@ -120,6 +126,7 @@ class ConvertKernel final : public Kernel {
               : 0;
       return tiles.cost(model_, plan.threads, overlapped(work, fetch) + misses + cost.element_tile);
     }
+    if (alignment_period(slab.y) > 1) slab.cols += overlap(problem, plan);
     const Stage stage = stage_for(problem, slab, nullptr);
     const double spills =
         scratch_bytes(problem, plan) > 2 * model_.caches.l1 ? cost.stage_in_l2 : 1;
@@ -146,7 +153,43 @@ class ConvertKernel final : public Kernel {
   Index scratch_bytes(const Problem& problem, const Plan& plan) const {
     if (!transposes_) return 0;
     return Stage::bytes(staged_type(problem), lesser(problem.m, plan.values[kTm]),
-                        lesser(problem.n, plan.values[kTn]));
+                        lesser(problem.n, plan.values[kTn] + overlap(problem, plan)));
+  }
+
+  /// A line that two tiles share cannot be streamed, and has to be read from memory first. So in
+  /// each row, streamed tiles meet at the start of a line: up to this many elements early.
+  static Index overlap(const Problem& problem, const Plan& plan) {
+    const Index line = kCacheLine / size_of(problem.c.dtype);
+    const bool streams = plan.values[kNonTemporal] != 0 && problem.c.col_stride == 1;
+    return streams && plan.values[kTn] >= 2 * line && plan.values[kTn] < problem.n ? line : 0;
+  }
+
+  void transpose_whole_lines(const Problem& problem, const Slab& slab, ConvertFlags flags,
+                             std::byte* memory) const {
+    const auto cut = [&](Index row, Index col) {
+      if (slab.first_col + col == 0 || slab.first_col + col == problem.n) return col;
+      const auto address = reinterpret_cast<std::uintptr_t>(slab.y.from(row, col).data);
+      return col - static_cast<Index>(address % kCacheLine) / slab.y.element_size();
+    };
+    const Index period = lesser(alignment_period(slab.y), slab.rows);
+    Index begin = 0;
+    Index end = 0;
+    for (Index row = 0; row < period; ++row) {
+      begin = lesser(begin, cut(row, 0));
+      end = greater(end, cut(row, slab.cols));
+    }
+    const Slab whole{slab.x.from(0, begin), slab.y.from(0, begin), slab.rows, end - begin};
+    const Stage stage = stage_for(problem, whole, memory);
+    stage.read(whole.x);
+    for (Index row = 0; row < period; ++row) {
+      const Index first = cut(row, 0);
+      Matrix from = stage.matrix().from(row, first - begin);
+      Matrix to = slab.y.from(row, first);
+      from.row_stride *= period;
+      to.row_stride *= period;
+      convert_rows(routines_, from, ceil_div(slab.rows - row, period), cut(row, slab.cols) - first,
+                   to, flags);
+    }
   }
 
   Stage stage_for(const Problem& problem, const Slab& slab, std::byte* memory) const {
@@ -166,7 +209,9 @@ class ConvertKernel final : public Kernel {
       const Scratch scratch(Scratch::Use::task, scratch_bytes(problem, plan));
       for (Index index = begin; index < end; ++index) {
         const Slab slab = tiles.at(index);
-        if (transposes_) {
+        if (transposes_ && overlap(problem, plan) > 0) {
+          transpose_whole_lines(problem, slab, flags, scratch.data());
+        } else if (transposes_) {
           const Stage stage = stage_for(problem, slab, scratch.data());
           stage.read(slab.x);
           stage.write(slab.y, flags);

@@ -30,7 +30,8 @@ Slab Tiles::at(Index index) const {
   };
   const Index j = take(across_) * tn_;
   const Index i = take(down_) * tm_;
-  Slab slab{x_.from(i, j), y_.from(i, j), lesser(problem_.m - i, tm_), lesser(problem_.n - j, tn_)};
+  Slab slab{x_.from(i, j), y_.from(i, j), lesser(problem_.m - i, tm_), lesser(problem_.n - j, tn_),
+            j};
   for (int axis = problem_.batch.size() - 1; axis >= 0; --axis) {
     const Index at = take(problem_.batch[axis]);
     slab.x.data += at * problem_.a.batch_strides[axis] * x_.element_size();

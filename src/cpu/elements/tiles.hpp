@@ -13,6 +13,8 @@ struct Slab {
   Matrix y;
   Index rows;
   Index cols;
+  /// Where it begins in its rows.
+  Index first_col = 0;
 };
 
 class Tiles {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/kernels/complex.hpp"
+#include "cpu/kernels/edge.hpp"
 
 namespace cliffless::cpu {
 
@@ -85,12 +86,6 @@ class Gemm {
     }
   };
 
-  template <class Element>
-  CLIFFLESS_INLINE static Element* moved(Element* place, Index bytes) {
-    using Byte = std::conditional_t<std::is_const_v<Element>, const std::byte, std::byte>;
-    return reinterpret_cast<Element*>(reinterpret_cast<Byte*>(place) + bytes);
-  }
-
   template <int kSteps, class AnyTile, class A, class B>
   CLIFFLESS_INLINE static void take_steps(AnyTile& tile, A& a, B& b) {
     CLIFFLESS_UNROLL
@@ -168,8 +163,7 @@ class Gemm {
     });
   }
 
- public:
-  static void run(const Block<T>& block, Lookahead* ahead) {
+  static void bands(const Block<T>& block, Lookahead* ahead) {
     Index i = 0;
     if constexpr (std::is_same_v<S, T> && kMr < kTallRows && V::kLanes > 1) {
       // One vector wide, a tile needs more rows to keep the FMA units busy.
@@ -195,6 +189,26 @@ class Gemm {
       });
       i += rows;
     }
+  }
+
+  [[gnu::noinline]] static void bands_and_edge(const Block<T>& block, Index cols) {
+    Block<T> body = block;
+    body.n -= cols;
+    if (body.n > 0) bands(body, nullptr);
+    const T* panel =
+        static_cast<const T*>(block.b.data) + body.n / kPanelWidth * block.b.panel_stride;
+    Edge<L>::run(block, panel + body.n % kPanelWidth, body.n);
+  }
+
+ public:
+  static void run(const Block<T>& block, Lookahead* ahead) {
+    if constexpr (std::is_same_v<S, T> && kParts == 1 && requires { V::load_columns; }) {
+      // A short tile of one vector waits for its sums, and takes a second one almost for nothing.
+      const bool spare = kMr < kTallRows && (block.n & V::kLanes) != 0;
+      if (const Index cols = Edge<L>::columns(block); cols > 0 && ahead == nullptr && !spare)
+        return bands_and_edge(block, cols);
+    }
+    bands(block, ahead);
   }
 };
 

@@ -77,6 +77,12 @@ struct Access {
   }
 };
 
+template <class Element>
+CLIFFLESS_INLINE Element* moved(Element* place, Index bytes) {
+  using Byte = std::conditional_t<std::is_const_v<Element>, const std::byte, std::byte>;
+  return reinterpret_cast<Element*>(reinterpret_cast<Byte*>(place) + bytes);
+}
+
 /// Hides how a pointer or offset was made, so that the compiler steps it instead of keeping one for
 /// each unrolled use and running out of registers.
 template <class T>

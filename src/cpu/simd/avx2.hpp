@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#include "core/arithmetic.hpp"
 #include "cpu/simd/partial.hpp"
 
 namespace cliffless::cpu::avx2 {
@@ -70,6 +71,16 @@ CLIFFLESS_INLINE void transpose_in_blocks(const __m256* from, __m256* to) {
   to[3] = _mm256_shuffle_ps(b, d, 0xEE);
 }
 
+/// Four columns of 32-bit words from 8 rows, `stride` bytes apart.
+CLIFFLESS_INLINE void gather_columns(const std::byte* first, Index stride, __m256 (&columns)[4]) {
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < 4; ++i, first += stride) {
+    columns[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(read_as<__m128>(first)),
+                                      read_as<__m128>(first + 4 * stride), 1);
+  }
+  transpose_in_blocks(columns, columns);
+}
+
 struct F32 {
   using Scalar = float;
   using Reg = __m256;
@@ -91,6 +102,12 @@ struct F32 {
     return widen(
         _mm_set_epi64x(static_cast<long long>(words.high), static_cast<long long>(words.low)),
         Half{});
+  }
+
+  /// For Edge: four columns of kLanes rows.
+  CLIFFLESS_INLINE static void load_columns(const float* first, Index stride, Reg (&columns)[4]) {
+    gather_columns(reinterpret_cast<const std::byte*>(first), stride * Index{sizeof(float)},
+                   columns);
   }
 
   /// For Gemv: one of two vectors whose inner halves are exchanged. It is one instruction.

@@ -26,15 +26,10 @@ struct LayerWithBytes : Layer {
   }
 
   CLIFFLESS_INLINE static void gather_words(const std::byte* first, Index stride, U32 (&words)[4]) {
-    __m256 rows[4];
+    __m256 columns[4];
+    gather_columns(first, stride, columns);
     CLIFFLESS_UNROLL
-    for (int i = 0; i < 4; ++i, first += stride) {
-      rows[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(read_as<__m128>(first)),
-                                     read_as<__m128>(first + 4 * stride), 1);
-    }
-    transpose_in_blocks(rows, rows);
-    CLIFFLESS_UNROLL
-    for (int w = 0; w < 4; ++w) words[w] = U32(rows[w]);
+    for (int w = 0; w < 4; ++w) words[w] = U32(columns[w]);
   }
 
   CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {

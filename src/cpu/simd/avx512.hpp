@@ -15,6 +15,7 @@
 #pragma GCC diagnostic pop
 #endif
 
+#include "core/arithmetic.hpp"
 #include "core/scalar.hpp"
 
 namespace cliffless::cpu::avx512 {
@@ -47,6 +48,18 @@ CLIFFLESS_INLINE void transpose_in_blocks(const __m512* from, __m512* to) {
   to[3] = _mm512_shuffle_ps(b, d, 0xEE);
 }
 
+/// Four columns of 32-bit words from 16 rows, `stride` bytes apart.
+CLIFFLESS_INLINE void gather_columns(const std::byte* first, Index stride, __m512 (&columns)[4]) {
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < 4; ++i, first += stride) {
+    columns[i] = _mm512_castps128_ps512(read_as<__m128>(first));
+    columns[i] = _mm512_insertf32x4(columns[i], read_as<__m128>(first + 4 * stride), 1);
+    columns[i] = _mm512_insertf32x4(columns[i], read_as<__m128>(first + 8 * stride), 2);
+    columns[i] = _mm512_insertf32x4(columns[i], read_as<__m128>(first + 12 * stride), 3);
+  }
+  transpose_in_blocks(columns, columns);
+}
+
 struct F32 {
   using Scalar = float;
   using Reg = __m512;
@@ -65,6 +78,12 @@ struct F32 {
   template <class Half>
   CLIFFLESS_INLINE static Reg load_first(const Half* p, int count) {
     return widen(_mm256_maskz_loadu_epi16(first_lanes(count), p), Half{});
+  }
+
+  /// For Edge: four columns of kLanes rows.
+  CLIFFLESS_INLINE static void load_columns(const float* first, Index stride, Reg (&columns)[4]) {
+    gather_columns(reinterpret_cast<const std::byte*>(first), stride * Index{sizeof(float)},
+                   columns);
   }
 
   CLIFFLESS_INLINE static void store(float* p, Reg v) { _mm512_storeu_ps(p, v); }

@@ -21,17 +21,10 @@ struct LayerWithBytes : Layer {
   }
 
   CLIFFLESS_INLINE static void gather_words(const std::byte* first, Index stride, U32 (&words)[4]) {
-    __m512 rows[4];
+    __m512 columns[4];
+    gather_columns(first, stride, columns);
     CLIFFLESS_UNROLL
-    for (int i = 0; i < 4; ++i, first += stride) {
-      rows[i] = _mm512_castps128_ps512(read_as<__m128>(first));
-      rows[i] = _mm512_insertf32x4(rows[i], read_as<__m128>(first + 4 * stride), 1);
-      rows[i] = _mm512_insertf32x4(rows[i], read_as<__m128>(first + 8 * stride), 2);
-      rows[i] = _mm512_insertf32x4(rows[i], read_as<__m128>(first + 12 * stride), 3);
-    }
-    transpose_in_blocks(rows, rows);
-    CLIFFLESS_UNROLL
-    for (int w = 0; w < 4; ++w) words[w] = U32(rows[w]);
+    for (int w = 0; w < 4; ++w) words[w] = U32(columns[w]);
   }
 
   CLIFFLESS_INLINE static U32 byte_of(U32 words, int index) {
