@@ -66,16 +66,15 @@ def blas(file: str, setter: str, half_names: dict[str, str], case: Case) -> Iter
     name = (GEMMS | half_names).get(case.type)
     if name is None or not path.exists():
         return
-    set_threads = getattr(ctypes.CDLL(str(path)), setter)
+    # Or BLIS's C functions would call the Fortran ones of the MKL that NumPy has loaded.
+    set_threads = getattr(ctypes.CDLL(str(path), os.RTLD_DEEPBIND), setter)
     set_threads.argtypes = (ctypes.c_int64,)
     c_type = "f32" if case.type in half_names else ""
-    batch_call, parallel_loop, dot, packed = range(2, 6)  # `Way` in jobs/blas.cpp
+    batch_call, parallel_loop, _dot, packed = range(2, 6)  # `Way` in jobs/blas.cpp
     names = [name, f"{name}3m"] if case.relaxed else [name]
     for routine, entry in itertools.product(names, range(packed)):
         if entry == batch_call and "openblas" in file:
             continue  # It crashes in 0.3.34.
-        if entry == dot and "blis" in file and case.type in COMPLEX:
-            continue  # It crashes in conda-forge's 2.0.
         if entry == parallel_loop and case.serial:
             continue
         more = (bytes(path), f"cblas_{routine}".encode(), entry)

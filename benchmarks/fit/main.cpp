@@ -3,11 +3,11 @@
 //
 //   cliffless_fit NAME [STEP]...
 //
-// The steps are `time`, `fit` and `judge`, and by default all three. `seed=N` before `time` draws
-// other problems.
+// The steps are `time`, `fit`, `again` and `judge`. `seed=N` before `time` draws other problems.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
@@ -25,15 +25,7 @@ File open(const std::string& path) {
   return file;
 }
 
-void time_cpu(const std::string& path, unsigned seed) {
-  open<std::ofstream>(path + ".part");
-  PlanTimings timings(this_cpu());
-  const std::vector<Problem> problems = draw_problems(seed);
-  for (const Problem& problem : problems) {
-    timings.problems.push_back(time_plans(timings, problem));
-    std::fprintf(stderr, "\rTimed %zu of %zu problems", timings.problems.size(), problems.size());
-  }
-  std::fputs("\n", stderr);
+void save(const PlanTimings& timings, const std::string& path) {
   {
     auto file = open<std::ofstream>(path + ".part");
     timings.write(file);
@@ -41,9 +33,40 @@ void time_cpu(const std::string& path, unsigned seed) {
   std::filesystem::rename(path + ".part", path);
 }
 
+void time_cpu(const std::string& path, unsigned seed) {
+  open<std::ofstream>(path + ".part");
+  PlanTimings timings(this_cpu());
+  const std::vector<Problem> problems = draw_problems(seed);
+  for (const Problem& problem : problems) {
+    timings.problems.push_back(time_plans(timings, problem, 1));
+    std::fprintf(stderr, "\rTimed %zu of %zu problems", timings.problems.size(), problems.size());
+  }
+  std::fputs("\n", stderr);
+  save(timings, path);
+}
+
+/// Among hundreds of choices, the worst losses are often noise. The longer measurement replaces
+/// the first, whatever it says.
+void time_again(PlanTimings& timings, const std::string& path) {
+  const TimedCpu now = this_cpu();
+  if (now.architecture != timings.cpu.architecture || now.vendor != timings.cpu.vendor ||
+      now.sets != timings.cpu.sets || now.threads != timings.cpu.threads)
+    refuse(path, " is of another CPU, or of other instruction sets or threads");
+  const Losses losses = losses_by_model(timings);
+  std::set<const TimedProblem*> doubtful(losses.untimed.begin(), losses.untimed.end());
+  for (const Loss& loss : losses.each) {
+    if (loss.share > 0.12) doubtful.insert(loss.timed);
+  }
+  std::fprintf(stderr, "Timing %zu problems again\n", doubtful.size());
+  for (TimedProblem& timed : timings.problems) {
+    if (doubtful.contains(&timed)) timed = time_plans(timings, timed.problem, 3);
+  }
+  save(timings, path);
+}
+
 void report(const char* title, const Losses& losses) {
-  std::printf("%s: %.1f%% in the mean of %zu choices; %d were not timed. The worst:\n", title,
-              100 * losses.mean(), losses.each.size(), losses.untimed);
+  std::printf("%s: %.1f%% in the mean of %zu choices; %zu were not timed. The worst:\n", title,
+              100 * losses.mean(), losses.each.size(), losses.untimed.size());
   for (const Loss& loss : std::span(losses.each).first(lesser(std::ssize(losses.each), 20))) {
     std::printf("%4.0f%% %s\n        %s\n        %s is fastest\n", 100 * loss.share,
                 to_string(loss.timed->problem).c_str(), to_string(loss.chosen).c_str(),
@@ -66,11 +89,15 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
       timings.reset();
       continue;
     }
-    if (step != "fit" && step != "judge")
-      refuse("'", step, "' is no step; use time, fit, judge or seed=N");
+    if (step != "fit" && step != "judge" && step != "again")
+      refuse("'", step, "' is no step; use time, fit, again, judge or seed=N");
     if (!timings) {
       auto file = open<std::ifstream>(path);
       timings.emplace(file);
+    }
+    if (step == "again") {
+      time_again(*timings, path);
+      continue;
     }
     if (step == "judge") {
       report("The model loses", losses_by_model(*timings));
@@ -94,9 +121,11 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
 }  // namespace cliffless::fit
 
 int main(int argc, char** argv) try {
-  if (argc < 2) cliffless::refuse("usage: cliffless_fit NAME [seed=N] [time] [fit] [judge]");
-  cliffless::fit::run(argv[1], argc > 2 ? std::vector<std::string>(argv + 2, argv + argc)
-                                        : std::vector<std::string>{"time", "fit", "judge"});
+  if (argc < 2)
+    cliffless::refuse("usage: cliffless_fit NAME [seed=N] [time] [fit] [again] [judge]");
+  cliffless::fit::run(argv[1],
+                      argc > 2 ? std::vector<std::string>(argv + 2, argv + argc)
+                               : std::vector<std::string>{"time", "fit", "again", "fit", "judge"});
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -6,7 +6,7 @@
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
-#include "cpu/dense/tiny.hpp"
+#include "cpu/dense/small.hpp"
 #include "measure/workload.hpp"
 
 namespace cliffless::fit {
@@ -33,7 +33,8 @@ class Drawing {
   void add(int count, double flops, Draw draw) {
     while (count > 0) {
       const Problem problem = parse_problem(draw());
-      if (problem.flops() > flops || footprint(problem) > 100 << 20 || cpu::is_tiny(problem))
+      if (problem.flops() > flops || footprint(problem) > 100 << 20 ||
+          cpu::small_family(problem) != nullptr)
         continue;
       problems.push_back(problem);
       --count;

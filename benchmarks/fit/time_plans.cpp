@@ -65,7 +65,7 @@ TimedCpu this_cpu() {
   return timed;
 }
 
-TimedProblem time_plans(const PlanTimings& timings, const Problem& problem) {
+TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int patience) {
   const double hertz = timings.cpu.cycles_per_second;
   std::vector<Contender> offered;
   for (const Plan& plan : candidates_in(timings.table, problem, timings.cpu.threads))
@@ -82,13 +82,14 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem) {
 
   Workload workload(problem, false);
   std::mt19937 random(all.size());
-  const std::size_t rounds = is_long ? 5 : 11;
+  const std::size_t rounds = static_cast<std::size_t>(patience) * (is_long ? 5 : 11);
   for (std::size_t round = 0; round < rounds; ++round) {
-    const double allowed = round < 1 ? 1e9 : round < 3 ? 1.7 : round < 5 ? 1.35 : 1.25;
+    const std::size_t stage = round / patience;
+    const double allowed = stage < 1 ? 1e9 : stage < 3 ? 1.7 : stage < 5 ? 1.35 : 1.25;
     std::vector<Contender*> running;
     for (Contender& each : all) {
       if (each.samples.size() == round && lag(problem, each, all) < allowed &&
-          (round < 3 || keeps_bits(problem, each.plan) || lag(problem, each, all) < 1.05))
+          (stage < 3 || keeps_bits(problem, each.plan) || lag(problem, each, all) < 1.05))
         running.push_back(&each);
     }
     if (running.empty()) break;

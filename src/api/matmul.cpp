@@ -4,6 +4,7 @@
 #include "api/placement.hpp"
 #include "api/product.hpp"
 #include "core/text.hpp"
+#include "cpu/dense/small.hpp"
 #include "cpu/dense/tiny.hpp"
 #include "cpu/targets.hpp"
 #include "platform/float_mode.hpp"
@@ -12,18 +13,27 @@
 namespace cliffless {
 namespace {
 
-/// A row-major matrix of `dtype` on the CPU, whose rows ascend and do not overlap.
+/// A matrix of `dtype` on the CPU that is contiguous along `axis`, in lines that ascend and do not
+/// overlap.
 template <class Void>
-bool is_plain(const BasicView<Void>& view, DType dtype) {
+bool is_plain(const BasicView<Void>& view, DType dtype, int axis = 1) {
+  const Index stride = view.strides[1 - axis];
   return view.dtype == dtype && view.rank() == 2 && view.strides.size() == 2 &&
-         view.strides[1] == 1 && view.strides[0] >= view.shape[1] && view.strides[0] < 1 << 30 &&
-         view.device.kind == Device::Kind::cpu && view.data != nullptr && view.offset == 0;
+         view.strides[axis] == 1 && stride >= (view.shape[1 - axis] == 1 ? 0 : view.shape[axis]) &&
+         stride < 1 << 30 && view.device.kind == Device::Kind::cpu && view.data != nullptr &&
+         view.offset == 0;
 }
 
-template <class T, class Void>
-std::uintptr_t end_of(const BasicView<Void>& plain) {
-  const Index elements = (plain.shape[0] - 1) * plain.strides[0] + plain.shape[1];
-  return reinterpret_cast<std::uintptr_t>(plain.data) + elements * sizeof(T);
+/// Of plain matrices, with elements of `size` bytes.
+bool are_apart(const View& input, const MutableView& output, std::uintptr_t size) {
+  const auto begin = [](const auto& view) { return reinterpret_cast<std::uintptr_t>(view.data); };
+  const auto end = [&](const auto& view) {
+    const auto reach = [&](int axis) {
+      return (static_cast<std::uintptr_t>(view.shape[axis]) - 1) * view.strides[axis];
+    };
+    return begin(view) + (reach(0) + reach(1) + 1) * size;
+  };
+  return end(input) <= begin(output) || end(output) <= begin(input);
 }
 
 /// Runs a tiny product whose arguments are plainly right. Anything else takes the long way.
@@ -36,11 +46,8 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
       !cpu::is_tiny(m, n, k) || a.shape[0] != m || b.shape[0] != k || b.shape[1] != n) {
     return false;
   }
-  const auto apart = [&](const View& input) {
-    return end_of<T>(input) <= reinterpret_cast<std::uintptr_t>(c.data) ||
-           end_of<T>(c) <= reinterpret_cast<std::uintptr_t>(input.data);
-  };
-  if (!apart(a) || !apart(b) || settings().verbose) return false;
+  if (!are_apart(a, c, sizeof(T)) || !are_apart(b, c, sizeof(T)) || settings().verbose)
+    return false;
   const cpu::GemmKernel<T>& kernel = cpu::best_target().routines<T>().gemm;
   const StandardFloatMode mode;
   asm volatile("" : "+m"(alpha), "+m"(beta));  // They are narrowed only in that mode.
@@ -54,6 +61,35 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
       {static_cast<T*>(c.data), c.strides[0], static_cast<T>(alpha), static_cast<T>(beta)}};
   kernel.multiply[c.dtype](block, nullptr);
   return true;
+}
+
+/// The same for other small products, whose B may be column-major.
+[[gnu::noinline]] bool try_small(const View& a, const View& b, const MutableView& c, double alpha,
+                                 double beta) {
+  const DType type = c.dtype;
+  if (!cpu::may_be_small(c.shape[0], c.shape[1], a.shape[1]) || !is_plain(a, type) ||
+      !is_plain(c, type) || !(is_plain(b, type) || is_plain(b, type, 0)) || a.conjugate ||
+      b.conjugate || c.conjugate || a.shape[0] != c.shape[0] || b.shape[1] != c.shape[1] ||
+      b.shape[0] != a.shape[1] || (part_of(type) != DType::f32 && part_of(type) != DType::f64) ||
+      settings().verbose)
+    return false;
+  const auto operand = [&](const auto& view) {
+    return Operand{type, view.strides[0], view.strides[1]};
+  };
+  Problem problem{.device = {},
+                  .m = c.shape[0],
+                  .n = c.shape[1],
+                  .k = a.shape[1],
+                  .batch = {},
+                  .a = operand(a),
+                  .b = operand(b),
+                  .c = operand(c)};
+  simplify(problem);
+  const Index size = size_of(type);
+  if (!are_apart(a, c, size) || !are_apart(b, c, size)) return false;
+  const StandardFloatMode mode;
+  return cpu::run_if_small(problem,
+                           {.a = a.data, .b = b.data, .c = c.data, .alpha = alpha, .beta = beta});
 }
 
 [[gnu::noinline]] void plan_and_run(const View& a, const View& b, const MutableView& output,
@@ -131,6 +167,7 @@ void matmul(const View& a, const View& b, const MutableView& c, double alpha, do
       !is_zero(alpha) && !asks_for_device(options)) {
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
+    if (try_small(a, b, c, alpha, beta)) return;
   }
   plan_and_run(a, b, c, alpha, beta, options);
 }

@@ -96,12 +96,17 @@ COEFFICIENT(converted_vector, "cycles")
 COEFFICIENT(converted_row, "cycles")
 COEFFICIENT(strided_element, "cycles")
 COEFFICIENT(staged_vector, "cycles")
-// The time of a stage that has left L1.
-COEFFICIENT(stage_in_l2, "factor")
+// 16 bytes that are transposed as they are stored.
+COEFFICIENT(transposed_piece, "cycles")
+// A stage takes longer with each doubling beyond L1, and some of it leaves L2.
+COEFFICIENT(stage_doubling, "share")
+COEFFICIENT(stage_beyond_l2, "factor")
 // Non-temporal stores take this much of the time, from these many bytes moved.
 COEFFICIENT(non_temporal, "factor")
 COEFFICIENT(non_temporal_from, "MiB")
 COEFFICIENT(non_temporal_tiles_from, "MiB")
+// Where they do not pay, the time of sending the output to memory.
+COEFFICIENT(non_temporal_waste, "factor")
 
 // Softmax. The passes wait for each doubling of the working copy beyond L1, most for the first two.
 COEFFICIENT(exponential_vector, "cycles")

@@ -119,9 +119,9 @@ struct DotKernel : MicroKernel {
   ByTypeOfB<void(const Block<T>& block)> multiply_thin;
   /// `multiply_thin` for a row-major B of two columns, with no gaps.
   ByTypeOfB<void(const Block<T>& block)> multiply_two_columns;
-  /// `multiply_thin` for whole chunks of the two rows that `how` would make of `z`, times the
-  /// column `a`. Null without vectors.
-  void (*multiply_complex_vectors)(const T* a, const T* z, Index chunks, const Expansion<T>& how,
+  /// `multiply_thin` for the two rows that `how` would make of `z`, times the column `a`. Null
+  /// without vectors.
+  void (*multiply_complex_vectors)(const T* a, const T* z, Index terms, const Expansion<T>& how,
                                    const Epilogue<T>& c);
 };
 

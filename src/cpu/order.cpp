@@ -1,5 +1,6 @@
 #include "cpu/order.hpp"
 
+#include "cpu/costs.hpp"
 #include "cpu/dense/stack.hpp"
 #include "cpu/dense/tiny.hpp"
 
@@ -17,18 +18,29 @@ Order order_of_product(const Problem& p) {
   const Operand& wide = few_rows ? p.b : p.a;
   const bool along_k = (few_rows ? wide.row_stride : wide.col_stride) == 1;
   const bool across_k = (few_rows ? wide.col_stride : wide.row_stride) == 1;
-  const bool loadable = sums == DType::f32 || wide.dtype == sums;
-  if (!loadable) return {"lanes"};
-  if (along_k && thin <= 12 && p.k >= 8 * thin + 8) return {"dots", complex && few_rows};
-  if (!complex && length <= 4 && p.k >= 64) return {"dots"};
-  if (across_k && thin <= 12 && length >= 128 && length * p.k * size_of(wide.dtype) >= 1 << 20)
+  const bool widened = wide.dtype != sums;
+  if (widened && sums != DType::f32) return {"lanes"};
+
+  // Each dot product ends in a sum over its lanes, which enough terms must repay.
+  const Index terms = p.k * (complex ? 2 : 1);
+  if (along_k && thin <= (complex ? 12 : 24) && terms >= 20 * thin + 8)
+    return {"dots", complex && few_rows};
+  const bool both_along_k = p.a.col_stride == 1 && p.b.row_stride == 1;
+  if (!complex && both_along_k && thin * length <= 32 && terms >= 16) return {"dots"};
+  if (!complex && length <= (widened ? 8 : 4) && terms >= 64) return {"dots"};
+
+  // Strands read in long runs what lanes would read down its columns, or else copy.
+  const double bytes = to_double(length) * to_double(p.k * size_of(wide.dtype));
+  const bool far = length >= 128 && bytes >= (thin <= 4 ? 0.5 : 1) * kMebibyte;
+  if (across_k &&
+      ((far && thin <= (complex ? 10 : 16)) || (widened && thin <= 8 && p.k >= 32 && length >= 16)))
     return {"strands"};
   return {"lanes"};
 }
 
 Order order_of_softmax(const Problem& p) {
   const bool rows_adjacent = p.m > 1 && p.a.row_stride == 1 && p.a.col_stride != 1;
-  return {(rows_adjacent || p.n < 32) && p.m >= 8 ? "across" : "along"};
+  return {(rows_adjacent || p.n < 48) && p.m >= 8 ? "across" : "along"};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cpu/dense/tiny.hpp"
+#include "cpu/dense/small.hpp"
 #include "cpu/order.hpp"
 #include "plan/planner.hpp"
 #include "plan/records.hpp"
@@ -69,7 +69,7 @@ class PlanCache {
   };
 
   std::optional<Plan> borrow(const Problem& problem, int threads) {
-    if (cpu::is_tiny(problem)) return std::nullopt;
+    if (cpu::small_family(problem) != nullptr) return std::nullopt;
     for (std::size_t age = 0; age < std::min(made_, kLenders); ++age) {
       Entry& entry = entries_[(made_ - 1 - age) % kSize];
       if (!entry.lends || entry.threads != threads || !are_near(entry.problem, problem)) continue;

@@ -5,7 +5,7 @@
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
-#include "cpu/dense/tiny.hpp"
+#include "cpu/dense/small.hpp"
 #include "cpu/order.hpp"
 #include "gpu/family.hpp"
 #include "plan/records.hpp"
@@ -103,19 +103,19 @@ Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threa
 
 Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> table) {
   const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
-  const bool tiny = cpu::is_tiny(problem);
+  const cpu::Family* small = cpu::small_family(problem);
   Search search(problem);
   if (problem.accuracy == Accuracy::strict && !problem.on_device())
     search.order = cpu::strict_order(problem);
   const auto competes = [&](const Record& record) {
     return record.preferred && (!search.order || record.kernel->order() == search.order->name) &&
-           (!tiny || record.kernel->family() == "direct");
+           (small == nullptr || record.kernel->family() == small->name);
   };
   for (const Record& record : table) {
     if (competes(record)) search.consider({record.kernel.get()}, 1);
   }
   if (search.best.kernel == nullptr) gpu::refuse_on(gpu::info_of(problem.device), problem);
-  if (tiny || problem.on_device()) return search.best;
+  if (small != nullptr || problem.on_device()) return search.best;
   const double serial_cost = search.cost;
   for (const Record& record : table) {
     if (competes(record)) search.consider_parallel({record.kernel.get()}, threads, serial_cost);
@@ -132,7 +132,7 @@ Choice choose(const Problem& problem, int threads, std::string_view forced) {
     return {search.best, "forced"};
   }
   Choice choice{modelled_plan(problem, threads), "cost model"};
-  if (cpu::is_tiny(problem)) return choice;
+  if (cpu::small_family(problem) != nullptr) return choice;
   for (const TuningRecord* record : records_for(problem, threads)) {
     const DeviceName& device = record->key.device;
     const DeviceName own = key_for(problem, threads).device;
@@ -177,8 +177,9 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
                          : !record.preferred       ? "a faster instruction set is available"
                          : choice.tuned            ? "a tuning found another faster"
                          : own.cost >= chosen_cost ? "estimated to be slower"
-                         : cpu::is_tiny(problem)   ? "tiny products always go direct"
-                                                 : "a strict result has another order of summation";
+                         : cpu::small_family(problem) != nullptr
+                             ? "small products skip the planner"
+                             : "a strict result has another order of summation";
     verdicts.push_back({kernel.name(), to_string(own.best), own.cost, reason});
   }
   return verdicts;

@@ -80,7 +80,7 @@ Losses losses_of(const PlanTimings& timings, bool any_order, Choose choose) {
       const TimedPlan* chosen = choose(timed, threads);
       const TimedPlan* fastest = fastest_of(timed, threads, any_order);
       if (chosen == nullptr || fastest == nullptr) {
-        ++losses.untimed;
+        losses.untimed.push_back(&timed);
         continue;
       }
       losses.each.push_back(

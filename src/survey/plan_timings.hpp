@@ -70,8 +70,8 @@ struct Loss {
 struct Losses {
   /// For each problem on one thread and on all, the worst first.
   std::vector<Loss> each;
-  /// Choices that are not among the timed plans.
-  int untimed = 0;
+  /// Where the choice is not among the timed plans.
+  std::vector<const TimedProblem*> untimed;
 
   double mean() const;
 };

@@ -2,8 +2,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "cpu/model.hpp"
 #include "core/problem_text.hpp"
+#include "cpu/model.hpp"
 #include "support.hpp"
 #include "survey/plan_timings.hpp"
 
@@ -44,10 +44,12 @@ TEST(RecordedTimings, HoldThePlannerToItsLosses) {
     EXPECT_EQ(timings->model.name, entry.path().stem());
     const Losses losses = losses_by_model(*timings);
     ASSERT_GT(losses.each.size(), 500U);
-    EXPECT_EQ(losses.untimed, 0) << "the candidates have changed: run benchmarks/fit-cpu again";
+    EXPECT_EQ(losses.untimed.size(), 0U)
+        << "the candidates have changed: run benchmarks/fit-cpu again";
     EXPECT_LE(losses.mean(), 0.03);
     const Loss& worst = losses.each.front();
-    EXPECT_LE(worst.share, 0.15) << to_string(worst.timed->problem) << ' ' << to_string(worst.chosen);
+    EXPECT_LE(worst.share, 0.15) << to_string(worst.timed->problem) << ' '
+                                 << to_string(worst.chosen);
   }
   if (judged == 0) GTEST_SKIP() << "this build has the kernels of no CPU that was timed";
 }

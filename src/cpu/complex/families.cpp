@@ -118,14 +118,6 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
 template <class T>
 void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
              const TaskState& task) {
-  const auto& routines = part.target->routines<T>()[part_of(part.accumulator)];
-  const Index stride = forms_stride(part, blocking);
-  T* forms = reinterpret_cast<T*>(task.scratch);
-  const Epilogue<T> flipped{forms + 2 * part.n * stride, round_up(part.m, 16), sums.alpha,
-                            sums.beta};
-  if (sums.beta != 0)
-    routines.widen({sums.data, 1, sums.row_stride}, 2 * part.n, part.m,
-                   {flipped.data, flipped.row_stride}, false);
   // Re(a·b) = a·conj(b) and Im(a·b) = a·(i·conj(b)) as real dot products. For the conjugate of a
   // they are a·b and a·(-i·b).
   const T flip = part.conjugate_a ? 1 : -1;
@@ -134,16 +126,22 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
       part.conjugate_a == part.conjugate_b,
       part.conjugate_a};
   const auto& kernel = part.kernel_as<DotKernel<T>>();
-  // A lone dot product uses each form once, so the whole chunks make theirs in registers.
-  Index done = 0;
+  // A lone dot product uses each form once, so it makes them in registers.
   if (part.m * part.n == 1 && part.thin && kernel.multiply_complex_vectors != nullptr &&
       part.b.dtype == part.accumulator && part.b.row_stride == 1) {
-    const Index chunks = 2 * part.k / kDotChunk;
-    kernel.multiply_complex_vectors(reinterpret_cast<const T*>(part.a.data),
-                                    reinterpret_cast<const T*>(part.b.data), chunks, how, flipped);
-    done = chunks * kDotChunk / 2;
+    return kernel.multiply_complex_vectors(reinterpret_cast<const T*>(part.a.data),
+                                           reinterpret_cast<const T*>(part.b.data), 2 * part.k, how,
+                                           {sums.data, 1, sums.alpha, sums.beta});
   }
-  for (Index k = done; k < part.k; k += blocking.kc) {
+  const auto& routines = part.target->routines<T>()[part_of(part.accumulator)];
+  const Index stride = forms_stride(part, blocking);
+  T* forms = reinterpret_cast<T*>(task.scratch);
+  const Epilogue<T> flipped{forms + 2 * part.n * stride, round_up(part.m, 16), sums.alpha,
+                            sums.beta};
+  if (sums.beta != 0)
+    routines.widen({sums.data, 1, sums.row_stride}, 2 * part.n, part.m,
+                   {flipped.data, flipped.row_stride}, false);
+  for (Index k = 0; k < part.k; k += blocking.kc) {
     const Product slice = part.slice(k, blocking.kc);
     copy_complex(*part.target, slice.b.transposed(), slice.n, slice.k, pairs_at(forms, 2 * stride));
     part.target->routines<T>().expand(forms, stride, slice.n, 2 * slice.k, how);

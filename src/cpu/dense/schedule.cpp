@@ -220,18 +220,19 @@ class Tasks {
 
     for (Index first = 0; first < chunks; first += wave) {
       const Index count = lesser(wave, chunks - first);
-      parallel_for(context_, tiles_ * ceil_div(count, blocking_.split), threads, [&](Index task) {
-        const Index i = task % tiles_ / across_ * blocking_.tm;
-        const Index j = task % across_ * blocking_.tn;
-        const Product part = whole.tile(i, j, blocking_.tm, blocking_.tn);
-        const Scratch scratch(Scratch::Use::task, family_.scratch(part, blocking_));
-        const Index begin = task / tiles_ * blocking_.split;
-        for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
-          compute_(part.slice((first + chunk) * depth, depth), blocking_,
-                   {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0},
-                   {scratch.data()});
-        }
-      });
+      parallel_stretches(
+          context_, tiles_ * ceil_div(count, blocking_.split), threads, [&](Index task) {
+            const Index i = task % tiles_ / across_ * blocking_.tm;
+            const Index j = task % across_ * blocking_.tn;
+            const Product part = whole.tile(i, j, blocking_.tm, blocking_.tn);
+            const Scratch scratch(Scratch::Use::task, family_.scratch(part, blocking_));
+            const Index begin = task / tiles_ * blocking_.split;
+            for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
+              compute_(part.slice((first + chunk) * depth, depth), blocking_,
+                       {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0},
+                       {scratch.data()});
+            }
+          });
 
       // Pieces small enough to stay in L1 while the chunks are added, and to go round the threads.
       const int adders = count * chunk_stride > 16384 ? threads : 1;

@@ -113,7 +113,8 @@ class ConvertKernel final : public Kernel {
       const bool pays =
           bytes_moved(problem) - spared > cached && has_lines && slab.y.col_stride == 1;
       fetch = pays ? cost.non_temporal * fetch
-                   : fetch + 2 * cost.memory_byte * to_double(slab.rows * slab.cols * size);
+                   : fetch + cost.non_temporal_waste * cost.memory_byte *
+                                 to_double(slab.rows * slab.cols * size);
     }
     if (!transposes_) {
       const double work = convert_rows_cost(cost, routines_, slab.x, slab.rows, slab.cols, slab.y);
@@ -128,11 +129,16 @@ class ConvertKernel final : public Kernel {
     }
     if (alignment_period(slab.y) > 1) slab.cols += overlap(problem, plan);
     const Stage stage = stage_for(problem, slab, nullptr);
+    const Index staged = slab.rows * slab.cols * stage.matrix().element_size();
     const double spills =
-        scratch_bytes(problem, plan) > 2 * model_.caches.l1 ? cost.stage_in_l2 : 1;
+        1 + cost.stage_doubling *
+                std::max(std::log2(to_double(staged) / to_double(model_.caches.l1)), 0.0);
+    // The tile of each operand passes through L2 too.
+    const double lost =
+        cost.stage_beyond_l2 * to_double(staged) * cycles_per_byte(model_, 4 * staged);
     return tiles.cost(model_, plan.threads,
-                      spills * (stage.cost(cost, slab.x) + stage.cost(cost, slab.y)) + fetch +
-                          2 * cost.element_tile);
+                      spills * (stage.read_cost(cost, slab.x) + stage.write_cost(cost, slab.y)) +
+                          lost + fetch + 2 * cost.element_tile);
   }
 
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
@@ -194,7 +200,8 @@ class ConvertKernel final : public Kernel {
 
   Stage stage_for(const Problem& problem, const Slab& slab, std::byte* memory) const {
     return {routines_,
-            staged_type(problem),
+            transposes_as_stored(routines_, slab.x, slab.rows, slab.cols) ? problem.a.dtype
+                                                                          : staged_type(problem),
             slab.rows,
             slab.cols,
             Stage::stride_like(slab.y, slab.cols),
@@ -204,7 +211,7 @@ class ConvertKernel final : public Kernel {
   void run_tiles(const Problem& problem, const Plan& plan, const Arguments& arguments,
                  const Context& context) const {
     const Tiles tiles(problem, arguments, plan.values[kTm], plan.values[kTn]);
-    const ConvertFlags flags{problem.saturate, plan.values[kNonTemporal] != 0};
+    const ConvertFlags flags{problem.saturate, plan.values[kNonTemporal] != 0, transposes_};
     tiles.share(context, plan.threads, [&](Index begin, Index end) {
       const Scratch scratch(Scratch::Use::task, scratch_bytes(problem, plan));
       for (Index index = begin; index < end; ++index) {

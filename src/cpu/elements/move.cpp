@@ -1,6 +1,7 @@
 #include "cpu/elements/move.hpp"
 
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -124,6 +125,13 @@ double convert_rows_cost(const Coefficients& cost, const ElementRoutines& routin
   return cycles;
 }
 
+bool transposes_as_stored(const ElementRoutines& routines, const Matrix& from, Index rows,
+                          Index cols) {
+  const Index size = from.element_size();
+  return from.row_stride == 1 && rows * size >= Index{4} * routines.lanes &&
+         cols >= transposed_band(size);
+}
+
 Index Stage::bytes(DType dtype, Index rows, Index cols) {
   return 2 * half_stage_bytes(dtype, rows, cols);
 }
@@ -148,6 +156,10 @@ void Stage::transpose(const Matrix& from, Index rows, Index cols, const Matrix& 
 void Stage::read(const Matrix& from) const {
   if (!is_column_major(from, rows_, cols_))
     return convert_rows(routines_, from, rows_, cols_, own_);
+  if (reads_as_stored(from)) {
+    return routines_.transpose[std::countr_zero(static_cast<unsigned>(from.element_size()))](
+        {from.data, from.col_stride}, cols_, rows_, {own_.writable(), own_.row_stride});
+  }
   const Matrix between = flipped(from);
   convert_rows(routines_, from.transposed(), cols_, rows_, between);
   transpose(between, cols_, rows_, own_);
@@ -161,17 +173,25 @@ void Stage::write(const Matrix& to, ConvertFlags flags) const {
   convert_rows(routines_, between, cols_, rows_, to.transposed(), flags);
 }
 
-double Stage::cost(const Coefficients& cost, const Matrix& other) const {
-  if (!is_column_major(other, rows_, cols_))
-    return convert_rows_cost(cost, routines_, other, rows_, cols_, own_);
+double Stage::read_cost(const Coefficients& cost, const Matrix& from) const {
+  if (!is_column_major(from, rows_, cols_) || !reads_as_stored(from)) return write_cost(cost, from);
+  const Index size = own_.element_size();
+  return cost.transposed_piece *
+             to_double(round_up(cols_, transposed_band(size)) * ceil_div(rows_ * size, 16)) +
+         cost.converted_row * to_double(cols_);
+}
+
+double Stage::write_cost(const Coefficients& cost, const Matrix& to) const {
+  if (!is_column_major(to, rows_, cols_))
+    return convert_rows_cost(cost, routines_, to, rows_, cols_, own_);
   const Index side = Index{4} * routines_.lanes / own_.element_size();
-  const Matrix between{nullptr, own_.dtype, stride_like(other.transposed(), rows_), 1};
+  const Matrix between{nullptr, own_.dtype, stride_like(to.transposed(), rows_), 1};
   const Index shortest = lesser(rows_, cols_);
   const bool picks = routines_.line_wide() && own_.dtype == DType::f32 && shortest <= kMostPicked;
   const double moves =
       picks ? to_double(shortest * shortest * ceil_div(greater(rows_, cols_), side))
             : cost.staged_vector * to_double(round_up(rows_, side) * ceil_div(cols_, side));
-  return convert_rows_cost(cost, routines_, other.transposed(), cols_, rows_, between) + moves;
+  return convert_rows_cost(cost, routines_, to.transposed(), cols_, rows_, between) + moves;
 }
 
 }  // namespace cliffless::cpu

@@ -17,8 +17,13 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
 double convert_rows_cost(const Coefficients& cost, const ElementRoutines& routines,
                          const Matrix& from, Index rows, Index cols, const Matrix& to);
 
-/// A row-major copy of a tile in f32 or f64. On its way from or to a column-major matrix it is
-/// transposed in the cache, so that both sides are walked along their runs.
+/// Whether a column-major matrix can go to a Stage of its own type in one pass.
+bool transposes_as_stored(const ElementRoutines& routines, const Matrix& from, Index rows,
+                          Index cols);
+
+/// A row-major copy of a tile. On its way from or to a column-major matrix it is transposed in the
+/// cache, so that both sides are walked along their runs. Unless that is done as stored, it has f32
+/// or f64.
 class Stage {
  public:
   /// For tiles of at most rows x cols.
@@ -39,10 +44,13 @@ class Stage {
   const Matrix& matrix() const { return own_; }
   void read(const Matrix& from) const;
   void write(const Matrix& to, ConvertFlags flags = {}) const;
-  /// Of either.
-  double cost(const Coefficients& cost, const Matrix& other) const;
+  double read_cost(const Coefficients& cost, const Matrix& from) const;
+  double write_cost(const Coefficients& cost, const Matrix& to) const;
 
  private:
+  bool reads_as_stored(const Matrix& from) const {
+    return from.dtype == own_.dtype && transposes_as_stored(routines_, from, rows_, cols_);
+  }
   /// The transposed copy, on the way from or to `other`.
   Matrix flipped(const Matrix& other) const;
   void transpose(const Matrix& from, Index rows, Index cols, const Matrix& to) const;

@@ -19,6 +19,8 @@ struct ConvertFlags {
   bool saturate = false;
   /// Store past the caches. The caller must then `fence`.
   bool non_temporal = false;
+  /// The source is in cache, so reading it as several streams would gain nothing.
+  bool near = false;
   /// In bytes, on both sides.
   std::int32_t prefetch_distance = 0;
 };
@@ -44,6 +46,9 @@ struct Lines {
 
 /// With line-wide vectors, a transposition with a side this short picks lanes and needs no squares.
 inline constexpr int kMostPicked = 8;
+
+/// The rows that `ElementRoutines::transpose` takes at once, for elements of `size` bytes.
+CLIFFLESS_INLINE constexpr Index transposed_band(Index size) { return size == 1 ? 16 : 8; }
 
 /// Vectors whose exponentials go along together.
 inline constexpr int kSoftmaxGroup = 4;
@@ -86,6 +91,8 @@ struct ElementRoutines {
   /// or the same elements.
   void (*convert[kFloatTypes][kFloatTypes])(Rows<const void> from, Index rows, Index cols,
                                             Rows<void> to, ConvertFlags flags);
+  /// By the logarithm of an element's size. It needs a band of rows, and a vector of columns.
+  void (*transpose[4])(Rows<const void> from, Index rows, Index cols, Rows<void> to);
   void (*fence)();
   SoftmaxRoutines<float> f32;
   SoftmaxRoutines<double> f64;

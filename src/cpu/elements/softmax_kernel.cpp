@@ -196,7 +196,9 @@ class SoftmaxKernel final : public Kernel {
     Index held = regions.pieces * regions.values;
     for (const Matrix* side : {&piece.x, &piece.y}) {
       if (layout.is_direct(*side, piece.cols)) continue;
-      work += pieces * layout.stage(piece, nullptr).cost(cost, *side);
+      const Stage stage = layout.stage(piece, nullptr);
+      work += pieces *
+              (side == &piece.x ? stage.read_cost(cost, *side) : stage.write_cost(cost, *side));
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands.
@@ -207,7 +209,13 @@ class SoftmaxKernel final : public Kernel {
     // Without one, the exponentials are taken twice.
     if (!regions.keeps()) work += vectors * cost.exponential_vector;
     const double each = overlapped(work, cost.softmax_read * tiles.fetch_cost(model_));
-    if (plan.values[kSplit] == 0) return tiles.cost(model_, plan.threads, each);
+    if (plan.values[kSplit] == 0) {
+      // On an outer axis, two threads' tiles meet inside a line at every term.
+      const bool meet = plan.threads > 1 && slab.rows < problem.m && slab.y.row_stride == 1 &&
+                        slab.y.col_stride * slab.y.element_size() % kCacheLine != 0;
+      return tiles.cost(model_, plan.threads, each) +
+             (meet ? cost.shared_line * to_double(slab.cols) : 0);
+    }
     // The threads meet after each of the three passes, and nothing overlaps the first.
     const double longest =
         std::max(std::ceil(std::floor(pieces) / plan.threads), pieces / plan.threads);

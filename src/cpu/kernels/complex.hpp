@@ -83,10 +83,13 @@ class Complex {
       straight = P::repeated({how.complex_alpha.re, flip * how.complex_alpha.re});
       across = P::repeated({-flip * how.complex_alpha.im, how.complex_alpha.im});
     }
-    CLIFFLESS_INLINE Reg first(Reg z) const {
-      return turns ? P::fma(P::swapped(z), across, P::mul(z, straight)) : P::mul(z, straight);
+    CLIFFLESS_INLINE Reg turned(Reg z) const {
+      return P::fma(P::swapped(z), across, P::mul(z, straight));
     }
-    CLIFFLESS_INLINE Reg second(Reg w) const { return P::mul(P::swapped(w), signs); }
+    /// An alpha that is real is applied later, so here it is 1.
+    CLIFFLESS_INLINE Reg unturned(Reg z) const { return P::with_signs(z, straight); }
+    CLIFFLESS_INLINE Reg first(Reg z) const { return turns ? turned(z) : unturned(z); }
+    CLIFFLESS_INLINE Reg second(Reg w) const { return P::with_signs(P::swapped(w), signs); }
   };
 
   static void expand(T* x, Index stride, Index rows, Index cols, const Expansion<T>& how) {

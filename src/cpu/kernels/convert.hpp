@@ -36,6 +36,19 @@ class Convert {
   }
 
   CLIFFLESS_INLINE static void load(const From* from, F32 (&v)[4]) {
+    if constexpr (kIs<From, double> && kIs<To, BFloat16> &&
+                  requires(typename E::I32 m) { E::any(m); }) {
+      // Rounding twice is right, unless the first lands midway between two values of bf16.
+      typename E::I32 ties{};
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        v[i] =
+            E::join(read_as<F64>(from + i * kLanes), read_as<F64>(from + i * kLanes + kLanes / 2));
+        ties |= U32(v[i]) << 16 == 0x80000000U;
+      }
+      if (!E::any(ties)) [[likely]]
+        return;
+    }
     CLIFFLESS_UNROLL
     for (int i = 0; i < 4; ++i, from += kLanes) {
       if constexpr (kIs<From, double>) {
@@ -165,7 +178,8 @@ class Convert {
           prefetch_bytes<1>(ahead + cols);
       }
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
-      const Index each = count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
+      const Index each =
+          flags.near || count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
       if (each > 0) run_steps(source + head, target + head, each, kWays, non_temporal);
       const Index done = head + kWays * each * kStep;
       run_steps(source + done, target + done, count - kWays * each, 1, non_temporal);

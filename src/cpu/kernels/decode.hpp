@@ -112,7 +112,11 @@ class Decode {
   }
 
   static void interleave(const std::byte* from, Index row_bytes, Index rows, Index depth,
-                         std::byte* panel, const std::byte* upcoming) {
+                         std::byte* panel, const Interleaving& ahead) {
+    const std::byte* upcoming = ahead.upcoming;
+    const int halves = ahead.half_pace ? 1 : 0;
+    const Index lead = ahead.lead;
+    Index lane = 0;
     for (; depth > 0; depth -= kSize, from += kBytes, panel += kLanes * kBytes) {
       if (rows < kLanes) {
         interleave_short(from, row_bytes, rows, panel);
@@ -123,13 +127,16 @@ class Decode {
       constexpr Index kShare = ceil_div(kLanes * kBytes, kTurns);
       for (Index turn = 0; turn < kTurns; ++turn) {
         const Index first = lesser(4 * turn, kLayout.words - 4);
-        prefetch_bytes<kShare>(upcoming + turn * kShare);
+        prefetch_bytes<kShare>(upcoming);
+        upcoming += kShare >> halves;
+        CLIFFLESS_UNROLL
+        for (Index line = 0; line < kShare; line += kCacheLine, lane = (lane + 1) & (kLanes - 1))
+          prefetch_bytes<1, 1>(from + 16 * turn + lead + lane * row_bytes);
         U32 words[4];
         L::gather_words(from + kLayout.words_at + 4 * first, row_bytes, words);
         CLIFFLESS_UNROLL
         for (Index i = 0; i < 4; ++i) write_as(panel + 4 * kLanes * (first + i), words[i]);
       }
-      upcoming += kLanes * kBytes;
       const std::byte* row = from;
       CLIFFLESS_UNROLL
       for (Index i = 0; i < kLanes; ++i, row = opaque(row + row_bytes)) move_heads(row, i, panel);

@@ -85,7 +85,7 @@ class Dot {
       const Index at = k + u * kLanes;
       dots.folds[u % kFold].add_outer_product(
           [&](int r) CLIFFLESS_LAMBDA { return load(a[r] + at); },
-          [&](int s) CLIFFLESS_LAMBDA { return load(b[s] + at); });
+          [&](int s) CLIFFLESS_LAMBDA { return load(b[s] + at); }, u % kFold * kRows * kCols);
     };
     const auto whole = [](const auto* p) CLIFFLESS_LAMBDA { return V::load(p); };
     for (; k + kStepsALine * kLanes <= end; k += kStepsALine * kLanes) {
@@ -119,37 +119,61 @@ class Dot {
     });
   }
 
-  /// One column of kRows rows, for `chunks` whole chunks. It takes kTogether of them side by side,
-  /// or its FMAs would wait for each other. add(sums, at) adds the vector of terms from `at`.
-  template <int kRows, int kTogether = 4 / kRows, class Add>
-  CLIFFLESS_INLINE static void lone_column(Index first, Index chunks, const Epilogue<T>& c,
-                                           Add add) {
-    for (; first + kTogether <= chunks; first += kTogether) {
-      Dots<kTogether, kRows> dots;
-      for (Index k = first * kDotChunk; k < (first + 1) * kDotChunk; k += kFold * kLanes) {
+  /// The sums of kTogether chunks of `length` terms, from chunk `first` and `apart` chunks apart,
+  /// for one column of kRows rows. add(sums, at, load) adds the vector of terms from `at`.
+  template <int kRows, int kTogether, class Add>
+  CLIFFLESS_INLINE static void sum_chunks(Index first, Index apart, Index length, T (*sums)[kRows],
+                                          Add add) {
+    Dots<kTogether, kRows> dots;
+    const auto step = [&](Index k, auto load) CLIFFLESS_LAMBDA {
+      CLIFFLESS_UNROLL
+      for (int chunk = 0; chunk < kTogether; ++chunk) {
         CLIFFLESS_UNROLL
-        for (int chunk = 0; chunk < kTogether; ++chunk) {
-          CLIFFLESS_UNROLL
-          for (int u = 0; u < kFold; ++u)
-            add(dots.folds[u].accumulators[chunk], k + chunk * kDotChunk + u * kLanes);
+        for (int u = 0; u < kFold; ++u) {
+          add(dots.folds[u].accumulators[chunk],
+              (first + chunk * apart) * kDotChunk + k + u * kLanes,
+              [&](const auto* p) CLIFFLESS_LAMBDA { return load(p, length - k - u * kLanes); });
         }
       }
-      dots.each_sum([&](int chunk, int row, T sum) CLIFFLESS_LAMBDA {
-        update_scalar<L>(sum, c.data + row * c.row_stride, c.alpha,
-                         first + chunk == 0 ? c.beta : T{1});
-      });
+    };
+    Index k = 0;
+    for (; k + kFold * kLanes <= length; k += kFold * kLanes)
+      step(k, [](const auto* p, Index) CLIFFLESS_LAMBDA { return V::load(p); });
+    if (k < length)
+      step(k, [](const auto* p, Index count) CLIFFLESS_LAMBDA { return load_up_to(p, count); });
+    dots.each_sum([&](int chunk, int row, T sum)
+                      CLIFFLESS_LAMBDA { sums[chunk * apart][row] = sum; });
+  }
+
+  /// One column of kRows rows. It takes two chunks side by side, or its FMAs would wait for each
+  /// other. They are far apart, so that each operand is two long streams.
+  template <int kRows, class Add>
+  CLIFFLESS_INLINE static void lone_column(Index terms, const Epilogue<T>& c, Add add) {
+    constexpr Index kHeld = 256;
+    T sums[kHeld][kRows];
+    for (Index first = 0; first * kDotChunk < terms; first += kHeld) {
+      const Index length = lesser(terms - first * kDotChunk, kHeld * kDotChunk);
+      const Index half = length / kDotChunk / 2;
+      for (Index i = 0; i < half; ++i)
+        sum_chunks<kRows, 2>(first + i, half, kDotChunk, sums + i, add);
+      for (Index i = 2 * half; i * kDotChunk < length; ++i)
+        sum_chunks<kRows, 1>(first + i, 0, lesser(length - i * kDotChunk, kDotChunk), sums + i,
+                             add);
+      for (Index i = 0; i * kDotChunk < length; ++i) {
+        for (int row = 0; row < kRows; ++row) {
+          update_scalar<L>(sums[i][row], c.data + row * c.row_stride, c.alpha,
+                           first + i == 0 ? c.beta : T{1});
+        }
+      }
     }
-    if constexpr (kTogether > 1) lone_column<kRows, 1>(first, chunks, c, add);
   }
 
   [[gnu::noinline]] static void lone_dot(const Block<T>& block) {
     const T* a = block.a;
     const auto* b = static_cast<const S*>(block.b.data);
-    const Index chunks = block.k / kDotChunk;
-    lone_column<1>(0, chunks, block.c, [&](Reg(&sum)[1], Index at) CLIFFLESS_LAMBDA {
-      sum[0] = V::fma(V::load(a + at), V::load(b + at), sum[0]);
+    lone_column<1>(block.k, block.c, [&](Reg(&sum)[1], Index at, auto load) CLIFFLESS_LAMBDA {
+      sum[0] = V::fma(load(a + at), load(b + at), sum[0]);
     });
-    if (chunks * kDotChunk < block.k) outlined<1, 1>(block, 0, 0, chunks * kDotChunk, block.k);
   }
 
   /// For bands of kRows rows and a last one of kRest. A chunk of B stays in L1 for all of them.
@@ -230,15 +254,19 @@ class Dot {
     }
   }
 
-  static void run_complex_vectors(const T* a, const T* z, Index chunks, const Expansion<T>& how,
+  static void run_complex_vectors(const T* a, const T* z, Index terms, const Expansion<T>& how,
                                   const Epilogue<T>& c) {
     const typename Complex<L, T>::Expander expander(how);
-    lone_column<2>(0, chunks, c, [&](Reg(&sums)[2], Index at) CLIFFLESS_LAMBDA {
-      const Reg terms = V::load(a + at);
-      const Reg w = expander.first(V::load(z + at));
-      sums[0] = V::fma(w, terms, sums[0]);
-      sums[1] = V::fma(expander.second(w), terms, sums[1]);
-    });
+    const auto sum = [&](auto first) CLIFFLESS_LAMBDA {
+      lone_column<2>(terms, c, [&](Reg(&sums)[2], Index at, auto load) CLIFFLESS_LAMBDA {
+        const Reg factors = load(a + at);
+        const Reg w = first(load(z + at));
+        sums[0] = V::fma(w, factors, sums[0]);
+        sums[1] = V::fma(expander.second(w), factors, sums[1]);
+      });
+    };
+    if (expander.turns) return sum([&](Reg v) CLIFFLESS_LAMBDA { return expander.turned(v); });
+    sum([&](Reg v) CLIFFLESS_LAMBDA { return expander.unturned(v); });
   }
 
   static void run(const Block<T>& block) {

@@ -93,6 +93,17 @@ CLIFFLESS_INLINE void update_scalar(T sum, T* c, T alpha, T beta) {
 template <class L, class T>
 void add_chunks(const T* sums, Index stride, Index chunk_stride, Index chunks, Index rows,
                 Index cols, const Epilogue<T>& c) {
+  using V = VectorOf<L, T>;
+  if (rows == 1 && cols <= V::kLanes && chunks > 2) {
+    // Through memory, each chunk would wait for the last one's store.
+    using Memory = Access<L, T>;
+    update_row<L>(sums, cols, c.data, c.alpha, c.beta);
+    auto total = Memory::load_up_to(c.data, cols);
+    for (Index chunk = 1; chunk < chunks; ++chunk)
+      total =
+          V::fma(V::splat(c.alpha), Memory::load_up_to(sums + chunk * chunk_stride, cols), total);
+    return Memory::store_up_to(c.data, total, cols);
+  }
   for (Index chunk = 0; chunk < chunks; ++chunk) {
     for (Index i = 0; i < rows; ++i) {
       update_row<L>(sums + chunk * chunk_stride + i * stride, cols, c.data + i * c.row_stride,

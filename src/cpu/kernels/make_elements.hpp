@@ -3,6 +3,7 @@
 
 #include "cpu/kernels/convert.hpp"
 #include "cpu/kernels/softmax.hpp"
+#include "cpu/kernels/transpose.hpp"
 
 namespace cliffless::cpu {
 
@@ -38,6 +39,8 @@ consteval ElementRoutines make_elements() {
   ElementRoutines routines{E::kLanes,
                            E::kNonTemporal,
                            {},
+                           {Transpose<E, std::uint8_t>::run, Transpose<E, std::uint16_t>::run,
+                            Transpose<E, std::uint32_t>::run, Transpose<E, std::uint64_t>::run},
                            fence<E>,
                            make_softmax<E, float, float, Float16, BFloat16>(),
                            make_softmax<E, double, double>()};

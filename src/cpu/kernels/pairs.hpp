@@ -57,6 +57,11 @@ struct Pairs : PairVector<L, T> {
     return pick<alternately>(V::splat(z.re), V::splat(z.im));
   }
   CLIFFLESS_INLINE static Reg swapped(Reg v) { return pick<partner>(v, v); }
+  /// The product with lanes of ±1, which leaves the multipliers free.
+  CLIFFLESS_INLINE static Reg with_signs(Reg v, Reg ones) {
+    using Bits = decltype(v == ones);
+    return Reg(Bits(v) ^ (Bits(ones) ^ Bits(V::splat(1))));
+  }
   /// Each lane of the lower half (0) or the upper (1) twice over.
   template <int kHalf>
   CLIFFLESS_INLINE static Reg doubled(Reg v) {

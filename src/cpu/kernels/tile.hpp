@@ -129,9 +129,9 @@ struct Tile {
   }
 
   /// accumulators[i][j] += a(i) · b(j). The shorter side stays in registers while the longer passes
-  /// by.
+  /// by. A tile that is live beside others has its own `first_slot`: see `V::accumulate`.
   template <class LoadA, class LoadB>
-  CLIFFLESS_INLINE void add_outer_product(LoadA a, LoadB b) {
+  CLIFFLESS_INLINE void add_outer_product(LoadA a, LoadB b, int first_slot = 0) {
     constexpr bool kHoldB = kCols <= kRows;
     constexpr int kHeld = kHoldB ? kCols : kRows;
     Reg held[kHeld];
@@ -143,8 +143,9 @@ struct Tile {
       CLIFFLESS_UNROLL
       for (int h = 0; h < kHeld; ++h) {
         Reg& sum = kHoldB ? accumulators[p][h] : accumulators[h][p];
-        sum = kHeld > 1 || kKr<V> > 1 ? V::accumulate(held[h], passing, sum, p * kHeld + h)
-                                      : V::fma(held[h], passing, sum);
+        sum = kHeld > 1 || kKr<V> > 1
+                  ? V::accumulate(held[h], passing, sum, first_slot + p * kHeld + h)
+                  : V::fma(held[h], passing, sum);
       }
     }
   }

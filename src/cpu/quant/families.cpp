@@ -181,13 +181,22 @@ class Groups {
 
   /// The same for weights that are not packed, of which it packs a chunk at a time into L1.
   void multiply_interleaving(const Product& block, const Group& group) const {
+    // Meanwhile the next group's rows are fetched, in the order of their addresses. Memory must
+    // never idle: so interleaving fetches the first half of them, and multiplying the second.
+    const Index panel_bytes = bytes_of(block.b.dtype, kChunk * lanes_);
+    const std::byte* first_half = block.b.from(0, group.first + kQuantPanels * lanes_).data;
+    const Index half = bytes_of(block.b.dtype, block.b.col_stride * lanes_ * kQuantPanels / 2);
     PanelPointers panels{};
     for (Index k = 0; k < block.k; k += kChunk) {
-      for (int j = 0; j < kQuantPanels; ++j) {
-        std::byte* to = decoded_ + j * lanes_ * kDecodedRowBytes;
-        if (j < group.count) interleave_chunk(block, group.column(j), k, kQuantPanels, to);
+      for (int j = 0; j < kQuantPanels; ++j, first_half += panel_bytes / 2) {
+        std::byte* to = decoded_ + j * panel_bytes;
+        if (j < group.count) interleave_chunk(block, group.column(j), k, to, first_half, true);
         panels.at[j] = j < group.count ? to : decoded_;
       }
+      // The kernel fetches four panels' worth, of which the first two came with the last chunk.
+      panels.prefetch_distance = static_cast<Index>(
+          reinterpret_cast<std::uintptr_t>(first_half + half) -
+          reinterpret_cast<std::uintptr_t>(decoded_ + kQuantPanels * panel_bytes));
       multiply_packed(block, k, lesser(block.k - k, kChunk), panels);
     }
   }
@@ -211,7 +220,9 @@ class Groups {
           next.first.at[j] = panels.at[j] += chunk_bytes;
         } else {
           DecodedPanel panel;
-          interleave_chunk(block, group.column(j), k, kQuantPanels, panel.bytes);
+          const Matrix later = block.b.from(0, group.column(j) + width);
+          interleave_chunk(block, group.column(j), k, panel.bytes,
+                           later.data + bytes_of(later.dtype, k * lanes_), false);
           block.target->quant->formats[block.b.dtype].decode(panel.bytes, depth, to);
           next.first.at[j] = to;
         }

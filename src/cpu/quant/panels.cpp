@@ -24,14 +24,13 @@ void for_each_panel(const Target& target, const Dims& shape, const Context& cont
 
 }  // namespace
 
-void interleave_chunk(const Product& block, Index j, Index k, Index ahead, std::byte* panel) {
+void interleave_chunk(const Product& block, Index j, Index k, std::byte* panel,
+                      const std::byte* upcoming, bool half_pace) {
   const DType format = block.b.dtype;
-  const Index lanes = block.lanes();
-  const Index row_bytes = bytes_of(format, block.b.col_stride);
-  const std::byte* top = block.b.from(0, j).data;
   block.target->quant->formats[format].interleave(
-      top + bytes_of(format, k), row_bytes, lesser(block.n - j, lanes), lesser(block.k - k, kChunk),
-      panel, top + (ahead * row_bytes + bytes_of(format, k)) * lanes);
+      block.b.from(k, j).data, bytes_of(format, block.b.col_stride),
+      lesser(block.n - j, block.lanes()), lesser(block.k - k, kChunk), panel,
+      {upcoming, half_pace, bytes_of(format, kChunk)});
 }
 
 void expand_columns(const Product& chunk, Index first, Index count, float* to, Index width) {
@@ -43,7 +42,7 @@ void expand_columns(const Product& chunk, Index first, Index count, float* to, I
     if (!chunk.packed) {
       routines.interleave(panel, bytes_of(chunk.b.dtype, chunk.b.col_stride),
                           lesser(chunk.n - first - j, chunk.lanes()), chunk.k, packed.bytes,
-                          packed.bytes);
+                          {packed.bytes});
     }
     routines.decode(chunk.packed ? panel : packed.bytes, chunk.k, decoded.bytes);
     routines.expand(decoded.bytes, chunk.k, to + j, width);
@@ -63,7 +62,7 @@ void pack_quantized(const Target& target, const View& w, std::byte* panels, cons
     const std::byte* from = static_cast<const std::byte*>(w.data) + row * row_bytes;
     target.quant->formats[w.dtype].interleave(from, row_bytes, rows, w.shape[1],
                                               panels + bytes_of(w.dtype, row * w.shape[1]),
-                                              from + rows * row_bytes);
+                                              {from + rows * row_bytes});
   });
 }
 

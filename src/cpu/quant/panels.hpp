@@ -12,9 +12,10 @@ struct alignas(kCacheLine) DecodedPanel {
 };
 
 /// Packs the chunk from term `k` of the panel at column `j`. No format is larger packed than
-/// decoded. Too many rows are read at once for the hardware to follow, so it prefetches as many
-/// bytes of the panel that is `ahead` panels on, in the order in which they lie.
-void interleave_chunk(const Product& block, Index j, Index k, Index ahead, std::byte* panel);
+/// decoded. Too many rows are read at once for the hardware to follow, so it prefetches their next
+/// chunk, and from `upcoming` as `Interleaving` says.
+void interleave_chunk(const Product& block, Index j, Index k, std::byte* panel,
+                      const std::byte* upcoming, bool half_pace);
 
 /// Writes `count` columns of B from column `first` as f32, in rows `width` apart. The product is at
 /// most one chunk deep.

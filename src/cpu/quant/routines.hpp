@@ -40,6 +40,15 @@ struct NextWeights {
   Index bytes;
 };
 
+/// What to prefetch while a panel is interleaved.
+struct Interleaving {
+  /// As many bytes as the panel has, or half as many.
+  const std::byte* upcoming;
+  bool half_pace = false;
+  /// Into L1, this far ahead in the panel's own rows.
+  Index lead = 0;
+};
+
 /// Something for each quantized format.
 template <class ForFormat>
 struct ByFormat {
@@ -88,10 +97,9 @@ struct Int8Kernel : MicroKernel {
 
 struct QuantRoutines {
   struct ForFormat {
-    /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart. It
-    /// prefetches as many bytes from `upcoming`.
+    /// Makes a packed panel of any depth from at most a panel's `rows`, `row_bytes` apart.
     void (*interleave)(const std::byte* from, Index row_bytes, Index rows, Index depth,
-                       std::byte* panel, const std::byte* upcoming);
+                       std::byte* panel, const Interleaving& ahead);
     void (*decode)(const std::byte* panel, Index depth, std::byte* decoded);
     /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
     void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);

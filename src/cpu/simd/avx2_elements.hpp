@@ -62,6 +62,9 @@ struct Elements {
     return U32(_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
   }
 
+  /// For Convert: whether any lane of a comparison is true.
+  CLIFFLESS_INLINE static bool any(I32 mask) { return _mm256_movemask_epi8(__m256i(mask)) != 0; }
+
   /// For Recode: the entry at each index's low four bits, or 0 if its top bit is set.
   CLIFFLESS_INLINE static U32 pick_bytes(const std::uint8_t (&table)[16], U8 indices) {
     return U32(
