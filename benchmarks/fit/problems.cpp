@@ -106,6 +106,11 @@ void add_layers(Drawing& d) {
   d.add(25, 6e8, [&] {
     return word({d.among({"linear:f32", "linear:bf16", "linear:f16"}), layer()});
   });
+  // Where reading and arithmetic take about as long.
+  d.add(12, 6e8, [&] {
+    return word({d.among({"linear:f32", "linear:f32", "linear:bf16", "linear:f16"}),
+                 shape({d.size(4, 40), d.size(1024, 4096), d.size(1024, 4096)})});
+  });
   d.add(6, 6e8, [&] { return word({"linear:bf16", layer(), ":x=bf16"}); });
   d.add(16, 4e8, [&] { return word({format(), layer(), d.among({"", "", ":unpacked"})}); });
   d.add(16, 1e9, [&] {
@@ -125,7 +130,12 @@ void add_elements(Drawing& d) {
     return d.among({"softmax:f32", "softmax:f32", "softmax:bf16", "log_softmax:f32"});
   };
   d.add(10, 0, [&] { return word({pair(), shape({d.size(4e3, 1e7)})}); });
-  d.add(20, 0, [&] { return word({pair(), rows(20000), ":t"}); });
+  d.add(16, 0, [&] { return word({pair(), rows(20000), ":t"}); });
+  d.add(14, 0, [&] {
+    return word(
+        {d.among({"convert:f32:f32", "convert:f64:f64", "convert:bf16:bf16", "convert:f32:f16"}),
+         shape({d.size(400, 4096), d.size(400, 4096)}), ":t"});
+  });
   d.add(14, 0, [&] { return word({softmax(), rows(128)}); });
   d.add(10, 0, [&] { return word({softmax(), rows(200000)}); });
   d.add(12, 0, [&] { return word({softmax(), rows(20000), ":axis=0"}); });

@@ -75,12 +75,15 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
   const bool is_long = least > 5e-3;
   std::vector<Contender> all;
   for (const Contender& each : offered) {
-    if (lag(problem, each, offered) < (is_long ? 1.5 : 3) &&
-        (keeps_bits(problem, each.plan) || each.seconds < (is_long ? 2.5 : 6) * least))
+    if (lag(problem, each, offered) < (is_long ? 1.5 : 2.5) &&
+        (keeps_bits(problem, each.plan) ||
+         (each.seconds < (is_long ? 2.5 : 5) * least && lag(problem, each, offered) < 1.3)))
       all.push_back(each);
   }
 
-  Workload workload(problem, false);
+  // As the model expects of packed weights.
+  Workload workload(problem, problem.packed && bytes_of(problem.b.dtype, problem.n * problem.k) >
+                                                   timings.cpu.caches.l2);
   std::mt19937 random(all.size());
   const std::size_t rounds = static_cast<std::size_t>(patience) * (is_long ? 5 : 11);
   for (std::size_t round = 0; round < rounds; ++round) {
@@ -99,7 +102,10 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
     estimate(all, round + 1);
   }
   TimedProblem timed{problem, {}};
-  for (const Contender& each : all) timed.plans.push_back({each.plan, each.seconds * hertz});
+  for (const Contender& each : all) {
+    if (lag(problem, each, all) < (keeps_bits(problem, each.plan) ? 1.6 : 1.001))
+      timed.plans.push_back({each.plan, each.seconds * hertz});
+  }
   return timed;
 }
 

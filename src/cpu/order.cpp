@@ -23,7 +23,9 @@ Order order_of_product(const Problem& p) {
 
   // Each dot product ends in a sum over its lanes, which enough terms must repay.
   const Index terms = p.k * (complex ? 2 : 1);
-  if (along_k && thin <= (complex ? 12 : 24) && terms >= 20 * thin + 8)
+  // As the side that lies along the vectors, 15 or 16 fills them, which repays long copies.
+  const bool fills_vectors = (thin == 15 || thin == 16) && length > 256;
+  if (along_k && thin <= (complex ? 12 : 22) && !fills_vectors && terms >= 20 * thin + 8)
     return {"dots", complex && few_rows};
   const bool both_along_k = p.a.col_stride == 1 && p.b.row_stride == 1;
   if (!complex && both_along_k && thin * length <= 32 && terms >= 16) return {"dots"};

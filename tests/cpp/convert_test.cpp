@@ -146,6 +146,22 @@ TEST(Convert, TransposesShortSidesOfAnyLength) {
   }
 }
 
+TEST(Convert, StreamsTransposedTilesThatMeetInsideCacheLines) {
+  if (on_device()) GTEST_SKIP() << "the plan is the CPU's";
+  for (const DType from : {f64, f32, bf16, f8_e5m2}) {
+    for (const DType to : {f64, f32, f16, f8_e5m2}) {
+      for (const Index cols : {257, 264, 320, 383}) {
+        for (const Placement placement :
+             {Placement::ends_at_guard, Placement::starts_at_guard, Placement::misaligned}) {
+          expect_right_tensor(concat("convert:", from, ':', to, ":70x", cols, ":t"),
+                              {.options = {.plan = "transpose,tm=66,tn=128,stream=1,threads=2"},
+                               .placement = placement});
+        }
+      }
+    }
+  }
+}
+
 TEST(Convert, NarrowsInPlace) {
   for (const DType from : kFloats) {
     for (const DType to : kFloats) {

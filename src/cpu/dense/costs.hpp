@@ -10,8 +10,11 @@ namespace cliffless::cpu {
 inline double distance_of_a(const Product& whole) {
   return cycles_per_byte(*whole.model, whole.m * whole.k * whole.a.element_size());
 }
+/// Packed weights are one of a model's many layers, so L3 does not keep them.
 inline double distance_of_b(const Product& whole) {
-  return cycles_per_byte(*whole.model, bytes_of(whole.b.dtype, whole.k * whole.n));
+  const Index bytes = bytes_of(whole.b.dtype, whole.k * whole.n);
+  if (whole.packed && bytes > whole.model->caches.l2) return whole.model->cost.memory_byte;
+  return cycles_per_byte(*whole.model, bytes);
 }
 inline double distance_of_c(const Product& whole) {
   return cycles_per_byte(*whole.model, whole.m * whole.n * whole.c.element_size());

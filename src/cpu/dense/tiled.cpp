@@ -49,6 +49,11 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   offer(blocking);
   blocking.copy_b = false;
   if (whole.packed || blocking.copy_a) offer(blocking);
+  // Read in place, a block shares L2 with the next one as that arrives.
+  if (whole.packed && far && whole.m <= Index{8} * whole.kernel->mr && whole.n > blocking.tn) {
+    blocking.tn /= 2;
+    offer(blocking);
+  }
 }
 
 const char* refusal(const Product& whole, const Blocking& blocking) {

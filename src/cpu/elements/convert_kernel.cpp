@@ -69,10 +69,11 @@ class ConvertKernel final : public Kernel {
         const Index tn = even_piece(problem.n, rows * cols / lesser(problem.m, rows), 32);
         offer_tile(even_piece(problem.m, rows * cols / lesser(problem.n, tn), 32), tn);
       }
-      // A large L2 has room for longer runs of a matrix in memory.
-      if (model_.blocks.large >= Index{512} * 256 * 4 &&
-          bytes_moved(problem) > 16 * model_.blocks.large)
-        offer_tile(even_piece(problem.m, 512, 32), even_piece(problem.n, 256, 32));
+      // Longer runs of a matrix in memory, as far as L2 has room.
+      if (bytes_moved(problem) > 16 * model_.blocks.large) {
+        const Index rows = model_.blocks.large >= Index{512} * 256 * 4 ? 512 : 256;
+        offer_tile(even_piece(problem.m, rows, 32), even_piece(problem.n, 256, 32));
+      }
       // A short axis is best left whole: its side's lines then follow on from each other.
       constexpr Index kShort = 320;
       constexpr Index kElements = Index{128} * 256;
