@@ -1,4 +1,4 @@
-// The fit is a search along one coefficient at a time, since choices are not smooth in them. It
+// The fit is a search along a few coefficients at a time, since choices are not smooth in them. It
 // minimizes what choices lose. Two lesser terms keep the coefficients meaningful: the error of the
 // estimates, and the distance from a model whose numbers are known to be sensible.
 #include "fit.hpp"
@@ -7,6 +7,7 @@
 #include <cmath>
 #include <iomanip>
 #include <ostream>
+#include <random>
 #include <utility>
 
 #include "platform/parallel.hpp"
@@ -78,7 +79,8 @@ double badness(const Choice& choice, int most_threads, double blur) {
       if (choice.plans[i].plan.threads > threads || behind > 10) continue;
       const double loss = std::log(i < choice.timed ? choice.plans[i].cycles / least_time : 2);
       weights += std::exp(-behind);
-      losses += std::exp(-behind) * (loss + 4 * std::max(loss - kTolerated, 0.0));
+      losses += std::exp(-behind) * (loss + 4 * std::max(loss - kTolerated, 0.0) +
+                                     40 * std::max(loss - 1.6 * kTolerated, 0.0));
     }
     total += losses / weights / 2;
   }
@@ -127,6 +129,7 @@ void fit_model(PlanTimings& timings, std::span<const TimedProblem> problems) {
     if (sum_of_costs() != before) fitted.push_back(c);
     cost.*c.value /= 2;
   }
+  std::mt19937 random(1);
   for (const double blur :
        {0.05, 0.05, 0.03, 0.03, 0.015, 0.015, 0.008, 0.008, 0.004, 0.004, 0.002}) {
     double best = objective(blur);
@@ -138,6 +141,19 @@ void fit_model(PlanTimings& timings, std::span<const TimedProblem> problems) {
           gains = now < best - 1e-6;
           (gains ? best : cost.*c.value) = gains ? now : before;
         }
+      }
+    }
+    // Some gains need several coefficients to move together.
+    for (int trial = 0; trial < 600; ++trial) {
+      const cpu::Coefficients before = cost;
+      for (int moved = 0; moved < 3; ++moved) {
+        double& value = cost.*fitted[random() % fitted.size()].value;
+        value = rounded(value * std::exp2(static_cast<double>(random()) / 0x1p32 - 0.5));
+      }
+      if (const double now = objective(blur); now < best) {
+        best = now;
+      } else {
+        cost = before;
       }
     }
   }

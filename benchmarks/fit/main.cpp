@@ -46,8 +46,8 @@ void time_cpu(const std::string& path, unsigned seed) {
 }
 
 /// Among hundreds of choices, the worst losses are often noise. The longer measurement replaces
-/// the first, whatever it says.
-void time_again(PlanTimings& timings, const std::string& path) {
+/// the first, whatever it says. With a `part`, it takes the problems whose words have that instead.
+void time_again(PlanTimings& timings, const std::string& path, std::string_view part) {
   const TimedCpu now = this_cpu();
   if (now.architecture != timings.cpu.architecture || now.vendor != timings.cpu.vendor ||
       now.sets != timings.cpu.sets || now.threads != timings.cpu.threads)
@@ -57,9 +57,15 @@ void time_again(PlanTimings& timings, const std::string& path) {
   for (const Loss& loss : losses.each) {
     if (loss.share > 0.12) doubtful.insert(loss.timed);
   }
+  if (!part.empty()) {
+    doubtful.clear();
+    for (const TimedProblem& timed : timings.problems) {
+      if (to_string(timed.problem).find(part) != std::string::npos) doubtful.insert(&timed);
+    }
+  }
   std::fprintf(stderr, "Timing %zu problems again\n", doubtful.size());
   for (TimedProblem& timed : timings.problems) {
-    if (doubtful.contains(&timed)) timed = time_plans(timings, timed.problem, 3);
+    if (doubtful.contains(&timed)) timed = time_plans(timings, timed.problem, part.empty() ? 3 : 1);
   }
   save(timings, path);
 }
@@ -89,14 +95,14 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
       timings.reset();
       continue;
     }
-    if (step != "fit" && step != "judge" && step != "again")
-      refuse("'", step, "' is no step; use time, fit, again, judge or seed=N");
+    if (step != "fit" && step != "judge" && step != "again" && !step.starts_with("again="))
+      refuse("'", step, "' is no step; use time, fit, again, again=TEXT, judge or seed=N");
     if (!timings) {
       auto file = open<std::ifstream>(path);
       timings.emplace(file);
     }
-    if (step == "again") {
-      time_again(*timings, path);
+    if (step.starts_with("again")) {
+      time_again(*timings, path, std::string_view(step).substr(lesser(std::ssize(step), 6)));
       continue;
     }
     if (step == "judge") {

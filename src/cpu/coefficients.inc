@@ -55,11 +55,18 @@ COEFFICIENT(widened_vector, "cycles")
 // Starting a tile for a chunk, and adding one of its vectors to C.
 COEFFICIENT(tile, "cycles")
 COEFFICIENT(updated_vector, "cycles")
-// Calling a micro-kernel, and listing what it is to prefetch.
+// What a ragged vector adds to that.
+COEFFICIENT(ragged_update, "vectors")
+// Transposing one term of a vector of rows, for the last few columns.
+COEFFICIENT(edge_step, "cycles")
+// Calling a micro-kernel, preparing a band of `tiled` for it, and listing what it is to prefetch.
 COEFFICIENT(kernel_call, "cycles")
+COEFFICIENT(band, "cycles")
 COEFFICIENT(prefetch_list, "cycles")
 // Visiting one row of a tile of a far C.
 COEFFICIENT(output_row, "bytes")
+// The same if its rows crowd into a few cache sets.
+COEFFICIENT(output_conflict, "factor")
 // The extra time with a B that is not packed: beyond L1, beyond the prefetchers' strides, in few
 // cache sets, and across lines. Many bands of rows lose only a part of that.
 COEFFICIENT(in_place_l2, "share")
@@ -71,7 +78,13 @@ COEFFICIENT(in_place_bands, "share")
 // Dot products and gemv.
 COEFFICIENT(dot_fma, "cycles")
 COEFFICIENT(dot_reduction, "cycles")
+// Parting two columns whose elements alternate.
+COEFFICIENT(dot_unzip, "cycles")
+// Reading A from afar, and for each tile from L2.
 COEFFICIENT(dot_a_read, "factor")
+COEFFICIENT(dot_a_l2_byte, "cycles")
+// How much of that B has pushed out of L2.
+COEFFICIENT(dot_a_evicted, "share")
 COEFFICIENT(gemv_fma, "cycles")
 COEFFICIENT(gemv_row, "cycles")
 COEFFICIENT(gemv_sums_vector, "cycles")
@@ -101,8 +114,12 @@ COEFFICIENT(transposed_piece, "cycles")
 // A stage takes longer with each doubling beyond L1, and some of it leaves L2.
 COEFFICIENT(stage_doubling, "share")
 COEFFICIENT(stage_beyond_l2, "factor")
+// A transposed piece whose line has left L1, and a plain store that straddles lines.
+COEFFICIENT(stage_conflict, "cycles")
+COEFFICIENT(straddling_store, "cycles")
 // Non-temporal stores take this much of the time, from these many bytes moved.
 COEFFICIENT(non_temporal, "factor")
+COEFFICIENT(non_temporal_tiles, "factor")
 COEFFICIENT(non_temporal_from, "MiB")
 COEFFICIENT(non_temporal_tiles_from, "MiB")
 // Where they do not pay, the time of sending the output to memory.

@@ -62,7 +62,24 @@ struct MicroKernel {
   /// Set if its layouts are `pairs`. Its instruction then flushes subnormals: see
   /// dense/subnormals.hpp.
   const PairPacking* pair_packing = nullptr;
+  /// The most columns that it leaves to kernels/edge.hpp.
+  int edge = 0;
 };
+
+struct EdgeGeometry {
+  int lanes;
+  int mr;
+  int nr;
+  int most;
+};
+
+/// How many of a block's columns a GEMM leaves to kernels/edge.hpp, if nothing is prefetched and B
+/// is not widened.
+CLIFFLESS_INLINE Index edge_columns(EdgeGeometry tile, Index m, Index n, Index k) {
+  // A short tile of one vector waits for its sums, and takes a second one almost for nothing.
+  const Index cols = n & ((tile.mr < 8 ? tile.nr : tile.lanes) - 1);
+  return cols <= tile.most && m >= tile.lanes && k >= 8 ? cols : 0;
+}
 
 /// A function for each type in which B may be stored, or null. A narrower type than `b_type` is
 /// widened as it is loaded. A complex type goes by that of its parts.

@@ -113,9 +113,12 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const double fetch_b =
       slices * to_double(part.n) / to_double(cols) * prefetch_b_cost(whole, blocks.depth, cols);
   // With little to sum, walking down the columns of a far C takes longer than the FMAs.
-  const double walk = accumulator_bytes(part) > 0 ? 0
-                                                  : cost.output_row * distance_of_c(whole) *
-                                                        to_double(part.m) * panels * chunks;
+  const double crowding =
+      part.c.row_stride * part.c.element_size() % 4096 == 0 ? cost.output_conflict : 1;
+  const double walk =
+      accumulator_bytes(part) > 0
+          ? 0
+          : cost.output_row * crowding * distance_of_c(whole) * to_double(part.m) * panels * chunks;
   // A is packed in one go, and some of it has left L2 again by then.
   return overlapped(std::max(work, walk), fetch_a + fetch_b) + copies +
          cost.packing_wait * fetch_a +

@@ -48,10 +48,20 @@ double in_place_slowdown(const Product& part, Index depth) {
   return 1 + more;
 }
 
-double multiply_cost(const Product& part, bool widens_b) {
-  if (part.complex()) return multiply_cost(part.as_real(), false);
+double multiply_cost(const Product& part, bool widens_b, bool prefetches) {
+  if (part.complex()) return multiply_cost(part.as_real(), false, prefetches);
   const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
+  if (const Index cols =
+          edge_columns({kernel.lanes, kernel.mr, kernel.nr, kernel.edge}, part.m, part.n, part.k);
+      cols > 0 && !widens_b && !prefetches) {
+    return (cols < part.n ? multiply_cost(part.tile(0, 0, part.m, part.n - cols), false, false)
+                          : 0) +
+           (cost.edge_step + cost.gemm_fma * to_double(cols)) *
+               to_double(ceil_div(part.m, kernel.lanes) * part.k) +
+           cost.gathered_element * to_double(part.m * cols * ceil_div(part.k, kChunk)) +
+           cost.kernel_call;
+  }
   const double vectors = to_double(ceil_div(part.n, kernel.lanes));
   const Index bands = ceil_div(part.m, kernel.mr);
   const double rows = to_double(part.m) / to_double(bands);
@@ -64,8 +74,7 @@ double multiply_cost(const Product& part, bool widens_b) {
       std::max({vectors * (cost.gemm_fma * rows + (widens_b ? cost.widened_vector : 0)),
                 cost.load * (vectors + rows * tiles), cost.fma_latency * tiles});
   const double steps = to_double(part.steps(part.k));
-  // A ragged vector is read and written under a mask.
-  const double updated = rows * (vectors + (part.n % kernel.lanes != 0 ? 4 : 0));
+  const double updated = rows * (vectors + (part.n % kernel.lanes != 0 ? cost.ragged_update : 0));
   const double update = cost.tile * tiles + cost.updated_vector * updated;
   // The first tile of a band brings its rows of A into L1.
   const double first = cost.l2_byte * to_double(part.m * part.accumulator_size()) * steps;

@@ -56,6 +56,6 @@ double copy_b_cost(const Product& part, Index rows);
 double in_place_slowdown(const Product& part, Index depth);
 
 /// Cycles in the register tiles, with operands in cache.
-double multiply_cost(const Product& part, bool widens_b);
+double multiply_cost(const Product& part, bool widens_b, bool prefetches);
 
 }  // namespace cliffless::cpu

@@ -26,7 +26,7 @@ Index scratch(const Product& /*part*/, const Blocking& /*blocking*/) { return 0;
 
 double cost(const Product& whole, const Product& part, const Blocking& /*blocking*/) {
   const CpuModel& model = *part.model;
-  double work = multiply_cost(part, part.b.dtype != part.accumulator);
+  double work = multiply_cost(part, part.b.dtype != part.accumulator, false);
   // Nothing prefetches C.
   work +=
       2 * model.cost.output_wait * fetch_cost(part, part.c, part.m, part.n, distance_of_c(whole));

@@ -53,8 +53,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   // A tile has four columns, unless it is a lone dot product.
   const double cols = part.m * part.n == 1 ? 1 : to_double(round_up(part.n, 4));
   const double widening = part.b.dtype != part.accumulator ? cost.widened_vector : 0;
-  const double step = std::max(cost.dot_fma * rows + widening * bands,
-                               cost.fma_latency / 4 * (has_two_columns(part) ? bands : 1));
+  const double step = std::max(
+      cost.dot_fma * rows + (widening + (has_two_columns(part) ? cost.dot_unzip : 0)) * bands,
+      cost.fma_latency / 4 * (has_two_columns(part) ? bands : 1));
   const double reduce = cost.dot_reduction * (rows + 4 * bands);
   double work = cols * (step * to_double(ceil_div(part.k, kernel.lanes)) +
                         reduce * to_double(ceil_div(part.k, kDotChunk)));
@@ -67,7 +68,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   // Beyond L1, each tile reads its rows of A from L2.
   const Index a_bytes = part.m * depth * part.accumulator_size();
   if (a_bytes > part.model->caches.l1)
-    work += cost.l2_byte * blocks * to_double(a_bytes) * cols / 4;
+    work += (cost.dot_a_l2_byte + cost.dot_a_evicted * cycles_per_byte(*part.model, 2 * a_bytes)) *
+            blocks * to_double(a_bytes) * cols / 4;
   if (!reads_b_in_place(part))
     copies += blocks * copy_cost(part, part.b.transposed(), part.n, depth);
   const Index together = reads_b_in_place(part) ? part.n : lesser(part.n, kCopiedColumns);

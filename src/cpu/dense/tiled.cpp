@@ -76,8 +76,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const Index band = lesser(part.m, band_rows(part, blocking));
   const double blocks = to_double(part.k) / to_double(depth);
   const double calls = to_double(ceil_div(part.m, band) * ceil_div(part.k, kChunk));
-  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.kernel->b_type);
-  work += calls * (cost.kernel_call + (blocking.prefetch ? cost.prefetch_list : 0));
+  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.kernel->b_type,
+                              blocking.prefetch);
+  work += calls * (cost.band + (blocking.prefetch ? cost.prefetch_list : 0));
   if (!blocking.copy_b && !part.packed) work *= in_place_slowdown(part, depth);
   const double fetch_a = blocks * prefetch_cost(part, part.a, part.m, depth, distance_of_a(whole));
   const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);

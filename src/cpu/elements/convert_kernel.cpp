@@ -113,7 +113,7 @@ class ConvertKernel final : public Kernel {
       const Index spared = transposes_ || problem.in_place ? 0 : problem.elements() * size * 2 / 3;
       const bool pays =
           bytes_moved(problem) - spared > cached && has_lines && slab.y.col_stride == 1;
-      fetch = pays ? cost.non_temporal * fetch
+      fetch = pays ? (transposes_ ? cost.non_temporal_tiles : cost.non_temporal) * fetch
                    : fetch + cost.non_temporal_waste * cost.memory_byte *
                                  to_double(slab.rows * slab.cols * size);
     }
@@ -128,17 +128,22 @@ class ConvertKernel final : public Kernel {
               : 0;
       return tiles.cost(model_, plan.threads, overlapped(work, fetch) + misses + cost.element_tile);
     }
-    if (alignment_period(slab.y) > 1) slab.cols += overlap(problem, plan);
+    if (alignment_period(slab.y) > 1) {
+      if (plan.values[kNonTemporal] == 0 && slab.cols < problem.n)
+        fetch += cost.straddling_store * to_double(slab.rows * slab.cols * slab.y.element_size()) /
+                 kCacheLine;
+      slab.cols += overlap(problem, plan);
+    }
     const Stage stage = stage_for(problem, slab, nullptr);
     const Index staged = slab.rows * slab.cols * stage.matrix().element_size();
+    // It shares each cache with the tiles of both operands.
     const double spills =
         1 + cost.stage_doubling *
-                std::max(std::log2(to_double(staged) / to_double(model_.caches.l1)), 0.0);
-    // The tile of each operand passes through L2 too.
+                std::max(std::log2(to_double(4 * staged) / to_double(model_.caches.l1)), 0.0);
     const double lost =
         cost.stage_beyond_l2 * to_double(staged) * cycles_per_byte(model_, 4 * staged);
     return tiles.cost(model_, plan.threads,
-                      spills * (stage.read_cost(cost, slab.x) + stage.write_cost(cost, slab.y)) +
+                      spills * (stage.read_cost(model_, slab.x) + stage.write_cost(cost, slab.y)) +
                           lost + fetch + 2 * cost.element_tile);
   }
 

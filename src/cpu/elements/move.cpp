@@ -173,10 +173,15 @@ void Stage::write(const Matrix& to, ConvertFlags flags) const {
   convert_rows(routines_, between, cols_, rows_, to.transposed(), flags);
 }
 
-double Stage::read_cost(const Coefficients& cost, const Matrix& from) const {
+double Stage::read_cost(const CpuModel& model, const Matrix& from) const {
+  const Coefficients& cost = model.cost;
   if (!is_column_major(from, rows_, cols_) || !reads_as_stored(from)) return write_cost(cost, from);
   const Index size = own_.element_size();
-  return cost.transposed_piece *
+  // Each band writes a piece of every row, and a round stride leaves those fewer cache sets.
+  const Index stride = own_.row_stride * size;
+  const bool crowded =
+      2 * rows_ * greater(stride & -stride, lesser(stride, kCacheLine)) > model.caches.l1;
+  return (cost.transposed_piece + (crowded ? cost.stage_conflict : 0)) *
              to_double(round_up(cols_, transposed_band(size)) * ceil_div(rows_ * size, 16)) +
          cost.converted_row * to_double(cols_);
 }

@@ -44,7 +44,7 @@ class Stage {
   const Matrix& matrix() const { return own_; }
   void read(const Matrix& from) const;
   void write(const Matrix& to, ConvertFlags flags = {}) const;
-  double read_cost(const Coefficients& cost, const Matrix& from) const;
+  double read_cost(const CpuModel& model, const Matrix& from) const;
   double write_cost(const Coefficients& cost, const Matrix& to) const;
 
  private:

@@ -19,8 +19,8 @@ struct ConvertFlags {
   bool saturate = false;
   /// Store past the caches. The caller must then `fence`.
   bool non_temporal = false;
-  /// The source is in cache, so reading it as several streams would gain nothing.
-  bool near = false;
+  /// The source is a copy in the cache: nothing overwrites it, and several streams gain nothing.
+  bool staged = false;
   /// In bytes, on both sides.
   std::int32_t prefetch_distance = 0;
 };

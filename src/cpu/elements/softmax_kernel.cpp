@@ -155,9 +155,11 @@ class SoftmaxKernel final : public Kernel {
                   FunctionRef<void(const Plan&)> offer) const override {
     const SoftmaxLayout layout(routines_, across_, problem);
     const Index unit = across_ ? 16 : 1;
-    // Runs of one line would each be fetched alone.
+    // Shorter runs would waste part of a line, or with line-wide vectors each be fetched alone.
     const Index least =
-        across_ && routines_.line_wide() ? 2 * kCacheLine / size_of(problem.a.dtype) : unit;
+        across_
+            ? greater((routines_.line_wide() ? 2 : 1) * kCacheLine / size_of(problem.a.dtype), unit)
+            : 1;
     for (Index elements = 1024, last = 0; elements <= 1 << 20; elements *= 2) {
       const Index limit = std::clamp<Index>(elements / problem.n, least, 4096);
       const Index tm = lesser(even_piece(problem.m, limit, unit), problem.m);
@@ -198,7 +200,7 @@ class SoftmaxKernel final : public Kernel {
       if (layout.is_direct(*side, piece.cols)) continue;
       const Stage stage = layout.stage(piece, nullptr);
       work += pieces *
-              (side == &piece.x ? stage.read_cost(cost, *side) : stage.write_cost(cost, *side));
+              (side == &piece.x ? stage.read_cost(model_, *side) : stage.write_cost(cost, *side));
       held += regions.values;
     }
     // The working copy shares each cache with two tiles of operands.

@@ -147,6 +147,8 @@ class Convert {
     constexpr Index kWays = 4;
     constexpr Index kRowsAhead = 8;
     constexpr Index kHeadSteps = ceil_div(kCacheLine, sizeof(Converted));
+    // Narrower vectors straddle fewer lines.
+    constexpr Index kAlignedFrom = (sizeof(U32) == kCacheLine ? 8 : 32) * kStep;
     constexpr Index kEnd = kHeadSteps * kStep;
     const auto run_steps = [flags](const From* source, To* target, Index count, Index ways,
                                    bool non_temporal) CLIFFLESS_LAMBDA {
@@ -160,14 +162,16 @@ class Convert {
       // read first in case the body overwrites them.
       const auto address = reinterpret_cast<std::uintptr_t>(target);
       const bool non_temporal = flags.non_temporal && address % sizeof(To) == 0 && cols >= 2 * kEnd;
-      const Index head = non_temporal || cols >= 8 * kStep ? -address % kCacheLine / sizeof(To) : 0;
+      const Index head =
+          non_temporal || cols >= kAlignedFrom ? -address % kCacheLine / sizeof(To) : 0;
       const Index end_steps = non_temporal ? kHeadSteps : 1;
       const Index count = (cols - head) / kStep & -end_steps;
       const Index tail = cols - head - count * kStep;
       To first[kEnd];
       To last[kEnd];
       if (head > 0) run_steps(source, first, kHeadSteps, 1, false);
-      if (tail > 0) run_steps(source + cols - end_steps * kStep, last, end_steps, 1, false);
+      const bool holds_tail = tail > 0 && (non_temporal || !flags.staged);
+      if (holds_tail) run_steps(source + cols - end_steps * kStep, last, end_steps, 1, false);
       if (rows > kRowsAhead) {
         prefetch_start(source + kRowsAhead * from.stride, cols);
         const To* ahead = target + kRowsAhead * to.stride;
@@ -179,7 +183,7 @@ class Convert {
       }
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
       const Index each =
-          flags.near || count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
+          flags.staged || count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
       if (each > 0) run_steps(source + head, target + head, each, kWays, non_temporal);
       const Index done = head + kWays * each * kStep;
       run_steps(source + done, target + done, count - kWays * each, 1, non_temporal);
@@ -189,7 +193,9 @@ class Convert {
                      : copy_bytes(target, first, sizeof first);
       if (tail > 0 && non_temporal)
         copy_bytes(target + cols - tail, last + kEnd - tail, tail * sizeof(To));
-      if (tail > 0 && !non_temporal) copy_bytes(target + cols - kStep, last, sizeof(Converted));
+      if (holds_tail && !non_temporal) copy_bytes(target + cols - kStep, last, sizeof(Converted));
+      if (tail > 0 && !holds_tail)
+        run_steps(source + cols - kStep, target + cols - kStep, 1, 1, false);
     }
   }
 };

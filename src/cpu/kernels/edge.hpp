@@ -7,13 +7,18 @@
 
 namespace cliffless::cpu {
 
+/// With more columns, a vector of them costs no more than the transpositions.
+template <class L, class T>
+inline constexpr int kMostEdgeCols = !requires {
+  VectorOf<L, T>::load_columns;
+}
+? 0 : L::F32::kLanes == 8 ? 3 : 4;
+
 template <class L>
 class Edge {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   static constexpr Index kLanes = V::kLanes;
-  /// With more, a vector of columns costs no more than the transpositions.
-  static constexpr int kMostCols = kLanes == 8 ? 3 : 4;
   /// The terms that `V::load_columns` gives.
   static constexpr int kTerms = 4;
 
@@ -76,16 +81,10 @@ class Edge {
   }
 
  public:
-  /// How many of a block's columns are best left to `run`.
-  CLIFFLESS_INLINE static Index columns(const Block<float>& block) {
-    const Index cols = block.n & (kLanes - 1);
-    return cols <= kMostCols && block.m >= kLanes && block.k >= 2 * kTerms ? cols : 0;
-  }
-
   /// The columns from `j` on, of which `b` is the top.
   static void run(const Block<float>& block, const float* b, Index j) {
     const Repeat repeat = block.repeat != nullptr ? *block.repeat : Repeat{};
-    with_constant<kMostCols>(block.n - j, [&](auto cols) CLIFFLESS_LAMBDA {
+    with_constant<kMostEdgeCols<L, float>>(block.n - j, [&](auto cols) CLIFFLESS_LAMBDA {
       constexpr int kGroups = 3 * cols + 2 * kTerms <= L::kRegisters ? 3 : 2;
       for (Index done = 0; done < repeat.count; ++done) {
         const Operands at{moved(block.a, done * repeat.a), moved(b, done * repeat.b),

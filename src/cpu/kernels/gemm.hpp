@@ -202,10 +202,10 @@ class Gemm {
 
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
-    if constexpr (std::is_same_v<S, T> && kParts == 1 && requires { V::load_columns; }) {
-      // A short tile of one vector waits for its sums, and takes a second one almost for nothing.
-      const bool spare = kMr < kTallRows && (block.n & V::kLanes) != 0;
-      if (const Index cols = Edge<L>::columns(block); cols > 0 && ahead == nullptr && !spare)
+    if constexpr (std::is_same_v<S, T> && kParts == 1 && kMostEdgeCols < L, T >> 0) {
+      if (const Index cols = edge_columns({V::kLanes, kMr, kPanelWidth, kMostEdgeCols<L, T>},
+                                          block.m, block.n, block.k);
+          cols > 0 && ahead == nullptr)
         return bands_and_edge(block, cols);
     }
     bands(block, ahead);

@@ -18,6 +18,7 @@ constexpr MicroKernel make_gemm_record(bool complex = false) {
   MicroKernel record =
       make_record<L, T>(MicroKernel::Role::gemm, L::kGemmMr, L::kGemmVectors, "lanes", complex);
   record.b_layout = {Layout::Kind::panels, record.nr};
+  record.edge = complex ? 0 : kMostEdgeCols<L, T>;
   return record;
 }
 
