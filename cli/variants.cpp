@@ -59,16 +59,27 @@ Series beside_flat(std::string_view kind, Index count, Index rows, int threads) 
 
 std::vector<Series> alignment_series(int threads, bool quick) {
   std::vector<Series> all;
-  for (const std::string& word : words_of(
-           {"matmul:f32:64,512:nn,nt", "matmul:f64,bf16,c64:256", "matmul:f32:1,8x1024x1024:nn,nt",
-            "matmul:f32:1x1x1000000", "linear:bf16,q4_k:8x1024x1024:packed,unpacked",
-            "convert:f32:bf16,f32:8192,539140,8000000", "convert:f16:f32:539140",
-            "convert:f32:f32,bf16:2048x2048:t", "convert:f64:f64:512x512:t",
-            "convert:f32:f32:128x128x256:order=0x2x1,1x0x2,2x1x0,2x0x1",
-            "convert:f32:f32:16x64x64x64:order=0x2x3x1,0x3x1x2,0x2x1x3,3x2x1x0",
-            "convert:f32:f32:16x16x16x32x32:order=4x1x3x0x2",
-            "softmax:f32,bf16:1024x64,1024:axis=1,0", "log_softmax:f32:1048576"},
-           quick)) {
+  for (const std::string& word : words_of({"matmul:f32:64,512:nn,nt",
+                                           "matmul:f64,bf16,c64:256",
+                                           "matmul:f32:1,8x1024x1024:nn,nt",
+                                           "matmul:f32:1x1x1000000",
+                                           "linear:bf16,q4_k:8x1024x1024:packed,unpacked",
+                                           "convert:f32:bf16,f32:8192,539140,8000000",
+                                           "convert:f16:f32:539140",
+                                           "convert:f32:f32,bf16:2048x2048:t",
+                                           "convert:f64:f64:512x512:t",
+                                           "convert:f32:f32:128x128x256:order=0x2x1",
+                                           "convert:f32:f32:128x128x256:order=1x0x2",
+                                           "convert:f32:f32:128x128x256:order=2x1x0",
+                                           "convert:f32:f32:128x128x256:order=2x0x1",
+                                           "convert:f32:f32:16x64x64x64:order=0x2x3x1",
+                                           "convert:f32:f32:16x64x64x64:order=0x3x1x2",
+                                           "convert:f32:f32:16x64x64x64:order=0x2x1x3",
+                                           "convert:f32:f32:16x64x64x64:order=3x2x1x0",
+                                           "convert:f32:f32:16x16x16x32x32:order=4x1x3x0x2",
+                                           "softmax:f32,bf16:1024x64,1024:axis=1,0",
+                                           "log_softmax:f32:1048576"},
+                                          quick)) {
     Series& series = all.emplace_back(Series{word + " at offsets 0, 16 and 1",
                                              Series::Rule::within,
                                              {},

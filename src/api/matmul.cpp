@@ -63,15 +63,15 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
   return true;
 }
 
-/// The same for other small products, whose B may be column-major.
+/// The same for other small products, whose inputs may be column-major.
 [[gnu::noinline]] bool try_small(const View& a, const View& b, const MutableView& c, double alpha,
                                  double beta) {
   const DType type = c.dtype;
-  if (!cpu::may_be_small(c.shape[0], c.shape[1], a.shape[1]) || !is_plain(a, type) ||
-      !is_plain(c, type) || !(is_plain(b, type) || is_plain(b, type, 0)) || a.conjugate ||
-      b.conjugate || c.conjugate || a.shape[0] != c.shape[0] || b.shape[1] != c.shape[1] ||
-      b.shape[0] != a.shape[1] || (part_of(type) != DType::f32 && part_of(type) != DType::f64) ||
-      settings().verbose)
+  if (!cpu::may_be_small(c.shape[0], c.shape[1], a.shape[1]) ||
+      !(is_plain(a, type) || is_plain(a, type, 0)) || !is_plain(c, type) ||
+      !(is_plain(b, type) || is_plain(b, type, 0)) || a.conjugate || b.conjugate || c.conjugate ||
+      a.shape[0] != c.shape[0] || b.shape[1] != c.shape[1] || b.shape[0] != a.shape[1] ||
+      (part_of(type) != DType::f32 && part_of(type) != DType::f64) || settings().verbose)
     return false;
   const auto operand = [&](const auto& view) {
     return Operand{type, view.strides[0], view.strides[1]};

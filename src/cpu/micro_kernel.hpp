@@ -75,10 +75,11 @@ struct EdgeGeometry {
 
 /// How many of a block's columns a GEMM leaves to kernels/edge.hpp, if nothing is prefetched and B
 /// is not widened.
-CLIFFLESS_INLINE Index edge_columns(EdgeGeometry tile, Index m, Index n, Index k) {
+CLIFFLESS_INLINE Index edge_columns(EdgeGeometry tile, Index m, Index n, Index k, Index a_stride) {
   // A short tile of one vector waits for its sums, and takes a second one almost for nothing.
   const Index cols = n & ((tile.mr < 8 ? tile.nr : tile.lanes) - 1);
-  return cols <= tile.most && m >= tile.lanes && k >= 8 ? cols : 0;
+  // At a round stride, the rows that it reads side by side would evict each other.
+  return cols <= tile.most && m >= tile.lanes && k >= 8 && a_stride % 512 != 0 ? cols : 0;
 }
 
 /// A function for each type in which B may be stored, or null. A narrower type than `b_type` is

@@ -162,6 +162,18 @@ TEST(Convert, StreamsTransposedTilesThatMeetInsideCacheLines) {
   }
 }
 
+TEST(Convert, StreamsRowsThatShareCacheLines) {
+  if (on_device()) GTEST_SKIP() << "the plan is the CPU's";
+  for (const DType to : {f64, f32, f16, f8_e5m2}) {
+    for (const Index cols : {64, 130, 257, 260}) {
+      for (const Placement placement : {Placement::ends_at_guard, Placement::misaligned}) {
+        expect_right_tensor(concat("convert:f32:", to, ":13x", cols, ":sx=300x1"),
+                            {.options = {.plan = "runs,stream=1"}, .placement = placement});
+      }
+    }
+  }
+}
+
 TEST(Convert, NarrowsInPlace) {
   for (const DType from : kFloats) {
     for (const DType to : kFloats) {

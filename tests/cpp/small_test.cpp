@@ -20,7 +20,7 @@ TEST_F(ShortCuts, SkipThePlannerForSmallProducts) {
     const auto size = [&] { return dice.between(1, Index{1} << dice.between(0, 7)); };
     std::string word = concat("matmul:", dice.among({"f32", "f64", "c64", "c128"}));
     for (const char separator : {':', 'x', 'x'}) word += concat(separator, size());
-    word += dice.among({":nn", ":nt"});
+    word += dice.among({":nn", ":nt", ":nt", ":tn"});
     word += dice.among({"", "", ":lda=131:ldb=133:ldc=137"});
     const Problem problem = parse_problem(word);
     const cpu::Family* family = cpu::small_family(problem);
@@ -39,6 +39,14 @@ TEST_F(ShortCuts, SkipThePlannerForSmallProducts) {
   }
   for (const char* family : {"direct", "tiled", "dot", "cdot"})
     EXPECT_GT(taken[family], 5) << family;
+}
+
+TEST_F(ShortCuts, ReadTwoColumnsInPlace) {
+  for (const char* word : {"matmul:f32:2x1x1301:tn", "matmul:f64:1x2x1301"}) {
+    EXPECT_EQ(cpu::small_family(parse_problem(word)), &cpu::kDot) << word;
+    EXPECT_TRUE(expect_right(word) == expect_right(word, {.options = {.plan = "dot,copy_a=1"}}))
+        << word;
+  }
 }
 
 TEST_F(ShortCuts, RefuseAnOutputOverAColumnMajorInput) {

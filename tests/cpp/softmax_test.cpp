@@ -92,6 +92,19 @@ TEST_P(SoftmaxKernel, TakesAnyAxisStridesAndTypesInAnyPlan) {
   }
 }
 
+TEST(OuterAxis, StartsAnywhereInACacheLine) {
+  if (on_device()) GTEST_SKIP() << "the plan is the CPU's";
+  for (const char* type : {"f32", "bf16"}) {
+    for (const Index rows : {257, 260, 279, 288}) {
+      const std::string word = concat("softmax:", type, ":9x", rows, ":axis=0:sy=320x1");
+      const std::string expected =
+          expect_right_tensor(word, {.options = {.plan = "across,tm=288"}});
+      for (const char* plan : {"across,tm=32,threads=1", "across,tm=32,threads=3"})
+        EXPECT_TRUE(expect_right_tensor(word, {.options = {.plan = plan}}) == expected) << word;
+    }
+  }
+}
+
 TEST_P(SoftmaxKernel, GivesLongRowsTheSameBitsInEveryPlan) {
   const bool along = GetParam() == "along";
   Dice dice(1);

@@ -66,6 +66,11 @@ def test_sweep_times_changing_shapes_beside_repeated_ones(build):
     assert all(point["seconds"] > 0 for point in series["points"])
 
 
+def test_sweep_tries_orders_of_many_axes(build):
+    titles = [series["title"] for series in sweep(build, "alignments", "--quick")["series"]]
+    assert any("order=" in title for title in titles)
+
+
 def test_sweep_has_alignments_views_and_shapes(build):
     survey = sweep(build, "softmax", "shapes", "--quick")
     points = [point for series in survey["series"] for point in series["points"]]

@@ -52,8 +52,8 @@ double multiply_cost(const Product& part, bool widens_b, bool prefetches) {
   if (part.complex()) return multiply_cost(part.as_real(), false, prefetches);
   const Coefficients& cost = part.model->cost;
   const MicroKernel& kernel = *part.kernel;
-  if (const Index cols =
-          edge_columns({kernel.lanes, kernel.mr, kernel.nr, kernel.edge}, part.m, part.n, part.k);
+  if (const Index cols = edge_columns({kernel.lanes, kernel.mr, kernel.nr, kernel.edge}, part.m,
+                                      part.n, part.k, part.a.row_stride);
       cols > 0 && !widens_b && !prefetches) {
     return (cols < part.n ? multiply_cost(part.tile(0, 0, part.m, part.n - cols), false, false)
                           : 0) +

@@ -23,21 +23,29 @@ Way way_for(const Problem& p) {
   const DType type = p.c.dtype;
   if (!is_product(p.op) || !may_be_small(p.m, p.n, p.k) || p.on_device() || !p.batch.empty() ||
       p.packed || p.a.dtype != type || p.b.dtype != type || p.accumulator_type() != type ||
-      p.a.col_stride != 1 || p.c.col_stride != 1)
+      p.c.col_stride != 1)
     return {};
   const Index fmas = p.m * p.n * p.k * (is_complex(type) ? 4 : 1);
   if (fmas > kMostSmallFmas) return {};
   const Order order = strict_order(p);
-  if (order.name == "lanes") {
+  if (order.name == "lanes" && p.a.col_stride == 1) {
     const bool is_short = greater(greater(p.m, p.n), p.k) <= 48;
     if (p.b.col_stride != 1) return {is_short && p.b.row_stride == 1 ? &kTiled : nullptr};
     return {is_short || (p.n >= 4 && fmas <= kMostLongFmas) ? &kDirect : nullptr};
   }
-  if (order.name != "dots" || p.b.row_stride != 1 || fmas > kMostDotFmas ||
+  if (order.name != "dots" || fmas > kMostDotFmas ||
       (p.m + p.n) * p.k * size_of(type) > kMostDotBytes)
     return {};
   // Swapped, the sums can stay in C only if its columns are contiguous.
   const bool may_swap = p.c.row_stride == 1;
+  if (!is_complex(type) && p.m * p.n == 2) {
+    // Two columns whose elements alternate are read in place too.
+    if (p.a.col_stride == 1 && p.n == 2 && p.b.row_stride == 2 && p.b.col_stride == 1)
+      return {&kDot};
+    if (p.b.row_stride == 1 && p.m == 2 && p.a.col_stride == 2 && p.a.row_stride == 1 && may_swap)
+      return {&kDot, true};
+  }
+  if (p.a.col_stride != 1 || p.b.row_stride != 1) return {};
   if (!is_complex(type)) return {&kDot, p.m > p.n && may_swap};
   return {!order.mirrored || may_swap ? &kComplexDot : nullptr, order.mirrored};
 }

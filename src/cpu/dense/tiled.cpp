@@ -76,7 +76,9 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   const Index band = lesser(part.m, band_rows(part, blocking));
   const double blocks = to_double(part.k) / to_double(depth);
   const double calls = to_double(ceil_div(part.m, band) * ceil_div(part.k, kChunk));
-  double work = multiply_cost(part, !blocking.copy_b && part.b.dtype != part.kernel->b_type,
+  Product seen = part;
+  if (blocking.copy_a) seen.a.row_stride = kChunkStride;
+  double work = multiply_cost(seen, !blocking.copy_b && part.b.dtype != part.kernel->b_type,
                               blocking.prefetch);
   work += calls * (cost.band + (blocking.prefetch ? cost.prefetch_list : 0));
   if (!blocking.copy_b && !part.packed) work *= in_place_slowdown(part, depth);

@@ -108,7 +108,11 @@ class ConvertKernel final : public Kernel {
                            : transposes_ && slab.cols < problem.n
                                ? static_cast<Index>(cost.non_temporal_tiles_from * kMebibyte)
                                : cached_bytes();
-      const bool has_lines = slab.cols * size >= 4 * kCacheLine || slab.y.row_stride == slab.cols;
+      // Unless the output is aligned, which few are, a run starts and ends with plain stores.
+      const Matrix source = transposes_ ? stage_for(problem, slab, nullptr).matrix() : slab.x;
+      const bool has_lines =
+          slab.cols * size >= (transposes_ && overlap(problem, plan) > 0 ? 4 : 64) * kCacheLine ||
+          (slab.y.row_stride == slab.cols && source.row_stride == slab.cols);
       // Where the output is most of the traffic, sending it to memory costs more than it frees.
       const Index spared = transposes_ || problem.in_place ? 0 : problem.elements() * size * 2 / 3;
       const bool pays =

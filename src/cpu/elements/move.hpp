@@ -34,11 +34,11 @@ class Stage {
         std::byte* memory);
 
   /// Keeps long rows out of each other's cache sets, and has room for a vector at least.
-  static Index stride_for(Index cols) { return round_up(cols, 16) + (cols > 64 ? 16 : 0); }
-  /// `cols`, if that lets short rows of `other` be converted as one run.
+  static Index stride_for(Index cols) { return round_up(cols, 16) | (cols > 32 ? 16 : 0); }
+  /// `cols`, if that lets short rows of `other` be converted as one run, and is not too round.
   static Index stride_like(const Matrix& other, Index cols) {
-    return other.col_stride == 1 && other.row_stride == cols && cols < 256 ? cols
-                                                                           : stride_for(cols);
+    const bool follows = other.col_stride == 1 && other.row_stride == cols;
+    return follows && cols < 256 && cols % 64 != 0 ? cols : stride_for(cols);
   }
 
   const Matrix& matrix() const { return own_; }

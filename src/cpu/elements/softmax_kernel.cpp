@@ -252,8 +252,9 @@ class SoftmaxKernel final : public Kernel {
               const Context& context) const {
     const SoftmaxLayout layout(routines_, across_, problem);
     const SoftmaxPasses<T> passes(layout, problem, arguments.zero_masked_rows);
-    const Tiles tiles = tiles_of(problem, plan, arguments);
+    Tiles tiles = tiles_of(problem, plan, arguments);
     const Regions regions(layout, tiles.first());
+    if (across_) tiles.align_bands();
     const auto run_slabs = [&](Index begin, Index end, std::byte* shared, auto each) {
       const Slabs<T> slabs(layout, passes, regions, shared);
       for (Slab slab = tiles.at(begin); begin < end;) {

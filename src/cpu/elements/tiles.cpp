@@ -21,6 +21,16 @@ Tiles::Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index
       across_(ceil_div(problem.n, tn)),
       count_(problem.batch_count() * down_ * across_) {}
 
+void Tiles::align_bands() {
+  const Index size = y_.element_size();
+  // There is then one band more, which only many can repay.
+  if (y_.row_stride != 1 || down_ < 8 || (tm_ * size | y_.col_stride * size) % kCacheLine != 0)
+    return;
+  shift_ = static_cast<Index>(reinterpret_cast<std::uintptr_t>(y_.data) % kCacheLine) / size;
+  down_ = ceil_div(problem_.m + shift_, tm_);
+  count_ = problem_.batch_count() * down_ * across_;
+}
+
 Slab Tiles::at(Index index) const {
   // Dividing takes time, and most problems need it once at most.
   const auto take = [&](Index count) {
@@ -29,8 +39,9 @@ Slab Tiles::at(Index index) const {
                            : std::exchange(index, index / count) % count;
   };
   const Index j = take(across_) * tn_;
-  const Index i = take(down_) * tm_;
-  Slab slab{x_.from(i, j), y_.from(i, j), lesser(problem_.m - i, tm_), lesser(problem_.n - j, tn_),
+  const Index end = (take(down_) + 1) * tm_ - shift_;
+  const Index i = greater(end - tm_, 0);
+  Slab slab{x_.from(i, j), y_.from(i, j), lesser(problem_.m, end) - i, lesser(problem_.n - j, tn_),
             j};
   for (int axis = problem_.batch.size() - 1; axis >= 0; --axis) {
     const Index at = take(problem_.batch[axis]);

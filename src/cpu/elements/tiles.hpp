@@ -21,6 +21,10 @@ class Tiles {
  public:
   Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index tn);
 
+  /// Moves the edges between bands of tiles to the edges of the output's cache lines, where its
+  /// columns are contiguous and all start alike. No tile grows, but `first` may shrink.
+  void align_bands();
+
   Index count() const { return count_; }
   /// The largest.
   Slab first() const { return at(0); }
@@ -47,6 +51,8 @@ class Tiles {
   Index down_;
   Index across_;
   Index count_;
+  /// The rows that the first band lacks.
+  Index shift_ = 0;
 };
 
 /// The bytes of both operands.

@@ -81,14 +81,14 @@ class Edge {
   }
 
  public:
-  /// The columns from `j` on, of which `b` is the top.
-  static void run(const Block<float>& block, const float* b, Index j) {
+  /// The `count` columns after the block's own, of which `b` is the top.
+  static void run(const Block<float>& block, const float* b, Index count) {
     const Repeat repeat = block.repeat != nullptr ? *block.repeat : Repeat{};
-    with_constant<kMostEdgeCols<L, float>>(block.n - j, [&](auto cols) CLIFFLESS_LAMBDA {
+    with_constant<kMostEdgeCols<L, float>>(count, [&](auto cols) CLIFFLESS_LAMBDA {
       constexpr int kGroups = 3 * cols + 2 * kTerms <= L::kRegisters ? 3 : 2;
       for (Index done = 0; done < repeat.count; ++done) {
         const Operands at{moved(block.a, done * repeat.a), moved(b, done * repeat.b),
-                          moved(block.c.data + j, done * repeat.c)};
+                          moved(block.c.data + block.n, done * repeat.c)};
         for (Index i = 0; i < block.m; i += kGroups * kLanes) {
           with_constant<kGroups>(ceil_div(block.m - i, kLanes), [&](auto groups) CLIFFLESS_LAMBDA {
             tile<groups, cols>(block, at, i);

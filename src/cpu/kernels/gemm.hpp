@@ -192,19 +192,26 @@ class Gemm {
   }
 
   [[gnu::noinline]] static void bands_and_edge(const Block<T>& block, Index cols) {
-    Block<T> body = block;
-    body.n -= cols;
-    if (body.n > 0) bands(body, nullptr);
-    const T* panel =
-        static_cast<const T*>(block.b.data) + body.n / kPanelWidth * block.b.panel_stride;
-    Edge<L>::run(block, panel + body.n % kPanelWidth, body.n);
+    // In stretches, which leave their rows of A in the cache for the edge.
+    constexpr Index kStretch = 48;
+    Block<T> part = block;
+    const Index j = part.n -= cols;
+    const T* panel = static_cast<const T*>(block.b.data) + j / kPanelWidth * block.b.panel_stride;
+    for (Index left = block.m; left > 0; left -= part.m) {
+      part.m = left < 2 * kStretch ? left : kStretch;
+      if (j > 0) bands(part, nullptr);
+      Edge<L>::run(part, panel + j % kPanelWidth, cols);
+      if (part.m == left) return;
+      part.a += part.m * part.a_stride;
+      part.c.data += part.m * part.c.row_stride;
+    }
   }
 
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
     if constexpr (std::is_same_v<S, T> && kParts == 1 && kMostEdgeCols < L, T >> 0) {
       if (const Index cols = edge_columns({V::kLanes, kMr, kPanelWidth, kMostEdgeCols<L, T>},
-                                          block.m, block.n, block.k);
+                                          block.m, block.n, block.k, block.a_stride);
           cols > 0 && ahead == nullptr)
         return bands_and_edge(block, cols);
     }
