@@ -146,6 +146,18 @@ TEST(Convert, TransposesShortSidesOfAnyLength) {
   }
 }
 
+TEST(Convert, TransposesEachTypeStraightIntoItsOutput) {
+  for (const DType type : kFloats) {
+    for (const char* rest : {"67x19:t", "131x150:t:sy=153x1", "70x33:t:sy=-35x1"}) {
+      for (const Placement placement : {Placement::ends_at_guard, Placement::starts_at_guard}) {
+        const std::string plan = "transpose" + for_cpu(",stream=0");
+        expect_right_tensor(concat("convert:", type, ':', type, ':', rest),
+                            {.options = {.plan = plan}, .placement = placement});
+      }
+    }
+  }
+}
+
 TEST(Convert, StreamsTransposedTilesThatMeetInsideCacheLines) {
   if (on_device()) GTEST_SKIP() << "the plan is the CPU's";
   for (const DType from : {f64, f32, bf16, f8_e5m2}) {

@@ -132,6 +132,11 @@ class ConvertKernel final : public Kernel {
               : 0;
       return tiles.cost(model_, plan.threads, overlapped(work, fetch) + misses + cost.element_tile);
     }
+    if (needs_no_stage(problem, plan, slab)) {
+      return tiles.cost(
+          model_, plan.threads,
+          output_as_stage(slab).read_cost(model_, slab.x) + fetch + cost.element_tile);
+    }
     if (alignment_period(slab.y) > 1) {
       if (plan.values[kNonTemporal] == 0 && slab.cols < problem.n)
         fetch += cost.straddling_store * to_double(slab.rows * slab.cols * slab.y.element_size()) /
@@ -218,6 +223,20 @@ class ConvertKernel final : public Kernel {
             memory};
   }
 
+  /// Whether a tile is best transposed straight into the output. At a round stride, the lines that
+  /// are half written would evict each other.
+  bool needs_no_stage(const Problem& problem, const Plan& plan, const Slab& slab) const {
+    return problem.a.dtype == problem.c.dtype && !problem.saturate &&
+           plan.values[kNonTemporal] == 0 && slab.y.col_stride == 1 &&
+           slab.y.row_stride * slab.y.element_size() % (4 * kCacheLine) != 0 &&
+           is_column_major(slab.x, slab.rows, slab.cols) &&
+           transposes_as_stored(routines_, slab.x, slab.rows, slab.cols);
+  }
+
+  Stage output_as_stage(const Slab& slab) const {
+    return {routines_, slab.y.dtype, slab.rows, slab.cols, slab.y.row_stride, slab.y.writable()};
+  }
+
   void run_tiles(const Problem& problem, const Plan& plan, const Arguments& arguments,
                  const Context& context) const {
     const Tiles tiles(problem, arguments, plan.values[kTm], plan.values[kTn]);
@@ -228,6 +247,8 @@ class ConvertKernel final : public Kernel {
         const Slab slab = tiles.at(index);
         if (transposes_ && overlap(problem, plan) > 0) {
           transpose_whole_lines(problem, slab, flags, scratch.data());
+        } else if (transposes_ && needs_no_stage(problem, plan, slab)) {
+          output_as_stage(slab).read(slab.x);
         } else if (transposes_) {
           const Stage stage = stage_for(problem, slab, scratch.data());
           stage.read(slab.x);

@@ -29,7 +29,8 @@ class Stage {
   /// For tiles of at most rows x cols.
   static Index bytes(DType dtype, Index rows, Index cols);
 
-  /// Rows are `stride` apart, which is `cols` or as `stride_for` gives it.
+  /// Rows are `stride` apart, which is `cols` or as `stride_for` gives it. Any will do for reading
+  /// as stored, which writes only the tile's own elements.
   Stage(const ElementRoutines& routines, DType dtype, Index rows, Index cols, Index stride,
         std::byte* memory);
 
