@@ -7,6 +7,7 @@
 #include "cpu/dense/small.hpp"
 #include "cpu/dense/tiny.hpp"
 #include "cpu/targets.hpp"
+#include "plan/planner.hpp"
 #include "platform/float_mode.hpp"
 #include "platform/settings.hpp"
 
@@ -71,7 +72,8 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
       !(is_plain(a, type) || is_plain(a, type, 0)) || !is_plain(c, type) ||
       !(is_plain(b, type) || is_plain(b, type, 0)) || a.conjugate || b.conjugate || c.conjugate ||
       a.shape[0] != c.shape[0] || b.shape[1] != c.shape[1] || b.shape[0] != a.shape[1] ||
-      (part_of(type) != DType::f32 && part_of(type) != DType::f64) || settings().verbose)
+      (part_of(type) != DType::f32 && part_of(type) != DType::f64) || settings().verbose ||
+      has_small_tunings())
     return false;
   const auto operand = [&](const auto& view) {
     return Operand{type, view.strides[0], view.strides[1]};

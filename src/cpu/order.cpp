@@ -23,9 +23,8 @@ Order order_of_product(const Problem& p) {
 
   // Each dot product ends in a sum over its lanes, which enough terms must repay.
   const Index terms = p.k * (complex ? 2 : 1);
-  // As the side that lies along the vectors, 15 or 16 fills them, which repays long copies.
-  const bool fills_vectors = (thin == 15 || thin == 16) && length > 256;
-  if (along_k && thin <= (complex ? 12 : 22) && !fills_vectors && terms >= 20 * thin + 8)
+  const Index most_dotted = complex ? 12 : length <= 256 ? 22 : 14;
+  if (along_k && thin <= most_dotted && terms >= 20 * thin + 8)
     return {"dots", complex && few_rows};
   const bool both_along_k = p.a.col_stride == 1 && p.b.row_stride == 1;
   if (!complex && both_along_k && thin * length <= 32 && terms >= 16) return {"dots"};
@@ -33,10 +32,10 @@ Order order_of_product(const Problem& p) {
 
   // Strands read in long runs what lanes would read down its columns, or else copy.
   const double bytes = to_double(length) * to_double(p.k * size_of(wide.dtype));
+  const Index most_stranded = complex ? 10 : !widened && bytes >= 16 * kMebibyte ? 20 : 16;
   const bool far = length >= 128 && bytes >= (thin <= 4 ? 0.5 : 1) * kMebibyte;
-  if (across_k &&
-      ((far && thin <= (complex ? 10 : 16)) || (widened && thin <= 8 && p.k >= 32 && length >= 16)))
-    return {"strands"};
+  if (across_k && far && thin <= most_stranded) return {"strands"};
+  if (across_k && widened && thin <= 8 && p.k >= 32 && length >= 16) return {"strands"};
   return {"lanes"};
 }
 

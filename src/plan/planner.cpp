@@ -1,11 +1,13 @@
 #include "plan/planner.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <limits>
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/dense/small.hpp"
+#include "cpu/dense/tiny.hpp"
 #include "cpu/order.hpp"
 #include "gpu/family.hpp"
 #include "plan/records.hpp"
@@ -123,6 +125,23 @@ Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> 
   return search.best;
 }
 
+bool has_small_tunings() {
+  // The answer in the lowest bit, and above it one more than the records' generation.
+  static constinit std::atomic<unsigned> known{0};
+  const unsigned stamp = (records_generation() + 1) << 1;
+  if (const unsigned last = known.load(std::memory_order_relaxed); (last & ~1U) == stamp)
+    return (last & 1) != 0;
+  const bool any = std::ranges::any_of(stored_records(), [](const TuningRecord& record) {
+    try {
+      return !record.plan.empty() && cpu::small_family(parse_problem(record.problem)) != nullptr;
+    } catch (const std::invalid_argument&) {
+      return false;
+    }
+  });
+  known.store(stamp | (any ? 1 : 0), std::memory_order_relaxed);
+  return any;
+}
+
 Choice choose(const Problem& problem, int threads, std::string_view forced) {
   const StandardFloatMode mode;
   if (!forced.empty()) {
@@ -132,8 +151,10 @@ Choice choose(const Problem& problem, int threads, std::string_view forced) {
     return {search.best, "forced"};
   }
   Choice choice{modelled_plan(problem, threads), "cost model"};
-  if (cpu::small_family(problem) != nullptr) return choice;
+  if (cpu::is_tiny(problem)) return choice;
+  const bool skips_planner = cpu::small_family(problem) != nullptr && !has_small_tunings();
   for (const TuningRecord* record : records_for(problem, threads)) {
+    if (skips_planner && !record->plan.empty()) continue;
     const DeviceName& device = record->key.device;
     const DeviceName own = key_for(problem, threads).device;
     const std::string name = concat(

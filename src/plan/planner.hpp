@@ -50,4 +50,7 @@ struct Verdict {
 
 std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::string_view forced);
 
+/// Whether a tuning has kept a plan for a small product. Those then do not skip the planner.
+bool has_small_tunings();
+
 }  // namespace cliffless

@@ -4,7 +4,7 @@
 #include "api/checks.hpp"
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
-#include "cpu/dense/small.hpp"
+#include "cpu/dense/tiny.hpp"
 #include "measure/model_weights.hpp"
 #include "measure/timing.hpp"
 #include "measure/workload.hpp"
@@ -21,9 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 
 Space space_for(const Problem& problem, int threads) {
-  return space_of(
-      problem, threads, modelled_plan(problem, threads),
-      cpu::small_family(problem) != nullptr ? Kernels{} : preferred_kernels(problem.device));
+  return space_of(problem, threads, modelled_plan(problem, threads),
+                  cpu::is_tiny(problem) ? Kernels{} : preferred_kernels(problem.device));
 }
 
 /// Beside the file that holds this code, or where an installation puts it.

@@ -108,7 +108,7 @@ TEST(Planner, RemembersEachProblemsOwnPlan) {
   for (int round = 0; round < 2; ++round) {
     for (Index m = 1; m < 100; ++m) {
       const Problem problem =
-          parse_problem(concat("matmul:f32:", m, "x1300x1300", round == 0 ? "" : ":nt"));
+          parse_problem(concat("matmul:f32:", m, "x2600x2600", round == 0 ? "" : ":nt"));
       for (const char* forced : {"", "tiled", ""}) {
         EXPECT_TRUE(cached_plan(problem, 2, forced) == choose_plan(problem, 2, forced));
       }

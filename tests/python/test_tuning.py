@@ -88,6 +88,14 @@ def test_look_up_falls_to_the_architecture_then_the_vendor(cache, record, explai
     assert explain()["source"] == "cost model"
 
 
+def test_a_small_product_takes_its_own_record(cli, cache, env, explain):
+    word = "matmul:c64:20"
+    cli("tune", word, "--budget", "0.2", **env)
+    (own,) = json.loads((cache / "tuning.json").read_text())["records"]
+    (cache / "tuning.json").write_text(document(own | {"plan": "scalar.blocked"}))
+    assert explain(word)["plan"].startswith("scalar.blocked")
+
+
 def test_a_record_serves_its_bucket_class_and_threads_alone(cache, record, explain):
     (cache / "tuning.json").write_text(document(record()))
     assert explain("matmul:f32:101x91x333")["plan"] == plan(3)

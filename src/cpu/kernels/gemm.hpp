@@ -209,7 +209,7 @@ class Gemm {
 
  public:
   static void run(const Block<T>& block, Lookahead* ahead) {
-    if constexpr (std::is_same_v<S, T> && kParts == 1 && kMostEdgeCols < L, T >> 0) {
+    if constexpr (std::is_same_v<S, T> && kParts == 1 && kMostEdgeCols<L, T> != 0) {
       if (const Index cols = edge_columns({V::kLanes, kMr, kPanelWidth, kMostEdgeCols<L, T>},
                                           block.m, block.n, block.k, block.a_stride);
           cols > 0 && ahead == nullptr)
