@@ -129,7 +129,7 @@ void fit_model(PlanTimings& timings, std::span<const TimedProblem> problems) {
     if (sum_of_costs() != before) fitted.push_back(c);
     cost.*c.value /= 2;
   }
-  std::mt19937 random(1);
+  std::mt19937 random(choices.size());
   for (const double blur :
        {0.05, 0.05, 0.03, 0.03, 0.015, 0.015, 0.008, 0.008, 0.004, 0.004, 0.002}) {
     double best = objective(blur);

@@ -25,9 +25,9 @@ class DenseKernel final : public Kernel {
   std::span<const Parameter> parameters() const override { return parameters_; }
   bool serves(Op op) const override { return is_product(op); }
   const char* unsupported(const Problem& problem) const override;
-  void candidates(const Problem& problem, int threads,
+  void candidates(const Problem& given, int threads,
                   FunctionRef<void(const Plan&)> offer) const override;
-  const char* refusal(const Problem& problem, const Plan& plan) const override;
+  const char* refusal(const Problem& given, const Plan& plan) const override;
   double cost(const Problem& problem, const Plan& plan) const override;
   Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override;
   std::string_view order() const override { return first_micro_kernel()->order; }
