@@ -171,6 +171,9 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 
   const Index chunks = lesser(ceil_div(whole.k, family_.chunk), chunks_a_wave(whole));
   if (chunks < 2 || products >= threads) return;
+  // A split would cut the long runs that dot products read, and these have columns for all.
+  if (family_.role == MicroKernel::Role::dot && greater(whole.m, whole.n) >= Index{256} * threads)
+    return;
   blocking.split = ceil_div(chunks, enough);
   for (Index across = fewest_across;; across *= 2) {
     offer_grid(fewest_down, across);
