@@ -52,13 +52,14 @@ void time_again(PlanTimings& timings, const std::string& path, std::string_view 
   if (now.architecture != timings.cpu.architecture || now.vendor != timings.cpu.vendor ||
       now.sets != timings.cpu.sets || now.threads != timings.cpu.threads)
     refuse(path, " is of another CPU, or of other instruction sets or threads");
-  const Losses losses = losses_by_model(timings);
-  std::set<const TimedProblem*> doubtful(losses.untimed.begin(), losses.untimed.end());
-  for (const Loss& loss : losses.each) {
-    if (loss.share > 0.12) doubtful.insert(loss.timed);
-  }
-  if (!part.empty()) {
-    doubtful.clear();
+  std::set<const TimedProblem*> doubtful;
+  if (part.empty()) {
+    const Losses losses = losses_by_model(timings);
+    doubtful.insert(losses.untimed.begin(), losses.untimed.end());
+    for (const Loss& loss : losses.each) {
+      if (loss.share > 0.12) doubtful.insert(loss.timed);
+    }
+  } else {
     for (const TimedProblem& timed : timings.problems) {
       if (to_string(timed.problem).find(part) != std::string::npos) doubtful.insert(&timed);
     }

@@ -245,16 +245,16 @@ class ConvertKernel final : public Kernel {
       const Scratch scratch(Scratch::Use::task, scratch_bytes(problem, plan));
       for (Index index = begin; index < end; ++index) {
         const Slab slab = tiles.at(index);
-        if (transposes_ && overlap(problem, plan) > 0) {
+        if (!transposes_) {
+          convert_rows(routines_, slab.x, slab.rows, slab.cols, slab.y, flags);
+        } else if (overlap(problem, plan) > 0) {
           transpose_whole_lines(problem, slab, flags, scratch.data());
-        } else if (transposes_ && needs_no_stage(problem, plan, slab)) {
+        } else if (needs_no_stage(problem, plan, slab)) {
           output_as_stage(slab).read(slab.x);
-        } else if (transposes_) {
+        } else {
           const Stage stage = stage_for(problem, slab, scratch.data());
           stage.read(slab.x);
           stage.write(slab.y, flags);
-        } else {
-          convert_rows(routines_, slab.x, slab.rows, slab.cols, slab.y, flags);
         }
       }
       if (flags.non_temporal) routines_.fence();

@@ -7,12 +7,12 @@
 
 namespace cliffless::cpu {
 
+template <class L, class T>
+inline constexpr int kMostEdgeCols = 0;
 /// With more columns, a vector of them costs no more than the transpositions.
 template <class L, class T>
-inline constexpr int kMostEdgeCols = !requires {
-  VectorOf<L, T>::load_columns;
-}
-? 0 : L::F32::kLanes == 8 ? 3 : 4;
+requires requires { VectorOf<L, T>::load_columns; }
+inline constexpr int kMostEdgeCols<L, T> = L::F32::kLanes == 8 ? 3 : 4;
 
 template <class L>
 class Edge {
