@@ -43,11 +43,11 @@ struct Choice {
 Choice choice_for(const PlanTimings& timings, const TimedProblem& timed) {
   Choice choice{&timed.problem, {}, 0};
   for (const TimedPlan& each : timed.plans) {
-    if (keeps_bits(timed.problem, each.plan)) choice.plans.push_back(each);
+    if (timings.keeps_bits(timed.problem, each.plan)) choice.plans.push_back(each);
   }
   choice.timed = choice.plans.size();
   for (const Plan& plan : candidates_in(timings.table, timed.problem, timings.cpu.threads)) {
-    if (keeps_bits(timed.problem, plan) &&
+    if (timings.keeps_bits(timed.problem, plan) &&
         std::ranges::count(timed.plans, plan, &TimedPlan::plan) == 0)
       choice.plans.push_back({plan, 0});
   }
@@ -167,10 +167,14 @@ void write_model(const cpu::CpuModel& model, std::ostream& file) {
        << ",\n .lanes = " << model.lanes << ",\n .is_default = " << std::boolalpha
        << model.is_default << ",\n .caches = {" << model.caches.l1 << ", " << model.caches.l2
        << ", " << model.caches.l3 << "},\n .blocks = {.resident = " << model.blocks.resident
-       << ", .large = " << model.blocks.large << "},\n .prefetch = {.dot = " << model.prefetch.dot
-       << ", .gemv = " << model.prefetch.gemv << ", .quantized = " << model.prefetch.quantized
+       << ", .large = " << model.blocks.large << ", .deep = " << model.blocks.deep
+       << "},\n .prefetch = {.dot = " << model.prefetch.dot << ", .gemv = " << model.prefetch.gemv
+       << ", .quantized = " << model.prefetch.quantized
        << ", .conversion = " << model.prefetch.conversion
-       << "},\n .cycles_per_second = " << rounded(model.cycles_per_second) << ",\n .cost = {\n";
+       << ", .streamed_conversion = " << model.prefetch.streamed_conversion
+       << ", .into_l1 = " << model.prefetch.into_l1
+       << "},\n .conversion_streams = " << model.conversion_streams
+       << ",\n .cycles_per_second = " << rounded(model.cycles_per_second) << ",\n .cost = {\n";
   for (const Coefficient& c : kCoefficients)
     file << "     ." << c.name << " = " << model.cost.*c.value << ",  // " << c.unit << '\n';
   file << " }},\n";

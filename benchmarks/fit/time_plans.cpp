@@ -76,7 +76,7 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
   std::vector<Contender> all;
   for (const Contender& each : offered) {
     if (lag(problem, each, offered) < (is_long ? 1.5 : 2.5) &&
-        (keeps_bits(problem, each.plan) ||
+        (timings.keeps_bits(problem, each.plan) ||
          (each.seconds < (is_long ? 2.5 : 5) * least && lag(problem, each, offered) < 1.3)))
       all.push_back(each);
   }
@@ -92,7 +92,7 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
     std::vector<Contender*> running;
     for (Contender& each : all) {
       if (each.samples.size() == round && lag(problem, each, all) < allowed &&
-          (stage < 3 || keeps_bits(problem, each.plan) || lag(problem, each, all) < 1.05))
+          (stage < 3 || timings.keeps_bits(problem, each.plan) || lag(problem, each, all) < 1.05))
         running.push_back(&each);
     }
     if (running.empty()) break;
@@ -103,7 +103,7 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
   }
   TimedProblem timed{problem, {}};
   for (const Contender& each : all) {
-    if (lag(problem, each, all) < (keeps_bits(problem, each.plan) ? 1.6 : 1.001))
+    if (lag(problem, each, all) < (timings.keeps_bits(problem, each.plan) ? 1.6 : 1.001))
       timed.plans.push_back({each.plan, each.seconds * hertz});
   }
   return timed;

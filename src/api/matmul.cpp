@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cliffless/matmul.hpp>
 
 #include "api/checks.hpp"
@@ -62,6 +63,41 @@ bool try_tiny(const View& a, const View& b, const MutableView& c, double alpha, 
       {static_cast<T*>(c.data), c.strides[0], static_cast<T>(alpha), static_cast<T>(beta)}};
   kernel.multiply[c.dtype](block, nullptr);
   return true;
+}
+
+/// The length of a vector of `dtype` on the CPU with no gaps, or of a matrix that is one along
+/// `axis`; otherwise 0.
+Index length_of(const View& view, DType dtype, int axis) {
+  const int rank = view.rank();
+  if (view.dtype != dtype || view.strides.size() != rank || view.conjugate ||
+      view.device.kind != Device::Kind::cpu || view.data == nullptr || view.offset != 0 ||
+      (rank != 1 && (rank != 2 || view.shape[1 - axis] != 1)))
+    return 0;
+  if (rank == 1) axis = 0;
+  return view.strides[axis] == 1 ? view.shape[axis] : 0;
+}
+
+/// The same for a small dot product, of vectors or of a row and a column.
+template <class T>
+bool try_dot(const View& a, const View& b, const MutableView& c, double alpha, double beta) {
+  const Index k = length_of(a, c.dtype, 1);
+  const Index size = (is_complex(c.dtype) ? 2 : 1) * Index{sizeof(T)};
+  if (!cpu::is_small_dot(k, size) || length_of(b, c.dtype, 0) != k ||
+      c.rank() != a.rank() + b.rank() - 2 || c.strides.size() != c.rank() ||
+      std::ranges::count(c.shape, 1) != c.rank() || c.conjugate || c.data == nullptr ||
+      c.device.kind != Device::Kind::cpu || c.offset != 0)
+    return false;
+  const auto is_apart = [&](const View& input) {
+    const auto output = reinterpret_cast<std::uintptr_t>(c.data);
+    const auto begin = reinterpret_cast<std::uintptr_t>(input.data);
+    return output + size <= begin || begin + k * size <= output;
+  };
+  if (!is_apart(a) || !is_apart(b) || settings().verbose || has_small_tunings()) return false;
+  const StandardFloatMode mode;
+  asm volatile("" : "+m"(alpha), "+m"(beta));
+  return cpu::run_small_dot<T>(
+      a.data, b.data, k, is_complex(c.dtype),
+      {static_cast<T*>(c.data), 1, static_cast<T>(alpha), static_cast<T>(beta)});
 }
 
 /// The same for other small products, whose inputs may be column-major.
@@ -169,6 +205,8 @@ void matmul(const View& a, const View& b, const MutableView& c, double alpha, do
       !is_zero(alpha) && !asks_for_device(options)) {
     if (c.dtype == DType::f32 && try_tiny<float>(a, b, c, alpha, beta)) return;
     if (c.dtype == DType::f64 && try_tiny<double>(a, b, c, alpha, beta)) return;
+    if (part_of(c.dtype) == DType::f32 && try_dot<float>(a, b, c, alpha, beta)) return;
+    if (part_of(c.dtype) == DType::f64 && try_dot<double>(a, b, c, alpha, beta)) return;
     if (try_small(a, b, c, alpha, beta)) return;
   }
   plan_and_run(a, b, c, alpha, beta, options);

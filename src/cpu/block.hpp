@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/problem.hpp"
+#include "cpu/prefetch.hpp"
 
 namespace cliffless::cpu {
 
@@ -52,16 +53,23 @@ struct Epilogue {
   Index row_stride;
   T alpha;
   T beta;
+  /// Only for a lone dot product. If not 0, each chunk has a C of its own, this far from the last.
+  Index chunk_stride = 0;
 };
 
 /// Memory to fetch while multiplying: each entry is the start of kBytes. A tile takes at most
-/// `per_tile` entries, and `next` is left at the first that was not taken.
+/// `per_tile` entries, `per_turn` with each kTurnTerms terms, and `next` is left at the first that
+/// was not taken.
 struct Lookahead {
   static constexpr Index kBytes = 4 * kCacheLine;
+  static constexpr int kTurnTerms = 8;
 
   const std::byte* const* next;
   const std::byte* const* end;
   Index per_tile;
+  Index per_turn;
+  /// For what is needed soon, and fits there. Otherwise it goes into L2.
+  bool into_l1 = false;
 };
 
 /// How the real kernels multiply complex numbers. A row of B or C is a real row of twice the
@@ -97,8 +105,8 @@ struct Block {
   const Merge<T>* merge = nullptr;
   /// Only a GemmKernel takes it, and then with no Lookahead.
   const Repeat* repeat = nullptr;
-  /// For gemv and dot products: how many bytes to prefetch ahead in B.
-  Index prefetch_distance = 0;
+  /// For gemv and dot products: how to prefetch B.
+  Prefetch prefetch{};
 };
 
 /// A panel of B that is yet to be packed: where each vector of its first row lies.

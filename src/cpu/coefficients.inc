@@ -20,6 +20,8 @@ COEFFICIENT(tile_run_start, "bytes")
 COEFFICIENT(prefetched_read, "factor")
 COEFFICIENT(row_streams_read, "factor")
 COEFFICIENT(column_read, "factor")
+// What prefetches take of the first if they go into L1.
+COEFFICIENT(l1_prefetch, "factor")
 // How much of a read is still waited for: while packing what was prefetched, and for C.
 COEFFICIENT(packing_wait, "share")
 COEFFICIENT(output_wait, "share")
@@ -67,6 +69,8 @@ COEFFICIENT(prefetch_list, "cycles")
 COEFFICIENT(output_row, "bytes")
 // The same if its rows crowd into a few cache sets.
 COEFFICIENT(output_conflict, "factor")
+// The wait for sums that a later slab of K fetches again.
+COEFFICIENT(output_return, "share")
 // The extra time with a B that is not packed: beyond L1, beyond the prefetchers' strides, in few
 // cache sets, and across lines. Many bands of rows lose only a part of that.
 COEFFICIENT(in_place_l2, "share")
@@ -74,6 +78,8 @@ COEFFICIENT(in_place_stride, "share")
 COEFFICIENT(in_place_conflict, "share")
 COEFFICIENT(in_place_straddle, "share")
 COEFFICIENT(in_place_bands, "share")
+// On the whole estimate of `resident`. It is 2 for a CPU on which that has not been timed.
+COEFFICIENT(resident, "factor")
 
 // Dot products and gemv.
 COEFFICIENT(dot_fma, "cycles")

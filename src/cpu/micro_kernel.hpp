@@ -32,6 +32,9 @@ struct PairPacking {
     int (*rows)(const Strided<const void>& from, Index rows, Index depth, const Packing<float>& to);
   };
   ForType for_type[kRealTypes];
+  /// The way back: rounds sums to bf16, subnormals too. Rows are contiguous, and two vectors long
+  /// at least.
+  void (*narrow)(const float* from, Index stride, Index rows, Index cols, Strided<void> to);
 
   CLIFFLESS_INLINE const ForType& operator[](DType real) const {
     return for_type[static_cast<int>(real)];

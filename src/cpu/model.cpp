@@ -17,6 +17,11 @@ constexpr CpuModel kModels[] = {
 /// Its models suit vectors of any width up to 256 bits, and serve vendors that have none.
 constexpr std::string_view kUsualVendor = "AuthenticAMD";
 
+/// "cpu family 25" of "cpu family 25, model 1".
+std::string_view family_of(std::string_view architecture) {
+  return architecture.substr(0, architecture.find(','));
+}
+
 constinit Lazy<CpuModel> this_cpu;
 
 }  // namespace
@@ -27,8 +32,12 @@ CpuModel model_for(std::string_view vendor, std::string_view architecture, int l
                    const Caches& reported) {
   const auto nearness = [&](const CpuModel& model) {
     const bool own = model.vendor == vendor;
-    return std::array{model.lanes == std::max(lanes, 8), own && model.architecture == architecture,
-                      model.is_default, own, model.vendor == kUsualVendor};
+    return std::array{model.lanes == std::max(lanes, 8),
+                      own && model.architecture == architecture,
+                      own && family_of(model.architecture) == family_of(architecture),
+                      model.is_default,
+                      own,
+                      model.vendor == kUsualVendor};
   };
   CpuModel model = *std::ranges::max_element(kModels, {}, nearness);
   for (const auto level : {&Caches::l1, &Caches::l2, &Caches::l3}) {
@@ -37,6 +46,7 @@ CpuModel model_for(std::string_view vendor, std::string_view architecture, int l
   // Blocks leave half of L2 to what passes through it.
   for (Index* block : {&model.blocks.resident, &model.blocks.large})
     *block = std::clamp<Index>(model.caches.l2 / 2, 128 << 10, *block);
+  model.blocks.deep = lesser(model.blocks.deep, model.blocks.large);
   return model;
 }
 

@@ -22,6 +22,8 @@ struct BlockSizes {
   Index resident;
   /// The block of B in `tiled`, and of A in Strassen's algorithm.
   Index large;
+  /// A block of A that is many chunks deep, in `blocked`, `resident` and `qint`; or 0 for none.
+  Index deep;
 };
 
 /// How far micro-kernels prefetch ahead of each stream that they read, in bytes.
@@ -29,7 +31,11 @@ struct PrefetchDistances {
   Index dot;
   Index gemv;
   Index quantized;
+  /// Or 0 to leave that to the hardware. The second is for stores past the caches.
   Index conversion;
+  Index streamed_conversion;
+  /// Whether what is needed that soon is best fetched into L1, and not into L2.
+  bool into_l1;
 };
 
 struct Coefficients {
@@ -41,7 +47,7 @@ struct Coefficients {
 struct CpuModel {
   std::string_view name;
   /// The CPUs that it is for, as `cpu_identity` names them, with kernels of this many f32 lanes. It
-  /// also serves others of its vendor and width if `is_default`.
+  /// also serves others of its family and width, and if `is_default` the rest of its vendor's.
   std::string_view vendor;
   std::string_view architecture;
   int lanes;
@@ -49,6 +55,8 @@ struct CpuModel {
   Caches caches;
   BlockSizes blocks;
   PrefetchDistances prefetch;
+  /// The stretches of a long row that a conversion takes in turns.
+  int conversion_streams;
   double cycles_per_second;
   Coefficients cost;
 };

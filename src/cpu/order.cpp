@@ -7,7 +7,7 @@
 namespace cliffless::cpu {
 namespace {
 
-Order order_of_product(const Problem& p) {
+Order order_of_product(const Problem& p, bool has_bf16_dot) {
   if (p.packed || is_quantized(p.b.dtype) || is_tiny(p)) return {"lanes"};
   // The wide operand is the one that does not have the shorter of M and N.
   const DType sums = p.accumulator_type();
@@ -20,6 +20,9 @@ Order order_of_product(const Problem& p) {
   const bool across_k = (few_rows ? wide.col_stride : wide.row_stride) == 1;
   const bool widened = wide.dtype != sums;
   if (widened && sums != DType::f32) return {"lanes"};
+  // That instruction halves the arithmetic, but only in lanes.
+  const bool both_bf16 = p.a.dtype == DType::bf16 && p.b.dtype == DType::bf16;
+  if (has_bf16_dot && both_bf16 && thin > 8 && length >= 128) return {"lanes"};
 
   // Each dot product ends in a sum over its lanes, which enough terms must repay.
   const Index terms = p.k * (complex ? 2 : 1);
@@ -46,8 +49,8 @@ Order order_of_softmax(const Problem& p) {
 
 }  // namespace
 
-Order strict_order(const Problem& problem) {
-  if (is_product(problem.op)) return order_of_product(Stack(problem).flat());
+Order strict_order(const Problem& problem, bool has_bf16_dot) {
+  if (is_product(problem.op)) return order_of_product(Stack(problem).flat(), has_bf16_dot);
   return problem.op == Op::convert ? Order{"exact"} : order_of_softmax(problem);
 }
 

@@ -1,11 +1,12 @@
-// The rule that fixes a strict result's bits. It looks at types, shape and strides, and never at
-// the CPU. docs/accuracy.md states it for users: a change here changes their results.
+// The rule that fixes a strict result's bits. It looks at types, shape and strides, and of the CPU
+// only at whether it has bf16 dot products. docs/accuracy.md states it for users: a change here
+// changes their results.
 #pragma once
 
 #include "core/kernel.hpp"
 
 namespace cliffless::cpu {
 
-Order strict_order(const Problem& problem);
+Order strict_order(const Problem& problem, bool has_bf16_dot);
 
 }  // namespace cliffless::cpu

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "cpu/dense/small.hpp"
-#include "cpu/order.hpp"
 #include "plan/planner.hpp"
 #include "plan/records.hpp"
 #include "platform/per_thread.hpp"
@@ -75,7 +74,7 @@ class PlanCache {
       if (!entry.lends || entry.threads != threads || !are_near(entry.problem, problem)) continue;
       if (++entry.loans % kLoans == 0) break;
       const std::optional<Plan> plan = fitted_plan(entry.plan, entry.problem, problem);
-      if (plan && order_of(problem, *plan) == cpu::strict_order(problem)) return plan;
+      if (plan && order_of(problem, *plan) == strict_order(problem, kernel_table({}))) return plan;
     }
     return std::nullopt;
   }

@@ -8,7 +8,6 @@
 #include "core/text.hpp"
 #include "cpu/dense/small.hpp"
 #include "cpu/dense/tiny.hpp"
-#include "cpu/order.hpp"
 #include "gpu/family.hpp"
 #include "plan/records.hpp"
 #include "plan/request.hpp"
@@ -108,7 +107,7 @@ Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> 
   const cpu::Family* small = cpu::small_family(problem);
   Search search(problem);
   if (problem.accuracy == Accuracy::strict && !problem.on_device())
-    search.order = cpu::strict_order(problem);
+    search.order = strict_order(problem, table);
   const auto competes = [&](const Record& record) {
     return record.preferred && (!search.order || record.kernel->order() == search.order->name) &&
            (small == nullptr || record.kernel->family() == small->name);

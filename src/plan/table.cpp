@@ -5,6 +5,7 @@
 #include "core/lazy.hpp"
 #include "cpu/dense/dense_kernel.hpp"
 #include "cpu/elements/kernels.hpp"
+#include "cpu/order.hpp"
 #include "cpu/targets.hpp"
 #include "gpu/families.hpp"
 
@@ -46,9 +47,9 @@ std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
       records.push_back({std::move(kernel), unavailable, competes});
     };
     for (const cpu::Family* family :
-         {&cpu::kDirect, &cpu::kTiled, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot, &cpu::kComplexGemv,
-          &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts, &cpu::kDequantizing,
-          &cpu::kInt8}) {
+         {&cpu::kDirect, &cpu::kTiled, &cpu::kResident, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot,
+          &cpu::kComplexGemv, &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts,
+          &cpu::kDequantizing, &cpu::kInt8}) {
       auto kernel = std::make_unique<cpu::DenseKernel>(model, set, packer, *family);
       const cpu::MicroKernel* record = kernel->first_micro_kernel();
       if (record != nullptr) add(std::move(kernel), record->a_type);
@@ -73,6 +74,14 @@ const std::vector<Record>& kernel_table(Device device) {
   const int index = gpu::info_of(device).id.index;
   return device_tables[static_cast<std::size_t>(device.kind)].get(
       [&] { return make_tables(gpu::backend(device.kind)); })[index];
+}
+
+Order strict_order(const Problem& problem, std::span<const Record> table) {
+  const auto is_bf16_dot = [](const Record& record) {
+    return record.preferred && record.kernel->target() == name_of(Isa::avx512_bf16);
+  };
+  return cpu::strict_order(
+      problem, problem.b.dtype == DType::bf16 && std::ranges::any_of(table, is_bf16_dot));
 }
 
 std::vector<const Kernel*> preferred_kernels(Device device) {

@@ -29,6 +29,9 @@ const std::vector<Record>& kernel_table(Device device = {});
 std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
                                    FunctionRef<const char*(const cpu::InstructionSet&)> why_not);
 
+/// cpu/order.hpp's rule, for the CPU that has this table.
+Order strict_order(const Problem& problem, std::span<const Record> table);
+
 /// Those from which the planner chooses.
 std::vector<const Kernel*> preferred_kernels(Device device);
 

@@ -7,7 +7,6 @@
 
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
-#include "cpu/order.hpp"
 #include "cpu/targets.hpp"
 #include "plan/planner.hpp"
 
@@ -61,10 +60,12 @@ TimedPlan parse_timed_plan(const Kernel& kernel, std::string_view word, double f
   return timed;
 }
 
-const TimedPlan* fastest_of(const TimedProblem& timed, int threads, bool any_order) {
+const TimedPlan* fastest_of(const PlanTimings& timings, const TimedProblem& timed, int threads,
+                            bool any_order) {
   const TimedPlan* best = nullptr;
   for (const TimedPlan& each : timed.plans) {
-    if (each.plan.threads <= threads && (any_order || keeps_bits(timed.problem, each.plan)) &&
+    if (each.plan.threads <= threads &&
+        (any_order || timings.keeps_bits(timed.problem, each.plan)) &&
         (best == nullptr || each.cycles < best->cycles))
       best = &each;
   }
@@ -78,7 +79,7 @@ Losses losses_of(const PlanTimings& timings, bool any_order, Choose choose) {
   for (const TimedProblem& timed : timings.problems) {
     for (const int threads : std::set{1, timings.cpu.threads}) {
       const TimedPlan* chosen = choose(timed, threads);
-      const TimedPlan* fastest = fastest_of(timed, threads, any_order);
+      const TimedPlan* fastest = fastest_of(timings, timed, threads, any_order);
       if (chosen == nullptr || fastest == nullptr) {
         losses.untimed.push_back(&timed);
         continue;
@@ -130,7 +131,7 @@ void PlanTimings::write(std::ostream& file) const {
   file << "\ncaches " << cpu.caches.l1 << ' ' << cpu.caches.l2 << ' ' << cpu.caches.l3
        << "\nthreads " << cpu.threads << "\ncycles_per_second " << cpu.cycles_per_second;
   for (const TimedProblem& timed : problems) {
-    const double fastest = fastest_of(timed, cpu.threads, true)->cycles;
+    const double fastest = fastest_of(*this, timed, cpu.threads, true)->cycles;
     file << "\nproblem " << to_string(timed.problem) << ' ' << std::llround(fastest);
     const Kernel* last = nullptr;
     for (const auto& [plan, cycles] : timed.plans) {
@@ -162,9 +163,9 @@ std::vector<Plan> candidates_in(std::span<const Record> table, const Problem& pr
   return plans;
 }
 
-bool keeps_bits(const Problem& problem, const Plan& plan) {
+bool PlanTimings::keeps_bits(const Problem& problem, const Plan& plan) const {
   return problem.accuracy == Accuracy::relaxed ||
-         order_of(problem, plan) == cpu::strict_order(problem);
+         order_of(problem, plan) == strict_order(problem, table);
 }
 
 double Losses::mean() const {
@@ -182,8 +183,8 @@ Losses losses_by_model(const PlanTimings& timings) {
 }
 
 Losses losses_by_rule(const PlanTimings& timings) {
-  return losses_of(timings, true, [](const TimedProblem& timed, int threads) {
-    return fastest_of(timed, threads, false);
+  return losses_of(timings, true, [&](const TimedProblem& timed, int threads) {
+    return fastest_of(timings, timed, threads, false);
   });
 }
 

@@ -46,6 +46,9 @@ class PlanTimings {
 
   void write(std::ostream& file) const;
 
+  /// Whether the planner may choose it, as far as a result's bits go.
+  bool keeps_bits(const Problem& problem, const Plan& plan) const;
+
   TimedCpu cpu;
   cpu::CpuModel model;
   std::vector<Record> table;
@@ -54,9 +57,6 @@ class PlanTimings {
 
 /// All that the planner might compare on at most `threads`, in any order of summation.
 std::vector<Plan> candidates_in(std::span<const Record> table, const Problem& problem, int threads);
-
-/// Whether the planner may choose it, as far as a result's bits go.
-bool keeps_bits(const Problem& problem, const Plan& plan);
 
 struct Loss {
   const TimedProblem* timed;

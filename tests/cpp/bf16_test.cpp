@@ -106,7 +106,8 @@ TEST_F(Bf16Pairs, HaveTheBitsOfFmas) {
       const bool blocked = kernel->family() == "blocked";
       if (!blocked && x.view().strides[1] != 1) continue;
       const std::string plan = concat(kernel->name(), ",swap=0,tn=", dice.among({64, 96, 160}),
-                                      ",split=", dice.between(0, 1), blocked ? ",mc=16" : "");
+                                      ",split=", dice.between(0, 1), ",kc=", dice.among({256, 512}),
+                                      blocked ? ",mc=16" : "");
       for (const bool packed : {false, true})
         EXPECT_TRUE(bytes_of_linear(x, w, packed, {.plan = plan}) == expected)
             << round << ' ' << plan << ' ' << packed;

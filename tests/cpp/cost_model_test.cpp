@@ -17,6 +17,7 @@ TEST(CpuModels, ServeTheirOwnCpusAndThenTheirVendors) {
     EXPECT_TRUE(other.is_default && other.vendor == model.vendor && other.lanes == model.lanes)
         << model.name;
   }
+  EXPECT_EQ(cpu::model_for("AuthenticAMD", "cpu family 25, model 17", 16, {}).name, "zen4");
   for (const int lanes : {1, 4, 8, 16})
     EXPECT_EQ(cpu::model_for("another vendor", "", lanes, {}).lanes, std::max(lanes, 8));
 }

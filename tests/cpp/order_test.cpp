@@ -47,7 +47,20 @@ TEST(StrictOrder, IsAsDocumented) {
                                           {"softmax:f32:100x1000", "along"},
                                           {"softmax:f32:1000x4", "across"},
                                           {"softmax:f32:100x1000:axis=0", "across"}}) {
-    EXPECT_EQ(cpu::strict_order(parse_problem(word)).name, order) << word;
+    for (const bool has_bf16_dot : {false, true})
+      EXPECT_EQ(cpu::strict_order(parse_problem(word), has_bf16_dot).name, order) << word;
+  }
+}
+
+TEST(StrictOrder, TakesLanesSoonerWithBf16DotProducts) {
+  for (const auto& [word, without, with] :
+       {std::array{"matmul:bf16:9x4096x4096:nt", "dots", "lanes"},
+        {"matmul:bf16:9x4096x4096", "strands", "lanes"},
+        {"matmul:bf16:8x4096x4096:nt", "dots", "dots"},
+        {"matmul:bf16:9x127x4096:nt", "dots", "dots"},
+        {"matmul:bf16:9x4096x4096:a=f32", "strands", "strands"}}) {
+    EXPECT_EQ(cpu::strict_order(parse_problem(word), false).name, without) << word;
+    EXPECT_EQ(cpu::strict_order(parse_problem(word), true).name, with) << word;
   }
 }
 
@@ -77,7 +90,7 @@ TEST(StrictOrder, IsKeptWithAnyModelOnAnyInstructionSet) {
       const std::string word = any_word(dice);
       const Problem problem = parse_problem(word);
       const Plan plan = modelled_plan(problem, dice.among({1, 2, 64}), table);
-      ASSERT_TRUE(order_of(problem, plan) == cpu::strict_order(problem))
+      ASSERT_TRUE(order_of(problem, plan) == strict_order(problem, table))
           << word << ' ' << to_string(plan);
     }
   }

@@ -41,6 +41,24 @@ TEST_F(ShortCuts, SkipThePlannerForSmallProducts) {
     EXPECT_GT(taken[family], 5) << family;
 }
 
+TEST_F(ShortCuts, CallTheKernelForASmallDotProduct) {
+  for (const char* type : {"f32", "f64", "c64", "c128"}) {
+    for (const Index k : {49, 300, 1024, 4095}) {
+      const std::string word = concat("matmul:", type, ":1x1x", k);
+      Call call{.alpha = 0.7, .beta = k % 2 == 0 ? 0 : 0.3};
+      const std::string expected = expect_right(word, call);
+      call.options.plan = type[0] == 'c' ? "cdot,swap=1" : "dot,copy_a=1";
+      EXPECT_TRUE(expect_right(word, call) == expected) << word;
+    }
+  }
+  std::vector<float> x(101, 2);
+  const View vector(x.data(), {100});
+  matmul(vector, vector, {&x[100], Dims{}});
+  EXPECT_EQ(x[100], 400);
+  expect_refusal([&] { matmul(vector, vector, {&x[99], Dims{}}); }, {"overlap"});
+  expect_refusal([&] { matmul(vector, vector, {&x[100], {1}}); }, {"shape"});
+}
+
 TEST_F(ShortCuts, ReadTwoColumnsInPlace) {
   for (const char* word : {"matmul:f32:2x1x1301:tn", "matmul:f64:1x2x1301"}) {
     EXPECT_EQ(cpu::small_family(parse_problem(word)), &cpu::kDot) << word;
@@ -87,12 +105,14 @@ TEST_F(ShortCuts, SumALoneDotProductAsItsChunksAreSummedApart) {
       const std::string word =
           concat("matmul:", type, ":1x1x", k, complex && k > 3000 ? ":conj=a" : "");
       const std::string whole = kernel + ",kc=1048576,split=0,threads=1";
-      const std::string split = kernel + ",split=2,threads=2";
       Call call{
           .options = {.plan = whole}, .alpha = {0.7, complex && k % 2 != 0 ? 0.2 : 0}, .beta = 0.3};
       const std::string expected = expect_right(word, call);
-      call.options.plan = split;
-      EXPECT_TRUE(expect_right(word, call) == expected) << word;
+      for (const Index split : {1, 2, 300}) {
+        const std::string plan = concat(kernel, ",split=", split, ",threads=2");
+        call.options.plan = plan;
+        EXPECT_TRUE(expect_right(word, call) == expected) << word << ' ' << plan;
+      }
     }
   }
 }

@@ -107,6 +107,16 @@ Index scratch(const Product& part, const Blocking& blocking) {
   return part.n * (forms_stride(part, blocking) + round_up(part.m, 16)) * part.accumulator_size();
 }
 
+/// A lone dot product uses each form once, so it makes them in registers.
+bool is_lone(const Product& part) {
+  return part.m * part.n == 1 && part.thin && part.lanes() > 1 &&
+         part.b.dtype == part.accumulator && part.b.row_stride == 1;
+}
+
+Index chunks_a_call(const Product& part, const Blocking& /*blocking*/) {
+  return is_lone(part) ? kLargestValue : 1;
+}
+
 double cost(const Product& whole, const Product& part, const Blocking& blocking) {
   const Index stride = forms_stride(part, blocking);
   return kDot.cost(real_product(whole, nullptr, stride), real_product(part, nullptr, stride),
@@ -126,12 +136,10 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
       part.conjugate_a == part.conjugate_b,
       part.conjugate_a};
   const auto& kernel = part.kernel_as<DotKernel<T>>();
-  // A lone dot product uses each form once, so it makes them in registers.
-  if (part.m * part.n == 1 && part.thin && kernel.multiply_complex_vectors != nullptr &&
-      part.b.dtype == part.accumulator && part.b.row_stride == 1) {
-    return kernel.multiply_complex_vectors(reinterpret_cast<const T*>(part.a.data),
-                                           reinterpret_cast<const T*>(part.b.data), 2 * part.k, how,
-                                           {sums.data, 1, sums.alpha, sums.beta});
+  if (is_lone(part)) {
+    return kernel.multiply_complex_vectors(
+        reinterpret_cast<const T*>(part.a.data), reinterpret_cast<const T*>(part.b.data),
+        2 * part.k, how, {sums.data, 1, sums.alpha, sums.beta, sums.chunk_stride});
   }
   const auto& routines = part.target->routines<T>()[part_of(part.accumulator)];
   const Index stride = forms_stride(part, blocking);
@@ -152,7 +160,7 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
                    stride,
                    {slice.a.data, 2 * slice.a.row_stride, 0},
                    continued(flipped, k)};
-    block.prefetch_distance = part.model->prefetch.dot;
+    block.prefetch = {part.model->prefetch.dot, part.model->prefetch.into_l1};
     (part.thin ? kernel.multiply_thin : kernel.multiply)[part.accumulator](block);
   }
   routines.narrow(flipped.data, flipped.row_stride, 2 * part.n, part.m,
@@ -186,6 +194,7 @@ constinit const Family kComplexDot{.name = "cdot",
                                    .refusal = dots::refusal,
                                    .scratch = dots::scratch,
                                    .cost = dots::cost,
+                                   .chunks_a_call = dots::chunks_a_call,
                                    .compute_f32 = dots::compute<float>,
                                    .compute_f64 = dots::compute<double>};
 

@@ -28,6 +28,13 @@ double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index
          to_double(rows) * (cost.gathered_element * to_double(cols) + cost.copied_vector * vectors);
 }
 
+double returning_sums_cost(const Product& part, Index depth) {
+  const Index sums = part.m * part.n * part.accumulator_size();
+  return part.model->cost.output_return * to_double((ceil_div(part.k, depth) - 1) * sums) *
+         cycles_per_byte(*part.model,
+                         sums + bytes_of(part.b.dtype, lesser(part.k, depth) * part.n));
+}
+
 double in_place_slowdown(const Product& part, Index depth) {
   // A tile walks down B's columns. At a long stride prefetchers do not follow, at a round one its
   // lines crowd into a few cache sets, and at an odd one its loads straddle lines.

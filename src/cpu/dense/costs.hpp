@@ -51,6 +51,9 @@ double copy_cost(const Product& product, const Matrix& matrix, Index rows, Index
 double prefetch_b_cost(const Product& whole, Index rows, Index cols);
 double copy_b_cost(const Product& part, Index rows);
 
+/// Each later slab of `depth` terms fetches the sums again, which B has meanwhile pushed out of L2.
+double returning_sums_cost(const Product& part, Index depth);
+
 /// The factor on `multiply_cost` when `depth` rows of a B that is not packed are read where they
 /// lie.
 double in_place_slowdown(const Product& part, Index depth);

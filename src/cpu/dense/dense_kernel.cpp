@@ -258,8 +258,9 @@ double DenseKernel::flat_cost(const Problem& problem, const Plan& plan) const {
   const Index chunk = family_.chunk;
   const double chunks = to_double(ceil_div(whole.k, chunk));
   const double split = std::min(to_double(blocking.split), chunks);
-  const double each =
-      split * (family_.cost(whole, part.slice(0, chunk), blocking) + cost.kernel_call) + cost.task;
+  const Index run = lesser(chunks_a_call(family_, part, blocking), ceil_div(whole.k, chunk));
+  const double call = family_.cost(whole, part.slice(0, run * chunk), blocking) + cost.kernel_call;
+  const double each = split / to_double(run) * call + cost.task;
   const double adding = adding_cost(model_, ceil_div(whole.k, chunk), chunk_sums_bytes(whole)) +
                         tiles * output + cost.task;
   return products *

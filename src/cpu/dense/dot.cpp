@@ -79,6 +79,10 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
          cost.dot_a_read * fetch_cost(part, part.a, part.m, part.k, distance_of_a(whole));
 }
 
+Index chunks_a_call(const Product& part, const Blocking& blocking) {
+  return part.m * part.n == 1 ? blocking.kc / kDotChunk : 1;
+}
+
 template <class T>
 void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
              const TaskState& task) {
@@ -97,7 +101,7 @@ void compute(const Product& part, const Blocking& blocking, const Epilogue<T>& s
                    slice.a.row_stride,
                    {slice.b.data, slice.b.col_stride, 0},
                    continued(sums, k)};
-    block.prefetch_distance = part.model->prefetch.dot;
+    block.prefetch = {part.model->prefetch.dot, part.model->prefetch.into_l1};
     if (blocking.copy_a) {
       routines[slice.a.dtype].widen(slice.a.strided(), slice.m, slice.k, {a_copy, stride}, true);
       block.a = a_copy;
@@ -129,6 +133,7 @@ constinit const Family kDot{.name = "dot",
                             .refusal = refusal,
                             .scratch = scratch,
                             .cost = cost,
+                            .chunks_a_call = chunks_a_call,
                             .compute_f32 = compute<float>,
                             .compute_f64 = compute<double>};
 

@@ -98,6 +98,8 @@ struct Family {
   double (*cost)(const Product& whole, const Product& part, const Blocking& blocking);
   double (*shared_cost)(const Product& whole, const Product& part, const Blocking& blocking,
                         int threads) = nullptr;
+  /// In a split along K, the chunks whose sums one call can store apart: see Epilogue. Null for 1.
+  Index (*chunks_a_call)(const Product& part, const Blocking& blocking) = nullptr;
   Compute<float> compute_f32;
   Compute<double> compute_f64 = nullptr;
 
@@ -115,6 +117,8 @@ struct Family {
 extern const Family kDirect;
 /// The same tiles on a block of B in L2, with A read in place: middling and narrow products.
 extern const Family kTiled;
+/// The same tiles on a copy of A in L2, while B passes by: a few dozen rows.
+extern const Family kResident;
 /// Both operands packed: large products.
 extern const Family kBlocked;
 /// Few rows times a row-major B.
@@ -135,8 +139,8 @@ extern const Family kInt8;
 /// What later blocks of K do to sums that an earlier one has updated.
 template <class T>
 Epilogue<T> continued(Epilogue<T> sums, Index k, Index row = 0) {
-  return {sums.data + row * sums.row_stride, sums.row_stride, sums.alpha,
-          k == 0 ? sums.beta : T{1}};
+  return {sums.data + row * sums.row_stride, sums.row_stride, sums.alpha, k == 0 ? sums.beta : T{1},
+          sums.chunk_stride};
 }
 
 }  // namespace cliffless::cpu

@@ -50,7 +50,7 @@ void compute(const Product& part, const Blocking& /*blocking*/, const Epilogue<T
     routines[chunk.a.dtype].widen(chunk.a.strided(), chunk.m, chunk.k, {a, kChunkStride}, true);
     Block<T> block{chunk.m,      chunk.n,          chunk.k,           a,
                    kChunkStride, chunk.b_panels(), continued(sums, k)};
-    block.prefetch_distance = part.model->prefetch.gemv;
+    block.prefetch.distance = part.model->prefetch.gemv;
     part.kernel_as<GemvKernel<T>>().multiply[chunk.b.dtype](block, a + chunk.m * kChunkStride);
   }
 }

@@ -18,8 +18,13 @@ template <class T>
 void write_from(const Product& part, T* from, Index stride, Index rows, Index cols,
                 const Matrix& to) {
   if (part.complex()) return copy_complex(*part.target, pairs_at(from, stride), rows, cols, to);
-  part.target->routines<T>()[to.dtype].narrow(from, stride, rows, cols,
-                                              {to.writable(), to.row_stride, to.col_stride});
+  auto narrow = part.target->routines<T>()[to.dtype].narrow;
+  if constexpr (std::is_same_v<T, float>) {
+    if (part.in_pairs() && to.dtype == DType::bf16 && to.col_stride == 1 &&
+        cols >= 2 * part.lanes())
+      narrow = part.kernel->pair_packing->narrow;
+  }
+  narrow(from, stride, rows, cols, {to.writable(), to.row_stride, to.col_stride});
 }
 
 // The rest return the least exponent of what they copied: see subnormals.hpp.
@@ -39,6 +44,19 @@ int pack_matrix(const Product& block, const Matrix& from, Index count, T* to, In
   } else {
     block.target->routines<T>()[from.dtype].widen(from.strided(), block.k, count, panels, true);
   }
+  return kNoExponent;
+}
+
+/// kChunkStride for words of two terms.
+inline constexpr Index kPairedStride = kChunk / 2 + 16;
+
+/// Copies at most a chunk of some real rows of A, as a GemmKernel takes them. They are
+/// kPairedStride apart for one on pairs, and otherwise kChunkStride.
+inline int pack_rows(const Product& part, const Matrix& a, Index rows, Index depth, float* to) {
+  if (part.in_pairs())
+    return (*part.kernel->pair_packing)[a.dtype].rows(a.strided(), rows, depth,
+                                                      {to, kPairedStride});
+  read_into(part, a, rows, depth, to, kChunkStride, true);
   return kNoExponent;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "cpu/dense/family.hpp"
@@ -48,24 +49,30 @@ class PrefetchList {
       first += begin / per_run * stride;
       step = begin % per_run;
     }
-    for (left = lesser(left, kCapacity - count_); left > 0; --left) {
-      entries_[count_++] = first + lesser(step * Lookahead::kBytes, last);
-      if (++step == per_run) {
-        step = 0;
-        first += stride;
-      }
+    const std::byte** entry = entries_.data() + count_;
+    left = lesser(left, kCapacity - count_);
+    count_ += left;
+    for (; left > 0; first += stride, step = 0) {
+      const Index steps = lesser(per_run - step, left);
+      const std::byte* place = first + step * Lookahead::kBytes;
+      for (Index i = 0; i < steps; ++i) entry[i] = place + i * Lookahead::kBytes;
+      entry += steps;
+      entry[-1] = std::min(entry[-1], first + last);
+      left -= steps;
     }
   }
 
-  /// Hands over what was added, spread over `tiles` tiles, and starts afresh.
+  /// Hands over what was added, spread over `tiles` tiles of a chunk each, and starts afresh.
   Lookahead take(Index tiles) {
-    const Lookahead ahead{entries_.data(), entries_.data() + count_, ceil_div(count_, tiles)};
+    const Index per_tile = ceil_div(count_, tiles);
+    const Lookahead ahead{entries_.data(), entries_.data() + count_, per_tile,
+                          ceil_div(per_tile, kChunk / Lookahead::kTurnTerms)};
     count_ = 0;
     return ahead;
   }
 
  private:
-  static constexpr Index kCapacity = 768;
+  static constexpr Index kCapacity = 1280;
 
   std::array<const std::byte*, kCapacity> entries_;
   Index count_ = 0;

@@ -14,10 +14,11 @@
 namespace cliffless::cpu {
 namespace {
 
-/// In real numbers.
+/// In real numbers. At a round one, a tile's rows would share a few cache sets.
 Index accumulator_stride(const Product& part) {
   const Index lanes = part.lanes();
-  return (part.n * part.parts() + lanes - 1) & -lanes;
+  const Index whole = (part.n * part.parts() + lanes - 1) & -lanes;
+  return whole % 256 == 0 && part.m > 4 ? whole + 16 : whole;
 }
 
 /// The accumulators of a part of C: in C itself if its type and strides allow, else in a buffer.
@@ -227,9 +228,13 @@ class Tasks {
             const Product part = whole.tile(i, j, blocking_.tm, blocking_.tn);
             const Scratch scratch(Scratch::Use::task, family_.scratch(part, blocking_));
             const Index begin = task / tiles_ * blocking_.split;
-            for (Index chunk = begin; chunk < lesser(count, begin + blocking_.split); ++chunk) {
-              compute_(part.slice((first + chunk) * depth, depth), blocking_,
-                       {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0},
+            const Index end = lesser(count, begin + blocking_.split);
+            const Index run = chunks_a_call(family_, part, blocking_);
+            for (Index chunk = begin; chunk < end; chunk += run) {
+              compute_(part.slice((first + chunk) * depth, lesser(run, end - chunk) * depth),
+                       blocking_,
+                       {partial + chunk * chunk_stride + i * stride + j * parts, stride, 1, 0,
+                        run > 1 ? chunk_stride : 0},
                        {scratch.data()});
             }
           });
@@ -339,6 +344,7 @@ Piece tapered(const Family& family, const Product& tile, const Blocking& blockin
 }
 
 Index chunk_sums_bytes(const Product& whole) {
+  if (whole.m * whole.n == 1) return whole.accumulator_size();
   return round_up(whole.m * accumulator_stride(whole) * size_of(part_of(whole.accumulator)),
                   kCacheLine);
 }

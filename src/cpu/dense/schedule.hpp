@@ -33,6 +33,12 @@ Piece tapered(const Family& family, const Product& tile, const Blocking& blockin
 
 /// Bytes that a split along K keeps for each chunk.
 Index chunk_sums_bytes(const Product& whole);
+/// How many of a task's chunks it gives to one call of the family.
+inline Index chunks_a_call(const Family& family, const Product& part, const Blocking& blocking) {
+  return family.chunks_a_call == nullptr
+             ? 1
+             : lesser(family.chunks_a_call(part, blocking), blocking.split);
+}
 /// How many chunks a split sums before it adds them up, to bound that memory.
 Index chunks_a_wave(const Product& whole);
 

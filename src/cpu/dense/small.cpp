@@ -12,7 +12,6 @@ namespace {
 constexpr Index kMostLongFmas = 1 << 15;
 /// A second thread repays dot products sooner, since they wait for their operands.
 constexpr Index kMostDotFmas = 1 << 16;
-constexpr Index kMostDotBytes = 128 << 10;
 
 struct Way {
   const Family* family = nullptr;
@@ -27,7 +26,7 @@ Way way_for(const Problem& p) {
     return {};
   const Index fmas = p.m * p.n * p.k * (is_complex(type) ? 4 : 1);
   if (fmas > kMostSmallFmas) return {};
-  const Order order = strict_order(p);
+  const Order order = strict_order(p, false);  // These types are never bf16.
   if (order.name == "lanes" && p.a.col_stride == 1) {
     const bool is_short = greater(greater(p.m, p.n), p.k) <= 48;
     if (p.b.col_stride != 1) return {is_short && p.b.row_stride == 1 ? &kTiled : nullptr};

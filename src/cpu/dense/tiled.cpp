@@ -166,9 +166,8 @@ class Blocks {
     if constexpr (std::is_same_v<T, float>) {
       if (part_.in_pairs()) {
         step.a = a_copy_;
-        step.a_stride = kChunk / 2 + 16;
-        const int least_of_a = (*part_.kernel->pair_packing)[a.dtype].rows(
-            a.strided(), step.m, step.k, {a_copy_, step.a_stride});
+        step.a_stride = kPairedStride;
+        const int least_of_a = pack_rows(part_, a, step.m, step.k, a_copy_);
         if (!may_be_subnormal(least_of_a, least_of_b)) return part_.kernel_as<GemmKernel<T>>();
       }
     }

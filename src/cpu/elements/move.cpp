@@ -71,7 +71,11 @@ void convert_rows(const ElementRoutines& routines, const Matrix& from, Index row
                   const Matrix& to, ConvertFlags flags) {
   const auto convert = routines.convert[float_index(from.dtype)][float_index(to.dtype)];
   const Index least = Index{4} * routines.lanes;
-  flags.prefetch_distance = static_cast<std::int32_t>(cpu_model().prefetch.conversion);
+  const CpuModel& model = cpu_model();
+  flags.streams = static_cast<std::uint8_t>(model.conversion_streams);
+  flags.prefetch_into_l1 = model.prefetch.into_l1;
+  flags.prefetch_distance = static_cast<std::int16_t>(
+      flags.non_temporal ? model.prefetch.streamed_conversion : model.prefetch.conversion);
   if (is_one_run(from, rows, cols) && is_one_run(to, rows, cols)) cols *= std::exchange(rows, 1);
   if (from.col_stride == 1 && to.col_stride == 1 && cols >= least)
     return convert({from.data, from.row_stride}, rows, cols, {to.writable(), to.row_stride}, flags);

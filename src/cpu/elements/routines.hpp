@@ -21,8 +21,11 @@ struct ConvertFlags {
   bool non_temporal = false;
   /// The source is a copy in the cache: nothing overwrites it, and several streams gain nothing.
   bool staged = false;
-  /// In bytes, on both sides.
-  std::int32_t prefetch_distance = 0;
+  /// The rest is from the CPU's model. The stretches of a long row that take turns.
+  std::uint8_t streams = 1;
+  bool prefetch_into_l1 = false;
+  /// In bytes, on both sides; or 0 for no prefetches.
+  std::int16_t prefetch_distance = 0;
 };
 
 /// Memory to prefetch during arithmetic: runs of `bytes`, `stride` apart, taken at `step` bytes for

@@ -6,6 +6,7 @@
 #include "cpu/kernels/recode.hpp"
 #include "cpu/kernels/rounding.hpp"
 #include "cpu/kernels/tile.hpp"
+#include "cpu/prefetch.hpp"
 
 namespace cliffless::cpu {
 
@@ -110,10 +111,10 @@ class Convert {
   }
 
   /// Converts `count` steps in each of `ways` stretches that follow each other. They take turns,
-  /// since memory is fastest in several streams.
+  /// since some CPUs read memory fastest in several streams.
   template <bool kSaturate>
   [[gnu::noinline]] static void steps(const From* from, To* to, Index count, Index ways,
-                                      bool non_temporal, Index distance) {
+                                      bool non_temporal, Prefetch prefetch) {
     const Index turn = ways == 1 ? count : greater(256 / kStepBytes, 2);
     const Index apart = count * kStep;
     for (; count > 0; count -= turn, from += turn * kStep, to += turn * kStep) {
@@ -121,10 +122,11 @@ class Convert {
         const From* source = from + way * apart;
         To* target = to + way * apart;
         for (const To* end = target + lesser(turn, count) * kStep; target < end; source += kStep) {
-          prefetch_bytes<kStepBytes>(reinterpret_cast<const std::byte*>(source) + distance);
-          if (kFetchesOutput && !non_temporal)
-            prefetch_bytes<sizeof(Converted), 1>(reinterpret_cast<const std::byte*>(target) +
-                                                 distance);
+          if (prefetch.distance != 0) {
+            prefetch_bytes<kStepBytes>(moved(source, prefetch.distance), prefetch.into_l1);
+            if (kFetchesOutput && !non_temporal)
+              prefetch_bytes<sizeof(Converted), 1>(moved(target, prefetch.distance));
+          }
           const Converted out = convert<kSaturate>(source);
           CLIFFLESS_UNROLL
           for (int i = 0; i < kVectors; ++i, target += kStep / kVectors)
@@ -144,7 +146,7 @@ class Convert {
  public:
   static void run(Rows<const void> from, Index rows, Index cols, Rows<void> to,
                   ConvertFlags flags) {
-    constexpr Index kWays = 4;
+    const Index streams = flags.streams;
     constexpr Index kRowsAhead = 8;
     constexpr Index kHeadSteps = ceil_div(kCacheLine, sizeof(Converted));
     // Narrower vectors straddle fewer lines.
@@ -152,8 +154,9 @@ class Convert {
     constexpr Index kEnd = kHeadSteps * kStep;
     const auto run_steps = [flags](const From* source, To* target, Index count, Index ways,
                                    bool non_temporal) CLIFFLESS_LAMBDA {
-      (flags.saturate ? steps<true> : steps<false>)(source, target, count, ways, non_temporal,
-                                                    flags.prefetch_distance);
+      (flags.saturate ? steps<true>
+                      : steps<false>)(source, target, count, ways, non_temporal,
+                                      {flags.prefetch_distance, flags.prefetch_into_l1});
     };
     const auto* source = static_cast<const From*>(from.data);
     auto* target = static_cast<To*>(to.data);
@@ -182,11 +185,12 @@ class Convert {
           prefetch_bytes<1>(ahead + cols);
       }
       // An odd multiple of 8 steps keeps the stretches out of each other's cache sets.
-      const Index each =
-          flags.staged || count * kStepBytes < 32768 ? 0 : ((count / kWays - 8) & -16) + 8;
-      if (each > 0) run_steps(source + head, target + head, each, kWays, non_temporal);
-      const Index done = head + kWays * each * kStep;
-      run_steps(source + done, target + done, count - kWays * each, 1, non_temporal);
+      const Index each = flags.staged || streams == 1 || count * kStepBytes < 32768
+                             ? 0
+                             : ((count / streams - 8) & -16) + 8;
+      if (each > 0) run_steps(source + head, target + head, each, streams, non_temporal);
+      const Index done = head + streams * each * kStep;
+      run_steps(source + done, target + done, count - streams * each, 1, non_temporal);
       // A plain store must keep out of a line that was streamed.
       if (head > 0)
         non_temporal ? copy_bytes(target, first, head * sizeof(To))

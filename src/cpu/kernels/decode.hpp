@@ -84,10 +84,10 @@ class Decode {
       return scale(part) * static_cast<float>(-F::kZero);
     }
     /// A long block with its scales at the end is not read in order, and needs more of a lead.
-    CLIFFLESS_INLINE void prefetch(Index distance) const {
+    CLIFFLESS_INLINE void prefetch(Prefetch how) const {
       constexpr Index kShare = kBlockBytes / kGroups;
       constexpr Index kMore = kSize == 32 ? 0 : kBlockBytes * (kLayout.heads_at > 0 ? 3 : 1) / 4;
-      prefetch_bytes<kShare>(block + distance + g * kShare + kMore);
+      prefetch_bytes<kShare>(block + how.distance + g * kShare + kMore, how.into_l1);
     }
   };
 

@@ -131,7 +131,7 @@ class Dequantizing {
         Reg offsets[kQuantPanels];
         tile.each([&](Reg& /*sum*/, int /*i*/, int j) CLIFFLESS_LAMBDA {
           const Packed block{panels.at[j] + offset, 0};
-          block.prefetch(panels.prefetch_distance);
+          block.prefetch(panels.prefetch);
           scales[j] = __builtin_bit_cast(Reg, block.scale(0));
           offsets[j] = kSigned ? scales[j] : __builtin_bit_cast(Reg, block.offset(0));
         });

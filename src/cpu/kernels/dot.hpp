@@ -79,7 +79,8 @@ class Dot {
              lesser(j + s * apart, block.n - 1) * block.b.row_stride;
     }
     const T beta = k == 0 ? block.c.beta : T{1};
-    const Index ahead = block.prefetch_distance / Index{sizeof(S)};
+    const Index ahead = block.prefetch.distance / Index{sizeof(S)};
+    const bool into_l1 = block.prefetch.into_l1;
     Dots<kRows, kCols> dots;
     const auto step = [&](int u, auto load) CLIFFLESS_LAMBDA {
       const Index at = k + u * kLanes;
@@ -91,8 +92,11 @@ class Dot {
     for (; k + kStepsALine * kLanes <= end; k += kStepsALine * kLanes) {
       if constexpr (L::kPrefetches && (kRows > 2 || sizeof(S) == 2)) {
         const Index later = opaque(k + ahead);
-        CLIFFLESS_UNROLL
-        for (int s = 0; s < kCols; ++s) prefetch_bytes<1>(b[s] + later);
+        const auto fetch = [&](bool near) CLIFFLESS_LAMBDA {
+          CLIFFLESS_UNROLL
+          for (int s = 0; s < kCols; ++s) prefetch_bytes<1>(b[s] + later, near);
+        };
+        into_l1 ? fetch(true) : fetch(false);
       }
       CLIFFLESS_UNROLL
       for (int u = 0; u < kStepsALine; ++u) step(u, whole);
@@ -160,9 +164,10 @@ class Dot {
         sum_chunks<kRows, 1>(first + i, 0, lesser(length - i * kDotChunk, kDotChunk), sums + i,
                              add);
       for (Index i = 0; i * kDotChunk < length; ++i) {
+        const Index apart = (first + i) * c.chunk_stride;
         for (int row = 0; row < kRows; ++row) {
-          update_scalar<L>(sums[i][row], c.data + row * c.row_stride, c.alpha,
-                           first + i == 0 ? c.beta : T{1});
+          update_scalar<L>(sums[i][row], c.data + apart + row * c.row_stride, c.alpha,
+                           first + i == 0 || apart != 0 ? c.beta : T{1});
         }
       }
     }

@@ -7,6 +7,29 @@
 
 namespace cliffless::cpu {
 
+/// One tile's share of a Lookahead.
+struct Fetches {
+  const std::byte* const* next = nullptr;
+  const std::byte* const* end = nullptr;
+  Index per_turn = 0;
+  bool into_l1 = false;
+
+  Fetches() = default;
+  CLIFFLESS_INLINE explicit Fetches(const Lookahead& ahead)
+      : next(ahead.next),
+        end(next + lesser(ahead.end - next, ahead.per_tile)),
+        per_turn(ahead.per_turn),
+        into_l1(ahead.into_l1) {}
+
+  CLIFFLESS_INLINE void take_turn() {
+    if (next == end) return;
+    Index left = per_turn;
+    do {
+      prefetch_bytes<Lookahead::kBytes>(*next++, into_l1);
+    } while (--left != 0 && next != end);
+  }
+};
+
 /// Fetches a tile of C, so that it has arrived when its sums are ready.
 template <int kRows, Index kCols, class T>
 CLIFFLESS_INLINE void prefetch_tile(const T* c, Index stride) {

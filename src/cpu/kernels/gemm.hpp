@@ -16,7 +16,7 @@ class Gemm {
   static constexpr int kPanelWidth = kPanelVectors * V::kLanes;
   static constexpr bool kPaired = std::is_same_v<S, Paired>;
   /// A step is one instruction for each accumulator, and takes KR terms.
-  static constexpr int kUnroll = 8 / kKr<V>;
+  static constexpr int kUnroll = Lookahead::kTurnTerms / kKr<V>;
   static constexpr int kStepsARow = kPaired ? 2 / kKr<V> : 1;
   static constexpr int kMr = L::kGemmMr / kParts;
   static constexpr int kTallRows = 8 / kParts;
@@ -114,11 +114,15 @@ class Gemm {
                                            block.b.row_stride, block.b.panel_stride,
                                            last - V::kLanes};
       T* c = sums + j;
-      const std::byte* const* fetch = nullptr;
-      const std::byte* const* fetched = nullptr;
+      Fetches fetches;
       if (ahead != nullptr) {
-        fetch = ahead->next;
-        fetched = fetch + lesser(ahead->end - fetch, ahead->per_tile);
+        fetches = Fetches(*ahead);
+        // A tile that spans several panels takes the shares of all.
+        constexpr int kPanels = ceil_div(kVectors, kPanelVectors);
+        if constexpr (kPanels > 1) {
+          fetches.end = fetches.next + lesser(ahead->end - fetches.next, kPanels * ahead->per_tile);
+          fetches.per_turn *= kPanels;
+        }
         prefetch_tile<kRows, kWidth>(c, block.c.row_stride);
       }
       for (Index k = 0; k < block.k; k += kChunk) {
@@ -126,7 +130,7 @@ class Gemm {
         tile.clear();
         Index left = ceil_div(lesser(block.k - k, kChunk), kKr<V>);
         for (; left >= kUnroll; left -= kUnroll) {
-          if (fetch != fetched) prefetch_bytes<Lookahead::kBytes>(*fetch++);
+          fetches.take_turn();
           take_steps<kUnroll>(tile, a, b);
         }
         for (; left >= kStepsARow; left -= kStepsARow) take_steps<kStepsARow>(tile, a, b);
@@ -135,7 +139,7 @@ class Gemm {
             tile, block.merge, c, block.c.row_stride, block.c.alpha, k == 0 ? block.c.beta : T{1},
             kRagged || !std::is_same_v<S, T> ? last : V::kLanes);
       }
-      if (ahead != nullptr) ahead->next = fetch;
+      if (ahead != nullptr) ahead->next = fetches.next;
       if ((j += kWidth) < end) continue;
       if (block.repeat == nullptr || ++done == block.repeat->count) return;
       j = first;

@@ -162,11 +162,11 @@ class Gemv {
     };
     Index turn = 0;
     for (; turn + kTurns<kRows> <= length && block.n >= kWidth; turn += kTurns<kRows>) {
-      pass<kRows, kStrips>(bands, block.m, whole, terms(turn, 0), stride, block.prefetch_distance,
+      pass<kRows, kStrips>(bands, block.m, whole, terms(turn, 0), stride, block.prefetch.distance,
                            partial, turn == 0);
       for (Index j = whole * kWidth; j < block.n; j += kWidth) {
         pass<kRows, 1>(bands, block.m, 1, terms(turn, j - overlap(block, j)), stride,
-                       block.prefetch_distance, partial + j * block.m, turn == 0);
+                       block.prefetch.distance, partial + j * block.m, turn == 0);
       }
     }
     for (; turn < length; ++turn)

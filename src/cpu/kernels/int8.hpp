@@ -41,6 +41,13 @@ void round_chunk(const float* __restrict row, Index depth, RoundedChunk* __restr
   }
 }
 
+/// What a layer's `Dot` adds to each weight, and so to the code of zero.
+template <class Dot>
+inline constexpr int kRaiseOf = 0;
+template <class Dot>
+requires requires { Dot::kRaise; }
+inline constexpr int kRaiseOf<Dot> = Dot::kRaise;
+
 /// With mins, a group's offset multiplies the sum of its activations. Otherwise that sum comes
 /// already multiplied by minus the code of zero, and shares the group's scale.
 template <class L, int kGroup, int kBits, bool kHasMin>
@@ -51,6 +58,8 @@ class Int8 {
   static constexpr Index kWidth = Index{kQuantPanels} * V::kLanes;
   static constexpr int kPanels = 2;
   static constexpr int kParts = 32 / kGroup;
+  static constexpr bool kHasZero =
+      !kHasMin && (kBits < 8 || kRaiseOf<typename L::template Dot<kBits>> != 0);
 
   /// Adds group `g` of the activations, times a group of each of kPanels panels.
   template <int kRows, class Group>
@@ -76,7 +85,7 @@ class Int8 {
             Reg, __builtin_convertvector(dots[i][j].total(), typename Vectors::F32));
         const Reg scale = V::splat(scales[i * kRowBytes / 4]);
         const Reg total = V::splat(totals[i * kRowBytes / 4 + part]);
-        const Reg scaled = kHasMin || kBits == 8 ? V::mul(dot, scale) : V::fma(dot, scale, total);
+        const Reg scaled = kHasZero ? V::fma(dot, scale, total) : V::mul(dot, scale);
         sum = V::fma(scaled, __builtin_bit_cast(Reg, weights[j].scale(part)), sum);
         if constexpr (kHasMin)
           sum = V::fma(__builtin_bit_cast(Reg, weights[j].offset(part)), total, sum);
@@ -99,7 +108,6 @@ class Int8 {
   [[gnu::noinline]] static void decoded_tile(const RoundedChunk* a, const Decoded<L>* panels,
                                              Index depth, float* sums, const std::byte* const* next,
                                              Index ahead, Index step) {
-    constexpr Index kUsual = Index{16} * V::kLanes;
     with_sums<kRows>(sums, [&](auto& tile) CLIFFLESS_LAMBDA {
       for (Index g = 0; g < depth / 32; ++g, ahead += step) {
         const auto* words = afresh(panels->codes + 8 * g);
@@ -109,8 +117,11 @@ class Int8 {
         for (int j = 0; j < kPanels; ++j) {
           constexpr Index kApart = kDecodedRowBytes / 4;
           weights[j] = {words + j * kApart, scales + j * kApart};
-          prefetch_bytes<kUsual>(next[j] + ahead);
-          if (step > kUsual) prefetch_bytes<kUsual>(next[j] + ahead + kUsual);
+          prefetch_bytes<1>(next[j] + ahead);
+        }
+        for (Index at = kCacheLine; at < step; at += kCacheLine) {
+          CLIFFLESS_UNROLL
+          for (int j = 0; j < kPanels; ++j) prefetch_bytes<1>(next[j] + ahead + at);
         }
         add_group(tile, a, g, weights);
       }
@@ -122,7 +133,7 @@ class Int8 {
   [[gnu::noinline]] static void packed_band(const RoundedChunk* a, const PanelPointers& panels,
                                             Index depth, float* sums) {
     constexpr int kTurn = Packed::kGroups == 1 ? 1 : 2;
-    const Index distance = panels.prefetch_distance;
+    const Prefetch how = panels.prefetch;
     for (std::uint64_t first = 0, offset = 0; first < static_cast<std::uint64_t>(depth) / 32;
          first += Packed::kGroups, offset += Packed::kBlockBytes) {
       const RoundedChunk* chunk = a + first / 8 * kRows;
@@ -136,8 +147,8 @@ class Int8 {
             for (int g = turn; g < turn + kTurn; ++g) {
               const Packed weights[kPanels] = {{left = afresh(left), g},
                                                {right = afresh(right), g}};
-              weights[0].prefetch(distance);
-              weights[1].prefetch(distance);
+              weights[0].prefetch(how);
+              weights[1].prefetch(how);
               add_group(tile, chunk, Packed::kGroups == 1 ? first % 8 : g, weights);
             }
           });

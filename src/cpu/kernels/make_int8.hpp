@@ -15,9 +15,10 @@ consteval Int8Kernel make_int8() {
   kernel.b_layout = {Layout::Kind::blocks, kernel.lanes};
   kernel.instruction = {4 * kernel.lanes, probe_byte_products<L>};
   formats::for_each_format([&]<class F>(F) {
-    using Kernel = Int8<L, F::kGroup, (F::kBits > 3 ? F::kBits : 3), F::kHasMin>;
+    constexpr int kBits = F::kBits > 3 ? F::kBits : 3;
+    using Kernel = Int8<L, F::kGroup, kBits, F::kHasMin>;
     using Packed = typename Decode<L, F>::Packed;
-    constexpr int kFactor = F::kHasMin ? 1 : -F::kZero;
+    constexpr int kFactor = F::kHasMin ? 1 : -F::kZero - kRaiseOf<typename L::template Dot<kBits>>;
     kernel.formats[F::kType] = {round_chunk<L, F::kGroup, kFactor>, Kernel::multiply,
                                 Kernel::template multiply_packed<Packed>,
                                 Kernel::template kFusedRows<Packed>};

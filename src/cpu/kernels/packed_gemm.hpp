@@ -13,7 +13,7 @@ class PackedGemm {
   using V = VectorOf<L, T>;
   static constexpr int kMr = L::kPackedMr;
   /// A step is one instruction for each accumulator, and takes KR terms.
-  static constexpr int kUnroll = 8 / kKr<V>;
+  static constexpr int kUnroll = Lookahead::kTurnTerms / kKr<V>;
 
  public:
   /// A is packed a whole vector of rows at a time, so tiles may share a panel.
@@ -66,15 +66,13 @@ class PackedGemm {
   struct Walk {
     const T* a;
     const T* b;
-    const std::byte* const* fetch;
-    const std::byte* const* fetched;
+    Fetches fetches;
     Index within = 0;
 
     CLIFFLESS_INLINE Walk(const Block<T>& block, Index i, Index k, const Lookahead& ahead)
         : a(block.a + i / kPanelRows * block.a_stride + k * kPanelRows + i % kPanelRows),
           b(static_cast<const T*>(block.b.data) + k * kNr),
-          fetch(ahead.next),
-          fetched(fetch + lesser(ahead.end - fetch, ahead.per_tile)) {}
+          fetches(ahead) {}
 
     /// kGentle prefetches at half the pace, which leaves room for what `also` fetches at each turn.
     /// `load_b` is told each step's place in its group of kStepsARow.
@@ -93,11 +91,12 @@ class PackedGemm {
       };
       for (; left >= kUnroll; left -= kUnroll) {
         also();
-        if (fetch != fetched) {
-          constexpr Index kEach = Lookahead::kBytes / (kGentle ? 2 : 1);
-          prefetch_bytes<kEach>(*fetch + (kGentle ? within : 0));
-          if (kGentle) within ^= kEach;
-          fetch += within == 0 ? 1 : 0;
+        if constexpr (!kGentle) {
+          fetches.take_turn();
+        } else if (fetches.next != fetches.end) {
+          constexpr Index kHalf = Lookahead::kBytes / 2;
+          prefetch_bytes<kHalf>(*fetches.next + within);
+          fetches.next += (within ^= kHalf) == 0 ? 1 : 0;
         }
         take_steps.template operator()<kUnroll>();
       }
@@ -150,7 +149,7 @@ class PackedGemm {
             upcoming += pace;
           });
         }
-        ahead.next = walk.fetch;
+        ahead.next = walk.fetches.next;
         if constexpr (V::kLanes > 1) {
           if (last && i + kMr <= plain_rows) {
             update_whole_outputs<L, kSpread>(sums, outputs, i);
@@ -181,7 +180,7 @@ class PackedGemm {
     Walk walk(block, i, 0, ahead);
     walk.template add_to<false, kStepsARow>(sums, ceil_div(block.k, kKr<V>), load_b,
                                             []() CLIFFLESS_LAMBDA {});
-    ahead.next = walk.fetch;
+    ahead.next = walk.fetches.next;
     finish_tile<L, kParts>(sums, block.merge, c, stride, block.c.alpha, block.c.beta,
                            block.n - Index{kVectors - 1} * V::kLanes, block.m - i / kParts);
   }

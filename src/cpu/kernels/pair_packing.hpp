@@ -1,7 +1,7 @@
 // Packs bf16, or f32 that it rounds, into the layout `pairs`, and notes the least exponent.
 #pragma once
 
-#include "cpu/kernels/tile.hpp"
+#include "cpu/kernels/rounding.hpp"
 #include "cpu/micro_kernel.hpp"
 
 namespace cliffless::cpu {
@@ -38,13 +38,17 @@ class PackPairs {
       constexpr int kBelowExponent = 8 * sizeof(S) - 8;
       // Twice the least f32 that rounds to infinity.
       constexpr Index kOverflow = Index{0x7F7F8000} << 1;
-      Index least = (Index{256} << kBelowExponent) - 2;
-      Index most = 0;
-      for (std::size_t i = 0; i < sizeof(Bits) / sizeof(S); ++i) {
-        least = lesser(least, below_[i]);
-        most = greater(most, most_[i]);
-      }
-      return most >= kOverflow ? 0 : static_cast<int>((least + 1) >> kBelowExponent);
+      // Indexing the members themselves would keep them in memory, for the whole of a copy.
+      using Lane = std::conditional_t<kRounds, std::uint32_t, std::uint16_t>;
+      Lane below[sizeof(Bits) / sizeof(S)];
+      Lane above[sizeof(Bits) / sizeof(S)];
+      write_as(below, below_);
+      write_as(above, most_);
+      auto least = static_cast<Lane>(-2);
+      Lane most = 0;
+      for (const Lane each : below) least = each < least ? each : least;
+      for (const Lane each : above) most = each > most ? each : most;
+      return most >= kOverflow ? 0 : static_cast<int>((Index{least} + 1) >> kBelowExponent);
     }
 
    private:
@@ -67,27 +71,10 @@ class PackPairs {
     return Reg(neighbours << 16 | neighbours >> 16);
   }
 
-  /// Steps from one vector of columns to the next, through the panels.
-  struct Place {
-    const Packing<float>& to;
-    float* panel;
-    Index within = 0;
-
-    CLIFFLESS_INLINE float* next() {
-      float* place = panel + within;
-      if ((within += kLanes) == to.width) {
-        within = 0;
-        panel += to.panel_stride;
-      }
-      return place;
-    }
-  };
-
   static int from_columns(const S* from, Index stride, Index depth, Index cols, Packing<float> to) {
     Reader reader;
-    Place place{to, to.data};
     for (Index j = 0; j < cols; j += kLanes) {
-      float* target = place.next();
+      float* target = to.data + j / to.width * to.panel_stride + j % to.width;
       const auto transpose = [&](Index k, Index lines, Index terms) CLIFFLESS_LAMBDA {
         Reg square[kLanes];
         const S* line = from + j * stride + k;
@@ -108,15 +95,39 @@ class PackPairs {
     return reader.least_exponent();
   }
 
-  static int from_rows(const S* from, Index stride, Index depth, Index cols, Packing<float> to) {
-    Reader reader;
-    for (Index k = 0; k < depth; k += 2, from += 2 * stride) {
-      Place place{to, to.data + k / 2 * to.row_stride};
-      for (Index j = 0; j < cols; j += 2 * kLanes) {
+  /// At most kVectors vectors of columns, which share a panel.
+  template <int kVectors>
+  CLIFFLESS_INLINE static void copy_rows(Reader& reader, const S* from, Index stride, Index depth,
+                                         Index cols, float* to, Index to_stride) {
+    const auto copy = [&](bool has_second) CLIFFLESS_LAMBDA {
+      CLIFFLESS_UNROLL
+      for (Index j = 0; j < kVectors * kLanes; j += 2 * kLanes) {
         const U32 first = reader.load_up_to(from + j, cols - j);
-        const U32 second = k + 1 < depth ? reader.load_up_to(from + stride + j, cols - j) : U32{};
-        V::store(place.next(), Reg(L::interleave(first, second, false)));
-        if (j + kLanes < cols) V::store(place.next(), Reg(L::interleave(first, second, true)));
+        const U32 second = has_second ? reader.load_up_to(from + stride + j, cols - j) : U32{};
+        V::store(to + j, Reg(L::interleave(first, second, false)));
+        if (j + kLanes < kVectors * kLanes)
+          V::store(to + j + kLanes, Reg(L::interleave(first, second, true)));
+      }
+    };
+    for (; depth > 1; depth -= 2, from += 2 * stride, to += to_stride) copy(true);
+    if (depth > 0) copy(false);
+  }
+
+  static int from_rows(const S* from, Index stride, Index depth, Index cols, Packing<float> to) {
+    // Several panels take their rows in stretches, so that memory is read in long runs.
+    const Index stretch = cols > to.width ? 16 : depth;
+    Reader reader;
+    for (Index k = 0; k < depth; k += stretch) {
+      float* panel = to.data + k / 2 * to.row_stride;
+      for (Index j = 0; j < cols; j += to.width, panel += to.panel_stride) {
+        const Index count = lesser(cols - j, to.width);
+        with_constant<L::kPackedVectors>(ceil_div(count, kLanes), [&](auto n) CLIFFLESS_LAMBDA {
+          const auto copy = [&](Index known) CLIFFLESS_LAMBDA {
+            copy_rows<n>(reader, from + k * stride + j, stride, lesser(depth - k, stretch), known,
+                         panel, to.row_stride);
+          };
+          count == n* kLanes ? copy(n * kLanes) : copy(count);
+        });
       }
     }
     return reader.least_exponent();
@@ -137,11 +148,28 @@ class PackPairs {
     const auto* source = static_cast<const S*>(from.data);
     for (float* target = to.data; rows > 0;
          --rows, source += from.row_stride, target += to.row_stride) {
-      for (Index k = 0; k < depth; k += 2 * kLanes)
-        V::store(target + k / 2, in_order(reader.load_up_to(source + k, depth - k)));
+      Index k = 0;
+      for (; k + 2 * kLanes <= depth; k += 2 * kLanes)
+        V::store(target + k / 2, in_order(reader.load_up_to(source + k, 2 * kLanes)));
+      if (k < depth) V::store(target + k / 2, in_order(reader.load_up_to(source + k, depth - k)));
     }
     return reader.least_exponent();
   }
 };
+
+/// PairPacking::narrow. A row's last vector overlaps the one before it.
+template <class E>
+void narrow_to_bf16(const float* from, Index stride, Index rows, Index cols, Strided<void> to) {
+  using F32 = typename E::F32;
+  auto* target = static_cast<BFloat16*>(to.data);
+  for (; rows > 0; --rows, from += stride, target += to.row_stride) {
+    for (Index at = 0; at < cols; at += 2 * E::kLanes) {
+      const Index j = lesser(at, cols - 2 * E::kLanes);
+      prefetch_bytes<1, 1>(target + 2 * to.row_stride + j);
+      write_as(target + j,
+               Rounding<E>::to_bf16(read_as<F32>(from + j), read_as<F32>(from + j + E::kLanes)));
+    }
+  }
+}
 
 }  // namespace cliffless::cpu

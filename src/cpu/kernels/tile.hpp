@@ -108,6 +108,11 @@ CLIFFLESS_INLINE void prefetch_bytes(const void* first) {
   }
 }
 
+template <Index kBytes>
+CLIFFLESS_INLINE void prefetch_bytes(const void* first, bool into_l1) {
+  into_l1 ? prefetch_bytes<kBytes, 1>(first) : prefetch_bytes<kBytes>(first);
+}
+
 template <class V, int kRows, int kCols>
 struct Tile {
   using Reg = typename V::Reg;

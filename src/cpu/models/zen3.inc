@@ -5,8 +5,9 @@
  .lanes = 8,
  .is_default = true,
  .caches = {32768, 524288, 33554432},
- .blocks = {.resident = 262144, .large = 262144},
- .prefetch = {.dot = 512, .gemv = 1024, .quantized = 1024, .conversion = 512},
+ .blocks = {.resident = 262144, .large = 262144, .deep = 0},
+ .prefetch = {.dot = 512, .gemv = 1024, .quantized = 1024, .conversion = 512, .streamed_conversion = 512, .into_l1 = false},
+ .conversion_streams = 4,
  .cycles_per_second = 3.22e+09,
  .cost = {
      .l3_byte = 0.054,  // cycles
@@ -21,6 +22,7 @@
      .prefetched_read = 0.838,  // factor
      .row_streams_read = 0.918,  // factor
      .column_read = 3.9,  // factor
+     .l1_prefetch = 0.7,  // factor
      .packing_wait = 1.05,  // share
      .output_wait = 0.271,  // share
      .wake = 1720,  // cycles
@@ -51,11 +53,13 @@
      .prefetch_list = 170,  // cycles
      .output_row = 659,  // bytes
      .output_conflict = 0.532,  // factor
+     .output_return = 0.001,  // share
      .in_place_l2 = 0.142,  // share
      .in_place_stride = 0.348,  // share
      .in_place_conflict = 0.599,  // share
      .in_place_straddle = 0.0536,  // share
      .in_place_bands = 0.23,  // share
+     .resident = 2,  // factor
      .dot_fma = 0.434,  // cycles
      .dot_reduction = 1.1,  // cycles
      .dot_unzip = 1.65,  // cycles

@@ -45,10 +45,11 @@ bool decodes_in_registers(const Product& part) {
 
 template <bool kRounded>
 void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
-  const Index rows = lesser(whole.m, kRounded ? 96 : 16);
-  offer({.tm = rows,
-         .tn = whole.n,
-         .kc = whole.model->blocks.resident / kChunkBytes<kRounded> / rows * kChunk});
+  // Decoding is repaid by as many rows as leave room for eight chunks of each.
+  const BlockSizes& blocks = whole.model->blocks;
+  const Index chunks = greater(blocks.resident, kRounded ? blocks.deep : 0) / kChunkBytes<kRounded>;
+  const Index rows = lesser(whole.m, kRounded ? round_up(chunks / 8, 48) : 16);
+  offer({.tm = rows, .tn = whole.n, .kc = chunks / rows * kChunk});
 }
 
 const char* refusal(const Product& /*whole*/, const Blocking& /*blocking*/) { return nullptr; }
@@ -147,7 +148,7 @@ class Groups {
 
   void multiply(const Product& block, const Group& group, const Epilogue<float>& c) const {
     const Index width = kQuantPanels * lanes_;
-    PanelPointers panels{{}, block.model->prefetch.quantized};
+    PanelPointers panels{{}, {block.model->prefetch.quantized, block.model->prefetch.into_l1}};
     for (int j = 0; j < kQuantPanels; ++j) panels.at[j] = block.b.from(0, group.column(j)).data;
     if (kRounded) std::memset(partial_, 0, regions_.sums);
     if (!decodes_in_registers<kRounded>(block)) {
@@ -194,7 +195,7 @@ class Groups {
         panels.at[j] = j < group.count ? to : decoded_;
       }
       // The kernel fetches four panels' worth, of which the first two came with the last chunk.
-      panels.prefetch_distance = static_cast<Index>(
+      panels.prefetch.distance = static_cast<Index>(
           reinterpret_cast<std::uintptr_t>(first_half + half) -
           reinterpret_cast<std::uintptr_t>(decoded_ + kQuantPanels * panel_bytes));
       multiply_packed(block, k, lesser(block.k - k, kChunk), panels);

@@ -29,8 +29,8 @@ struct RoundedChunk {
 /// Places in kQuantPanels panels.
 struct PanelPointers {
   const std::byte* at[kQuantPanels];
-  /// How many bytes to prefetch ahead, for a kernel that decodes in registers.
-  Index prefetch_distance;
+  /// For a kernel that decodes in registers.
+  Prefetch prefetch;
 };
 
 /// Weights to prefetch while a chunk is multiplied: `bytes` from each place. A burst of prefetches

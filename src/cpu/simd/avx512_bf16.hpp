@@ -37,6 +37,7 @@ struct LayerWithBf16 : Layer {
 
   /// 32 elements, or the first `count` and then zeros.
   CLIFFLESS_INLINE static U32 load_up_to(const BFloat16* p, Index count) {
+    if (count == 16) return U32(_mm512_zextsi256_si512(read_as<__m256i>(p)));
     return count >= 32 ? read_as<U32>(p) : U32(_mm512_maskz_loadu_epi16((1U << count) - 1, p));
   }
   CLIFFLESS_INLINE static U32 round(F32::Reg a, F32::Reg b) {

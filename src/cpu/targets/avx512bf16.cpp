@@ -11,7 +11,8 @@ using L = avx512::LayerWithBf16;
 
 template <class S>
 constexpr PairPacking::ForType kPackFrom = {PackPairs<L, S>::panels, PackPairs<L, S>::rows};
-constexpr PairPacking kPacking = {{kPackFrom<float>, {}, {}, kPackFrom<BFloat16>}};
+constexpr PairPacking kPacking = {{kPackFrom<float>, {}, {}, kPackFrom<BFloat16>},
+                                  narrow_to_bf16<avx512::ElementsWithBf16>};
 
 constexpr MicroKernel on_pairs(MicroKernel record) {
   record.a_type = record.b_type = DType::bf16;
