@@ -83,6 +83,16 @@ void add_products(Drawing& d) {
     return word(
         {real(), shape({d.size(48, 1024), d.size(1024, 4096), d.size(768, 4096)}), layout()});
   });
+  // Where reading B and the arithmetic take about as long.
+  d.add(14, 2e9, [&] {
+    return word({d.among({"matmul:f32", "matmul:bf16"}),
+                 shape({d.size(12, 128), d.size(1024, 4096), d.size(1024, 4096)}),
+                 d.among({":nn", ":nt"})});
+  });
+  d.add(6, 1e8, [&] {
+    return word(
+        {d.among({"matmul:f32", "matmul:f64", "matmul:c64"}), shape({1, 1, d.size(1e4, 1e6)})});
+  });
   d.add(14, 2e8, [&] {
     return word({real(), shape({d.size(1, 128), d.size(16, 256), d.size(16, 256)}), layout(),
                  concat(":batch=", d.size(4, 256))});
@@ -111,7 +121,7 @@ void add_layers(Drawing& d) {
     return word({d.among({"linear:f32", "linear:f32", "linear:bf16", "linear:f16"}),
                  shape({d.size(4, 40), d.size(1024, 4096), d.size(1024, 4096)})});
   });
-  d.add(6, 6e8, [&] { return word({"linear:bf16", layer(), ":x=bf16"}); });
+  d.add(14, 2e9, [&] { return word({"linear:bf16", layer(), ":x=bf16:y=bf16"}); });
   d.add(16, 4e8, [&] { return word({format(), layer(), d.among({"", "", ":unpacked"})}); });
   d.add(16, 1e9, [&] {
     return word({format(), layer(), ":relaxed", d.among({"", "", ":unpacked"})});
