@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from attention_cases import Attention
 from cases import Case
 from native import PEERS_FOLDER
 from passes import Pass
@@ -69,7 +70,7 @@ class Contest:
         self.seconds = seconds
         self.turn_seconds = turn_seconds
         self.contestants: dict[str, Contestant] = {}
-        self.hopeless: set[tuple[str, Case | Pass]] = set()
+        self.hopeless: set[tuple[str, Case | Pass | Attention]] = set()
         # Those that are still timed in the latest case.
         self.running: list[str] = []
 

@@ -5,6 +5,8 @@ import ctypes
 import json
 import math
 import os
+import re
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -23,6 +25,8 @@ TEXT = " ".join(" ".join(topics[name] for name in ("execmodel", "objects", "type
 CONTEXT = 512
 #: Tokens of a prompt, and tokens to generate.
 LENGTHS = {"small": (512, 32), "wide": (128, 8)}
+#: Of the small model's long prompts, in each host.
+LONG_PROMPTS = {"torch": 2048, "llama": 4096, "bench": 4096}
 
 
 class Transformers:
@@ -96,9 +100,9 @@ class Llama:
             "verbose": False,
         }
         self.open: Callable[..., Any] = lambda **more: llama_cpp.Llama(
-            str(path), n_ctx=CONTEXT, **options, **more
+            str(path), **options, **more
         )
-        self.model = self.open()
+        self.model = self.open(n_ctx=LONG_PROMPTS["llama"] + CONTEXT)
         self.scorer: Any = None
         self.tokens = self.model.tokenize(TEXT.encode())
 
@@ -111,11 +115,45 @@ class Llama:
         for token in self.tokens[:count]:
             self.model.eval([token])
 
+    def seconds_after(self, length: int, count: int) -> float:
+        """To generate after a prompt, which stays in the cache from one call to the next."""
+        if self.model.n_tokens < length:
+            self.prompt(self.tokens[:length])
+        self.model.n_tokens = length
+
+        def generate() -> None:
+            for token in self.tokens[:count]:
+                self.model.eval([token])
+
+        return seconds(generate)
+
     def logits(self, tokens: list[int]) -> Any:
-        self.scorer = self.scorer or self.open(logits_all=True)
+        self.scorer = self.scorer or self.open(n_ctx=CONTEXT, logits_all=True)
         self.scorer.reset()
         self.scorer.eval(tokens)
         return self.scorer.scores[: len(tokens)]
+
+
+class LlamaBench:
+    """A llama-bench program of llama.cpp or of ik_llama.cpp, in the better of its ways."""
+
+    def __init__(self, size: str, kind: str, *path: str) -> None:
+        self.command = [":".join(path), "-m", str(model_file(size, kind)), "-t", str(THREADS)]
+        usage = subprocess.run([self.command[0], "--help"], capture_output=True, text=True).stdout
+        self.ways = ["-rtr", "0,1"] if "-rtr" in usage else []
+        self.has_depth = "--n-depth" in usage
+
+    def seconds(self, prompt: int, generated: int) -> float:
+        """A token of the prompt, or if any are generated after it, one of those."""
+        if not generated:
+            test = ["-p", str(prompt), "-n", "0"]
+        elif self.has_depth:
+            test = ["-p", "0", "-n", str(generated), "-d", str(prompt)]
+        else:
+            test = ["-p", "0", "-n", "0", "-gp", f"{prompt},{generated}"]
+        command = [*self.command, *test, *self.ways, "-fa", "1", "-r", "1", "-o", "json"]
+        output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return 1 / max(map(float, re.findall(r'"avg_ts": *([\d.]+)', output)))
 
 
 def passages(program: Transformers | Llama) -> list[list[int]]:
@@ -144,17 +182,33 @@ def seconds(work: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
-    answers, _ = os.fdopen(os.dup(1), "w", 1), os.dup2(2, 1)  # The hosts may print.
-    host, size, *rest = sys.argv[1].split(":")
-    program = (Transformers if host == "torch" else Llama)(size, *rest)
+def measurements_of(host: str, size: str, *rest: str) -> dict[str, Callable[[], float]]:
     prompt, generated = LENGTHS[size]
+    long = LONG_PROMPTS[host]
+    if host == "bench":
+        bench = LlamaBench(size, *rest)
+        return {
+            "generation": lambda: bench.seconds(1, generated),
+            "long prompt": lambda: bench.seconds(long, 0),
+            "generation after it": lambda: bench.seconds(long, generated),
+        }
+    program = (Transformers if host == "torch" else Llama)(size, *rest)
     measurements: dict[str, Callable[[], float]] = {
         "prompt": lambda: seconds(lambda: program.prompt(program.tokens[:prompt])) / prompt,
+        "long prompt": lambda: seconds(lambda: program.prompt(program.tokens[:long])) / long,
         "generation": lambda: seconds(lambda: program.generate(generated)) / generated,
         "perplexity": lambda: perplexity(program),
         "logit error": lambda: logit_error(program),
     }
+    if isinstance(program, Llama):
+        after = program.seconds_after
+        measurements["generation after it"] = lambda: after(long, generated) / generated
+    return measurements
+
+
+def main() -> None:
+    answers, _ = os.fdopen(os.dup(1), "w", 1), os.dup2(2, 1)  # The hosts may print.
+    measurements = measurements_of(*sys.argv[1].split(":"))
     for line in sys.stdin:
         print(json.dumps(measurements[line.strip()]()), file=answers)
 

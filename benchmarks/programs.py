@@ -39,6 +39,8 @@ class Race:
     quality: dict[str, float] = field(default_factory=dict)
     #: In place of `needs`, where the stock program has bf16 instructions.
     needs_beside_bf16: dict[str, float] | None = None
+    #: The same as `needs`, against the program that --llama-bench names.
+    needs_beside_other: dict[str, float] = field(default_factory=dict)
 
 
 BESIDE_BF16 = {"prompt": 1.15, "generation": 1}
@@ -58,6 +60,15 @@ RACES = {
         "torch:small:float32", Q8, {"prompt": 0, "generation": 1.5}, {"perplexity": 0.01}
     ),
     "q8_0-wide": Race("torch:wide:float32", Q8, {"prompt": 0, "generation": 3}),
+    "f32-long": Race("torch:small:float32", ["dense,strict"], {"long prompt": 2.5}),
+    "bf16-long": Race("torch:small:bfloat16", ["dense,strict"], {"long prompt": 1.8}),
+    "Q4_0-long": Race(
+        "llama:small:Q4_0",
+        ["plug-in"],
+        {"long prompt": 2.5, "generation after it": 1.8},
+        {"perplexity": 0.005},
+        needs_beside_other={"long prompt": 1.3, "generation after it": 1.2},
+    ),
 }
 for _kind in ("Q4_0", "Q4_K_M"):
     RACES[f"{_kind}-small"] = Race(
@@ -68,8 +79,10 @@ for _kind in ("Q4_0", "Q4_K_M"):
     )
 
 
-def run(race: Race, rounds: int, has_bf16: bool) -> Iterator[Verdict]:
+def run(race: Race, rounds: int, has_bf16: bool, other: Path | None) -> Iterator[Verdict]:
     names = [race.stock, *(f"{race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
+    rivals = [f"{race.stock.replace('llama', 'bench', 1)}:{other}"] if other and race.needs_beside_other else []
+    names += rivals
     contestants = []
     try:
         for name in names:
@@ -80,13 +93,18 @@ def run(race: Race, rounds: int, has_bf16: bool) -> Iterator[Verdict]:
             for round in range(rounds * (3 if phase == "generation" else 1)):
                 for i in range(len(names))[:: 1 if round % 2 else -1]:
                     times[i].append(contestants[i].ask(phase) or 0)
-            stock, *ours, control = (statistics.mean(sorted(each)[:3]) for each in times)
+            best = [statistics.mean(sorted(each)[:3]) for each in times]
+            stock, *ours, control = best[: len(names) - len(rivals)]
+            noise = abs(math.log(control / ours[0]))
             speeds = ", ".join(
                 f"{way} {stock / t:.2f}x" for way, t in zip(race.ways, ours, strict=True)
             )
             print(f"  {phase}: stock {stock * 1e3:.3g} ms a token; {speeds}", flush=True)
             if needed:
-                yield Verdict(phase, stock / ours[0], needed, abs(math.log(control / ours[0])))
+                yield Verdict(phase, stock / ours[0], needed, noise)
+            if rivals:
+                print(f"    {other}: {best[-1] * 1e3:.3g} ms a token", flush=True)
+                yield Verdict(phase, best[-1] / ours[0], race.needs_beside_other[phase], noise)
         for what, allowed in race.quality.items():
             theirs, own = (contestant.ask(what) or 0 for contestant in contestants[:2])
             print(f"  {what}: stock {theirs:.4f}, ours {own:.4f}")
@@ -103,6 +121,7 @@ def main() -> int:
     parser.add_argument("races", nargs="*", default=RACES, help=", ".join(RACES))
     parser.add_argument("--rounds", type=int, default=5, help="of prompts; generation has 3x")
     parser.add_argument("--avx2", action="store_true")
+    parser.add_argument("--llama-bench", type=Path, help="another one to race in Q4_0-long, such as ik_llama.cpp's")
     arguments = parser.parse_args()
     if unknown := set(arguments.races) - set(RACES):
         parser.error(f"there is no race {unknown.pop()!r}")
@@ -112,7 +131,7 @@ def main() -> int:
     missed = False
     for name in arguments.races:
         print(name, flush=True)
-        for verdict in run(RACES[name], arguments.rounds, has_bf16):
+        for verdict in run(RACES[name], arguments.rounds, has_bf16, arguments.llama_bench):
             missed |= verdict.word == "MISSED"
             figures = f"{verdict.measured:.3f}, needs {verdict.needed:.3f}"
             print(f"    {figures} (noise {verdict.noise:.0%}): {verdict.word}")

@@ -12,6 +12,8 @@ many bytes past a cache line:
     convert:FROM:TO:SHAPE[:t][:cold][:serial]
     softmax:TYPE:SHAPE[:axis=N][:cold][:serial]
 
+or attention:TYPE:HxLxSxD[:groups=G][:batch=N][:causal][:relaxed], whose operands lie as NumPy's do.
+
 It uses the cores that it is allowed (see taskset), and exits 1 if a suite misses a target.
 """
 
@@ -23,6 +25,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from attention_cases import Attention
+from attention_targets import ATTENTION_RIVALS, ATTENTION_SUITES
 from contest import Contest
 from opencl_targets import OPENCL_SUITES
 from pass_runners import PASS_PEERS
@@ -32,7 +36,7 @@ from runners import peers_for
 from targets import PRODUCT_SUITES
 from verdicts import PEER_NAMES, Result, Suite
 
-SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES | OPENCL_SUITES
+SUITES: dict[str, Suite[Any]] = PRODUCT_SUITES | PASS_SUITES | ATTENTION_SUITES | OPENCL_SUITES
 
 
 def describe(result: Result[Any], width: int = 42) -> str:
@@ -51,6 +55,8 @@ def describe(result: Result[Any], width: int = 42) -> str:
 def suite_for(subject: str) -> Suite[Any]:
     if subject in SUITES:
         return SUITES[subject]
+    if subject.startswith("attention:"):
+        return Suite([Attention.parse(subject)], ATTENTION_RIVALS, lambda _: iter(()))
     case = parse_case(subject)
     if isinstance(case, Pass):
         return Suite([case], [*PASS_PEERS, "copy"], lambda _: iter(()))

@@ -101,7 +101,7 @@ void charge_adding(const T* /*sums*/, Index /*stride*/, Index /*chunk_stride*/, 
   running->cores.spend(adding_cost(cpu_model(), chunks, rows * cols * Index{sizeof(T)}));
 }
 
-double simulated_cycles(const Problem& problem, const Plan& plan) {
+double simulated_cycles(const ProductProblem& problem, const Plan& plan) {
   const auto& kernel = dynamic_cast<const DenseKernel&>(*plan.kernel);
   Family family = kernel.driver();
   family.compute_f32 = charge_tile<float>;
@@ -113,7 +113,7 @@ double simulated_cycles(const Problem& problem, const Plan& plan) {
 
   const Blocking blocking = kernel.blocking_of(plan);
   const Buffer c(bytes_of(problem.c.dtype, problem.elements()));
-  const Arguments arguments{.c = c.data()};
+  const ProductArguments arguments{.c = c.data()};
   Simulation simulation{{},
                         &kernel.driver(),
                         orient(cpu_model(), target, *kernel.micro_kernel(problem), problem,
@@ -147,7 +147,7 @@ int main(int argc, char** argv) try {
   bool missed = false;
   for (const std::string& word :
        argc > 1 ? std::vector<std::string>(argv + 1, argv + argc) : cpu::usual_words()) {
-    const Problem problem = parse_problem(word);
+    const auto problem = parse_problem(word).as<ProductProblem>();
     const double alone = cpu::simulated_cycles(problem, modelled_plan(problem, 1));
     for (const int cores : {16, 64, 192}) {
       const Plan plan = modelled_plan(problem, cores);

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from attention_cases import Attention
 from cases import Case
 from pass_runners import PASS_PEERS
 from passes import Pass
 from runners import PEERS
 
-C = TypeVar("C", Case, Pass)
+C = TypeVar("C", Case, Pass, Attention)
 PEER_NAMES = {*PEERS, *PASS_PEERS}
 
 

@@ -8,6 +8,8 @@ import json
 import statistics
 import sys
 
+from attention_cases import Attention
+from attention_runners import ATTENTION_RUNNERS
 from cases import Case
 from native import Way
 from pass_runners import PASS_RUNNERS
@@ -28,7 +30,10 @@ def time_slice(way: Way, length: float) -> float:
     return statistics.median(samples) / calls
 
 
-def prepare(name: str, word: str) -> tuple[Case | Pass, list[Way]]:
+def prepare(name: str, word: str) -> tuple[Case | Pass | Attention, list[Way]]:
+    if word.startswith("attention"):
+        attention = Attention.parse(word)
+        return attention, list(ATTENTION_RUNNERS[name](attention))
     case = parse_case(word)
     return case, list(PASS_RUNNERS[name](case) if isinstance(case, Pass) else RUNNERS[name](case))
 

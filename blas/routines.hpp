@@ -6,8 +6,8 @@
 #include <complex>
 #include <cstdint>
 
+#include "core/factor.hpp"
 #include "core/function_ref.hpp"
-#include "core/problem.hpp"
 
 namespace cliffless::blas {
 

@@ -42,6 +42,7 @@ class Catalogue {
     weights();
     conversions();
     softmaxes();
+    attentions();
     types();
     threads();
     layouts();
@@ -129,6 +130,16 @@ class Catalogue {
     sizes("softmax:*:#", "f32 f64", ladder(16, top(1 << 22)));
   }
 
+  void attentions() {
+    sizes("attention:*:8x#x256x64", "f32 bf16",
+          concat("1..", top(64), "+1,", ladder(128, top(1024))));
+    sizes("attention:*:8x100x#x64", "f32", concat("1..", top(72), "+1,", ladder(128, top(2048))));
+    sizes("attention:*:8x100x100x#", "f32 f16",
+          concat("8..", top(136), "+4,", ladder(256, top(512))));
+    sizes("attention:f32:8x1x#x64:groups=2:kv=*", "f16 q8_0", ladder(16, top(16384)));
+    sizes("attention:*:8x1x2048x#:groups=2", "bf16", concat("8..", top(136), "+4"));
+  }
+
   void types() {
     for (const char* pattern :
          {"matmul:*:1x4096x4096", "matmul:*:8x4096x4096:nt", "linear:*:4x4096x4096",
@@ -158,8 +169,8 @@ class Catalogue {
     for (const char* words :
          {"matmul:f32:10,50,56,64,80,100,200,500", "matmul:f32:1,8x128..1024x256:nn,nt",
           "matmul:f32:32x32x262144", "linear:q4_0:1x64..1024x512:relaxed",
-          "convert:f32:bf16:4096..1048576", "softmax:f32:16..1024x100",
-          "softmax:f32:16384..262144"}) {
+          "convert:f32:bf16:4096..1048576", "softmax:f32:16..1024x100", "softmax:f32:16384..262144",
+          "attention:f16:4x1,17x64..4096x64:groups=1"}) {
       for (const std::string& word : expand_word(words)) add(word, counts);
       if (quick_) break;
     }

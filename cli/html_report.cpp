@@ -19,17 +19,17 @@ bool has(const SeriesResult& result, std::size_t point, FindingKind kind) {
 
 /// The size that changes along a series.
 double size_along(const Series& series, const Problem& p) {
-  const Problem& a = series.points.front().problem;
-  const Problem& b = series.points.back().problem;
-  return static_cast<double>(a.m != b.m   ? p.m
-                             : a.n != b.n ? p.n
-                             : a.k != b.k ? p.k
-                                          : p.batch_count());
+  const Sizes first = series.points.front().problem.sizes();
+  const Sizes last = series.points.back().problem.sizes();
+  for (const std::size_t axis : {1, 2, 3}) {
+    if (first[axis] != last[axis]) return static_cast<double>(p.sizes()[axis]);
+  }
+  return static_cast<double>(p.sizes()[0]);
 }
 
 /// In billions a second.
 double rate_of(const Problem& p, double seconds) {
-  return (is_product(p.op) ? p.flops() : static_cast<double>(p.elements())) / seconds / 1e9;
+  return (p.flops() > 0 ? p.flops() : static_cast<double>(p.elements())) / seconds / 1e9;
 }
 
 Plot::Mark mark_of(const Series& series, const SeriesResult& result, std::size_t i, double x) {
@@ -44,7 +44,7 @@ Plot::Mark mark_of(const Series& series, const SeriesResult& result, std::size_t
 std::string sizes_plot(const std::vector<Survey>& surveys, const Series& ours) {
   Plot plot{ours.title,
             "S, the size that changes",
-            is_product(ours.points[0].problem.op) ? "GFLOP/s" : "Gelem/s",
+            ours.points[0].problem.flops() > 0 ? "GFLOP/s" : "Gelem/s",
             false,
             {}};
   for (const Survey& survey : surveys) {
@@ -68,7 +68,7 @@ std::string roofline(const std::vector<Survey>& surveys, double peak, double ban
     for (std::size_t s = 0; s < survey.series.size(); ++s) {
       for (std::size_t i = 0; i < survey.series[s].points.size(); ++i) {
         const Problem& p = survey.series[s].points[i].problem;
-        if (!is_product(p.op) || part_of(p.accumulator_type()) != DType::f32 ||
+        if (p.flops() == 0 || part_of(p.accumulator_type()) != DType::f32 ||
             survey.series[s].points[i].shapes)
           continue;
         const double intensity = p.flops() / static_cast<double>(least_traffic(p));

@@ -16,6 +16,7 @@ constexpr const char* kProblemHelp = R"(A problem is one word:
   linear:TYPE:MxNxK[:OPTION]...    TYPE is the weights', also q4_0, q4_k ...; x and y are f32
   convert:FROM:TO:SHAPE[:OPTION]...  types also f8_e4m3fn and f8_e5m2; SHAPE is like 140x3851
   softmax:TYPE:SHAPE[:OPTION]...   and log_softmax
+  attention:TYPE:HxLxSxD[:OPTION]...  heads, queries, keys and head size; f32, f16 or bf16
 Options of products (for linear, the operands are x, w and y in place of a, b and c):
   nt, tn, tt, nnt ...   which of a, b and c are stored transposed
   a=TYPE                one operand's type
@@ -30,6 +31,12 @@ Options of convert and softmax, from x to y:
   order=0x2x3x1         the order of y's axes in memory
   sx=AxB, sy=AxB        all of an operand's strides
   inplace, saturate, relaxed
+Options of attention, from q, k and v to y:
+  groups=N, dv=N        the heads of k and v, and the head size of v
+  kv=TYPE, y=TYPE       also k= and v=; these two may be q8_0 or q4_0
+  causal, window=N, mask=bool, mask=f16, softcap, sinks, slopes, batch=N, relaxed
+  interleaved           the heads of a position lie together
+  sq=AxBxC              all of an operand's strides; sm= for the mask
 Any part may be a list (f32,bf16), a doubling range (1..512) or a stepped one (8..64+8):
   matmul:bf16,f16,f32:1..32768x4096x4096)";
 

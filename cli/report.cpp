@@ -40,7 +40,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   const double gbps = static_cast<double>(least_traffic(problem)) / timing.median / 1e9;
   const double elements = static_cast<double>(problem.elements()) / timing.median;
   const std::string word = to_string(problem);
-  const bool product = is_product(problem.op);
+  const bool product = problem.flops() > 0;
   if (std::exchange(products_, product) != product && headed_ && !json_) {
     fmt::print("\n");
     headed_ = false;
@@ -48,8 +48,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
   show_progress("");
   if (!json_) {
     if (results_.empty() && !headed_) {
-      fmt::print("{}, {}{}\n", printable(processor_name(problem.device)),
-                 problem.on_device() ? to_string(problem.device)
+      fmt::print("{}, {}{}\n", printable(processor_name(problem.device())),
+                 problem.on_device() ? to_string(problem.device())
                                      : name_of(cpu::best_instruction_set().isa),
                  cold_ ? ", cold caches" : "");
     }
@@ -67,7 +67,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                plan.substr(0, plan.find(',')));
     std::fflush(stdout);
   }
-  complex_ = complex_ || is_complex(problem.c.dtype);
+  complex_ = complex_ || is_complex(problem.accumulator_type());
   if (error) {
     fmt::print(stderr, "cliffless: wrong answer for {} with {}: {}\n", word + offset_flag(offset),
                plan, shown(*error));
@@ -80,8 +80,8 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"cold", cold_},
                                     {"offset", offset},
                                     {"cpu", cpu_name()},
-                                    {"device", to_string(problem.device)},
-                                    {"device_name", processor_name(problem.device)},
+                                    {"device", to_string(problem.device())},
+                                    {"device_name", processor_name(problem.device())},
                                     {"seconds", timing.median},
                                     {"spread", timing.spread},
                                     {"gflops", gflops},

@@ -13,26 +13,26 @@ namespace cliffless::cli {
 int stress(const Flags& flags) {
   const Problem problem = parse_problem(
       flags.subjects.empty() ? "matmul:f32:2048" : flags.subjects[0], flags.bench.device);
-  if (!is_product(problem.op)) refuse("stress takes a product, such as matmul:f64:2048");
+  if (problem.flops() == 0) refuse("stress takes a product, such as matmul:f64:2048");
   check_can_run(problem);
   const int threads = flags.threads.back();
   const std::string plan = to_string(choose_plan(problem, threads, flags.bench.plan));
   // Before anything has warmed the processor.
   const double limit =
-      Limits(problem.device).seconds(problem, least_traffic(problem), threads, plan);
+      Limits(problem.device()).seconds(problem, least_traffic(problem), threads, plan);
   const double most = problem.flops() / limit / 1e9;
   if (!flags.json) {
     fmt::print(
         "{} on {} of {}\nthe limit at the start is {:.1f} GFLOP/s\n{:>8} {:>8} {:>8} {:>6} "
         "{:>6}\n",
-        to_string(problem), place_of(problem.device, threads),
-        printable(processor_name(problem.device)), most, "time", "results", "GFLOP/s", "limit",
+        to_string(problem), place_of(problem.device(), threads),
+        printable(processor_name(problem.device())), most, "time", "results", "GFLOP/s", "limit",
         "wrong");
   }
 
   Workload workload(problem, false);
   // A device compiles its kernel in the first call.
-  if (problem.on_device()) workload.run({problem.accuracy, threads, flags.bench.plan});
+  if (problem.on_device()) workload.run({problem.accuracy(), threads, flags.bench.plan});
   catch_interrupts();
   Json intervals = Json::array();
   Index calls = 0;
@@ -40,7 +40,7 @@ int stress(const Flags& flags) {
   endure(
       workload,
       [&] {
-        workload.run({problem.accuracy, threads, flags.bench.plan});
+        workload.run({problem.accuracy(), threads, flags.bench.plan});
       },
       std::clamp(flags.duration / 10, 1e-3, 10.0),
       [&](double elapsed) { return elapsed < flags.duration && !interrupted(); },
@@ -68,8 +68,8 @@ int stress(const Flags& flags) {
                 {"plan", plan},
                 {"threads", threads},
                 {"cpu", cpu_name()},
-                {"device", to_string(problem.device)},
-                {"device_name", processor_name(problem.device)},
+                {"device", to_string(problem.device())},
+                {"device_name", processor_name(problem.device())},
                 {"limit_gflops", most},
                 {"results", calls},
                 {"wrong", wrong},

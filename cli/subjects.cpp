@@ -34,7 +34,7 @@ Subjects read_subjects(const std::vector<std::string>& words, const Flags& flags
     if (!names_a_model(subject)) {
       for (const std::string& word : expand_word(subject)) {
         Problem& problem = subjects.problems.emplace_back(parse_problem(word, flags.bench.device));
-        if (flags.relaxed) problem.accuracy = Accuracy::relaxed;
+        if (flags.relaxed) problem.set_accuracy(Accuracy::relaxed);
         check_can_run(problem);
       }
     } else if (is_built_in_model(subject) || std::filesystem::exists(subject)) {

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "measure/workload.hpp"
 #include "output.hpp"
+#include "plan/table.hpp"
 #include "platform/cpu_info.hpp"
 #include "platform/files.hpp"
 #include "survey.hpp"
@@ -23,13 +24,12 @@ std::vector<Series> series_named(const std::string& name, int threads, bool quic
   if (name == "alignments") return alignment_series(threads, quick);
   if (name == "views") return view_series(threads, quick);
   if (name == "shapes") return shape_series(threads, quick);
-  if (std::ranges::find(kOpNames, name) == kOpNames.end()) {
-    refuse("'", name, "' is not an operation (matmul, linear, convert, softmax, log_softmax), ",
+  if (std::ranges::count(operation_names(), name) == 0) {
+    refuse("'", name, "' is not an operation (", listed_operations(), "), ",
            "a kind of case (alignments, views, shapes), or a problem such as matmul:f32:8..64+1");
   }
   std::vector<Series> all = default_series(threads, quick);
-  std::erase_if(all,
-                [&](const Series& each) { return name_of(each.points[0].problem.op) != name; });
+  std::erase_if(all, [&](const Series& each) { return each.points[0].problem.name() != name; });
   return all;
 }
 
@@ -75,14 +75,17 @@ std::vector<Series> moved_to(Device device, std::vector<Series> all, bool named)
     return std::ranges::any_of(series.points, [&](const Point& point) {
       const bool wide = part_of(point.problem.accumulator_type()) == DType::f64;
       return point.threads != series.points[0].threads || (point.shapes && !named) ||
-             (wide && !named && !gpu::info_of(device).has_f64);
+             (!named && ((wide && !gpu::info_of(device).has_f64) ||
+                         std::ranges::none_of(preferred_kernels(device), [&](const Kernel* kernel) {
+                           return kernel->serves(point.problem);
+                         })));
     });
   });
   for (Series& series : all) {
     for (Point& point : series.points) {
-      point.problem.device = device;
+      point.problem.set_device(device);
       if (!point.shapes) continue;
-      for (Problem& shape : point.shapes->problems) shape.device = device;
+      for (Problem& shape : point.shapes->problems) shape.set_device(device);
     }
   }
   return all;

@@ -27,7 +27,7 @@ foreach(isa IN LISTS CLIFFLESS_WITHOUT)
 endforeach()
 # An extension has only the kernels that use its instructions.
 foreach(isa IN LISTS isas)
-  foreach(source ${isa} ${isa}_quant ${isa}_elements)
+  foreach(source ${isa} ${isa}_quant ${isa}_elements ${isa}_attention)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/targets/${source}.cpp)
       cliffless_add_target(cliffless_${source} ${source} ${${isa}_flags})
       list(APPEND kernel_sources ${source})

@@ -151,6 +151,25 @@ void add_elements(Drawing& d) {
   d.add(12, 0, [&] { return word({softmax(), rows(20000), ":axis=0"}); });
 }
 
+void add_attention(Drawing& d) {
+  const auto type = [&] {
+    return d.among({"attention:f32", "attention:f32", "attention:bf16", "attention:f16"});
+  };
+  const auto head = [&] { return d.among({"x64", "x64", "x128", "x80"}); };
+  const auto layout = [&] { return d.among({"", ":interleaved"}); };
+  d.add(14, 2e9, [&] {
+    const Index groups = d.size(1, 8);
+    const Index length = d.size(16, 2048);
+    return word({type(), shape({groups * d.size(1, 4), length, length}), head(),
+                 concat(":groups=", groups), d.among({"", ":causal"}), layout()});
+  });
+  d.add(14, 3e8, [&] {
+    const Index groups = d.size(1, 8);
+    return word({type(), shape({groups * d.size(1, 8), d.size(1, 3), d.size(64, 32768)}), head(),
+                 concat(":groups=", groups), layout()});
+  });
+}
+
 }  // namespace
 
 std::vector<Problem> draw_problems(unsigned seed) {
@@ -158,6 +177,7 @@ std::vector<Problem> draw_problems(unsigned seed) {
   add_products(drawing);
   add_layers(drawing);
   add_elements(drawing);
+  add_attention(drawing);
   return std::move(drawing.problems);
 }
 

@@ -82,8 +82,8 @@ TimedProblem time_plans(const PlanTimings& timings, const Problem& problem, int 
   }
 
   // As the model expects of packed weights.
-  Workload workload(problem, problem.packed && bytes_of(problem.b.dtype, problem.n * problem.k) >
-                                                   timings.cpu.caches.l2);
+  Workload workload(problem,
+                    problem.views().packed && problem.traffic().read[1] > timings.cpu.caches.l2);
   std::mt19937 random(all.size());
   const std::size_t rounds = static_cast<std::size_t>(patience) * (is_long ? 5 : 11);
   for (std::size_t round = 0; round < rounds; ++round) {

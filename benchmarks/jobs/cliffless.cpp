@@ -67,3 +67,14 @@ extern "C" Job* pass_job(const Tensors* t, int threads) {
   return new Job(
       [=, axis = static_cast<int>(t->axis)] { softmax(x, y, axis, {.threads = threads}); });
 }
+
+extern "C" Job* attention_job(const AttentionOperands* a) {
+  using namespace cliffless;
+  const DType type = dtype_named(a->type);
+  const Dims heads{a->batch, a->heads, a->queries, a->depth};
+  const Dims groups{a->batch, a->groups, a->keys, a->depth};
+  return new Job(
+      [q = View(a->q, type, heads), k = View(a->k, type, groups), v = View(a->v, type, groups),
+       y = MutableView(a->y, type, heads), settings = AttentionSettings{.causal = a->causal != 0},
+       options = options_for(a->relaxed != 0, 0)] { attention(q, k, v, y, settings, options); });
+}

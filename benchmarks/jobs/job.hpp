@@ -36,6 +36,23 @@ struct Tensors {
   void* y;
 };
 
+/// Mirrors `Operands` in attention_runners.py. The operands have no gaps.
+struct AttentionOperands {
+  const char* type;
+  std::int64_t batch;
+  std::int64_t heads;
+  std::int64_t groups;
+  std::int64_t queries;
+  std::int64_t keys;
+  std::int64_t depth;
+  std::int64_t causal;
+  std::int64_t relaxed;
+  void* q;
+  void* k;
+  void* v;
+  void* y;
+};
+
 /// Runs `calls` jobs, going round the list from job `first`, and returns the seconds.
 extern "C" [[gnu::used]] inline double time_jobs(Job* const* jobs, std::int64_t count,
                                                  std::int64_t first, std::int64_t calls) {

@@ -141,6 +141,18 @@ typedef struct cliffless_tune_options {
   void* reserved[4];
 } cliffless_tune_options;
 
+/* Each pointer may be null, and a number that is 0 is not given. */
+typedef struct cliffless_attention_settings {
+  const cliffless_view* mask;
+  const cliffless_view* sinks;
+  const cliffless_view* slopes;
+  const double* scale;
+  double softcap;
+  int64_t window;
+  int32_t causal;
+  void* reserved[4];
+} cliffless_attention_settings;
+
 typedef struct cliffless_packed cliffless_packed;
 typedef struct cliffless_model cliffless_model;
 
@@ -193,6 +205,12 @@ cliffless_status cliffless_softmax(const cliffless_view* x, const cliffless_view
                                    int zero_masked_rows, const cliffless_options* options);
 cliffless_status cliffless_log_softmax(const cliffless_view* x, const cliffless_view* y, int axis,
                                        int zero_masked_rows, const cliffless_options* options);
+
+/* `settings` may be null. */
+cliffless_status cliffless_attention(const cliffless_view* q, const cliffless_view* k,
+                                     const cliffless_view* v, const cliffless_view* y,
+                                     const cliffless_attention_settings* settings,
+                                     const cliffless_options* options);
 
 /* Names, notes and tensors are read-only, and last until cliffless_model_free(), which also takes
  * null. The list of names ends with a null. */

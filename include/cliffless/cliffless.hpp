@@ -2,6 +2,7 @@
 // std::system_error, malformed files cliffless::FormatError, and devices cliffless::DeviceError.
 #pragma once
 
+#include <cliffless/attention.hpp>
 #include <cliffless/convert.hpp>
 #include <cliffless/cuda.hpp>
 #include <cliffless/device.hpp>

@@ -3,12 +3,13 @@
 //
 // ggml gives a device one type of buffer, for its weights and its results alike. Packed weights
 // must be closed to the CPU back end, but results must be open to it, or each would be copied. So
-// the listed device has the type for weights, and its back ends belong to an unlisted twin.
+// the listed device has the type for weights, and each back end belongs to an unlisted twin.
 #include <dlfcn.h>
 #include <ggml-impl.h>
 
 #include <cstring>
 
+#include "attention.hpp"
 #include "buffers.hpp"
 #include "platform/per_thread.hpp"
 #include "platform/settings.hpp"
@@ -22,9 +23,7 @@ constexpr const char* kName = "CLIFFLESS";
 struct PlugIn {
   ggml_backend_reg registry{};
   ggml_backend_device listed{};
-  ggml_backend_device twin{};
   ggml_backend_buffer_type weights = buffer_type(Holds::weights, &listed);
-  ggml_backend_buffer_type results = buffer_type(Holds::results, &twin);
 
   PlugIn();
 };
@@ -34,7 +33,27 @@ PlugIn& plug_in() {
   return only;
 }
 
-Products& products_of(ggml_backend_t backend) { return *static_cast<Products*>(backend->context); }
+struct Operations {
+  OpenMpTeam team = team_of(default_threads());
+  Products products{team};
+  Attention attention;
+};
+
+/// Freeing it frees only its operations: the host may free buffers of its type later.
+struct Backend {
+  Backend();
+
+  ggml_backend backend{};
+  ggml_backend_device twin;
+  ggml_backend_buffer_type results = buffer_type(Holds::results, &twin);
+  std::optional<Operations> operations{std::in_place};
+
+  /// llama.cpp tries flash attention once, after it has made its scheduler and before that has any
+  /// memory. It turns flash attention off if a device other than the layer's own takes it then.
+  enum class Stage { alone, scheduled, running } stage = Stage::alone;
+};
+
+Backend& backend_of(void* context) { return *static_cast<Backend*>(context); }
 
 bool is_view(const ggml_tensor& node) {
   return node.op == GGML_OP_NONE || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_VIEW ||
@@ -46,8 +65,14 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
   for (const ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
     if (is_view(*node) || (node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
     try {
-      if (!Products::takes(*node)) refuse("this is not a product with weights of ours");
-      products_of(backend).run(*node);
+      Operations& own = backend_of(backend->context).operations.value();
+      if (Products::takes(*node)) {
+        own.products.run(*node);
+      } else if (Attention::takes(*node)) {
+        own.attention.run(*node, own.team);
+      } else {
+        refuse("this is neither attention nor a product with weights of ours");
+      }
     } catch (const std::exception& error) {
       report(node->name, error);
       return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? GGML_STATUS_ALLOC_FAILED
@@ -57,19 +82,32 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
   return GGML_STATUS_SUCCESS;
 }
 
-ggml_backend_t new_backend(ggml_backend_dev_t /*device*/, const char* /*parameters*/) {
+Backend::Backend() : twin(plug_in().listed) {
   static ggml_guid guid = "cliffless ggml1";
-  auto* backend = new ggml_backend{};
-  backend->guid = &guid;
-  backend->device = &plug_in().twin;
-  backend->context = new Products;
-  backend->iface.get_name = [](ggml_backend_t) { return kName; };
-  backend->iface.graph_compute = compute;
-  backend->iface.free = [](ggml_backend_t self) {
-    delete &products_of(self);
-    delete self;
+  backend.guid = &guid;
+  backend.device = &twin;
+  backend.context = twin.context = results.context = this;
+  backend.iface.get_name = [](ggml_backend_t) { return kName; };
+  backend.iface.graph_compute = compute;
+  backend.iface.free = [](ggml_backend_t self) { backend_of(self->context).operations.reset(); };
+
+  twin.iface.get_buffer_type = [](ggml_backend_dev_t self) {
+    return &backend_of(self->context).results;
   };
-  return backend;
+  twin.iface.supports_op = [](ggml_backend_dev_t self, const ggml_tensor* node) {
+    return plug_in().listed.iface.supports_op(self, node) &&
+           (node->op != GGML_OP_FLASH_ATTN_EXT ||
+            backend_of(self->context).stage != Stage::scheduled);
+  };
+  // A new scheduler asks this of each of its back ends.
+  twin.iface.supports_buft = [](ggml_backend_dev_t self, ggml_backend_buffer_type_t type) {
+    if (Stage& now = backend_of(self->context).stage; now == Stage::alone) now = Stage::scheduled;
+    return plug_in().listed.iface.supports_buft(self, type);
+  };
+  results.iface.alloc_buffer = [](ggml_backend_buffer_type_t type, std::size_t size) {
+    backend_of(type->context).stage = Stage::running;
+    return plug_in().weights.iface.alloc_buffer(type, size);
+  };
 }
 
 ggml_backend_device_i device_interface() {
@@ -86,12 +124,10 @@ ggml_backend_device_i device_interface() {
     props->description = self->iface.get_description(self);
     props->type = GGML_BACKEND_DEVICE_TYPE_ACCEL;
   };
-  device.init_backend = new_backend;
-  device.get_buffer_type = [](ggml_backend_dev_t self) {
-    return static_cast<ggml_backend_buffer_type_t>(self->context);
-  };
+  device.init_backend = [](ggml_backend_dev_t, const char*) { return &(new Backend)->backend; };
+  device.get_buffer_type = [](ggml_backend_dev_t) { return &plug_in().weights; };
   device.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
-    return is_view(*node) || Products::takes(*node);
+    return is_view(*node) || Products::takes(*node) || Attention::takes(*node);
   };
   device.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
     return type == &plug_in().weights ||
@@ -100,7 +136,9 @@ ggml_backend_device_i device_interface() {
   return device;
 }
 
-void set_threads(ggml_backend_t backend, int threads) { products_of(backend).set_threads(threads); }
+void set_threads(ggml_backend_t backend, int threads) {
+  backend_of(backend->context).operations.value().team = team_of(threads);
+}
 
 PlugIn::PlugIn() {
   registry.api_version = GGML_BACKEND_API_VERSION;
@@ -112,10 +150,8 @@ PlugIn::PlugIn() {
                ? reinterpret_cast<void*>(set_threads)
                : nullptr;
   };
-  listed.iface = twin.iface = device_interface();
-  listed.reg = twin.reg = &registry;
-  listed.context = &weights;
-  twin.context = &results;
+  listed.iface = device_interface();
+  listed.reg = &registry;
 }
 
 }  // namespace

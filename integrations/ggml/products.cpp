@@ -42,7 +42,7 @@ void Products::multiply(const View& x, const ggml_tensor& w, Index index, const 
   // ggml too rounds activations: to 8 bits for quantized weights, and to bf16 for bf16 ones.
   const bool rounds = is_quantized(*dtype_of(w)) || w.type == GGML_TYPE_BF16;
   const Options options{.accuracy = rounds ? Accuracy::relaxed : Accuracy::strict,
-                        .executor = &team_};
+                        .executor = &threads_};
   if (const auto matrices = packed_matrices(w); !matrices.empty())
     return linear(x, matrices[index], y, {}, options);
   linear(x, matrix_of(w, index, w.data), y, {}, options);

@@ -12,7 +12,8 @@ class Products {
  public:
   static bool takes(const ggml_tensor& node);
 
-  void set_threads(int threads) { team_ = team_of(threads); }
+  explicit Products(Executor& threads) : threads_(threads) {}
+
   void run(const ggml_tensor& node);
 
  private:
@@ -26,7 +27,7 @@ class Products {
   void multiply(const View& x, const ggml_tensor& w, Index index, const MutableView& y);
   void run_experts(const ggml_tensor& node);
 
-  OpenMpTeam team_ = team_of(default_threads());
+  Executor& threads_;
   std::vector<Route> routes_;
   Buffer gathered_;
 };

@@ -120,6 +120,24 @@ def softmax(
     plan: str | None,
     device: _Place,
 ) -> Any: ...
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    causal: bool,
+    scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Any,
+    out: Any,
+    out_dtype: Any,
+    accuracy: str,
+    threads: int | None,
+    plan: str | None,
+    device: _Place,
+) -> Any: ...
+def attention_shape(q: Sequence[int], k: Sequence[int], v: Sequence[int], /) -> list[int]: ...
 def matmul_shape(a: Sequence[int], b: Sequence[int], /) -> list[int]: ...
 def linear_shape(x: Sequence[int], w: Sequence[int], /) -> list[int]: ...
 def pack(w: Any, device: _Place, threads: int | None, plan: str | None) -> Packed: ...

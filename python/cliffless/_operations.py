@@ -152,6 +152,42 @@ def log_softmax(
     )
 
 
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    sinks: Any = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    accuracy: Accuracy = "strict",
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """softmax(scale * q @ k.mT + mask) @ v, without forming the scores.
+
+    q is (..., H, L, D), k is (..., G, S, D) and v is (..., G, S, Dv); head h uses group
+    h // (H // G). They are float32, float16 or bfloat16, and k and v may be a QuantizedMatrix in
+    q8_0 or q4_0. The mask broadcasts to (..., H, L, S): True is seen, or a float is added.
+
+    Query i stands at position S - L + i, as with a cache. With causal it sees the keys up to its
+    own position, and with window only the last so many of those. softcap turns a score s into
+    softcap * tanh(s / softcap). sinks has, for each head, the score of one more key whose value is
+    zero. A query that sees no key gives zeros.
+    """
+    keys = k._data if isinstance(k, QuantizedMatrix) else k
+    values = v._data if isinstance(v, QuantizedMatrix) else v
+    host = _framework(out, device, q, keys, values, mask, sinks) or _core
+    settings = mask, causal, scale, window, softcap, sinks
+    return host.attention(q, k, v, *settings, out, out_dtype, accuracy, threads, plan, device)
+
+
 def quantize(w: Any, format: str, *, threads: int | None = None) -> QuantizedMatrix:
     """Encodes weights as q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k or q6_k."""
     blocks: QuantizedMatrix = (_framework(None, None, w) or _core).quantize(

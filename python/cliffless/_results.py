@@ -36,5 +36,14 @@ def of_softmax(log: bool, x: DType, rank: int, axis: int, out: Any, accuracy: st
     return _core.softmax(log, rows, axis, None, out, accuracy, False, 1, None, None).dtype
 
 
+def of_attention(q: DType, out: Any, accuracy: str, *settings: Any) -> Any:
+    """The settings are scale, window and softcap."""
+    rows = _empty(q, 0, 0)
+    scale, window, softcap = settings or (None, None, None)
+    return _core.attention(
+        rows, rows, rows, None, False, scale, window, softcap, None, None, out, accuracy, 1, None, None
+    ).dtype
+
+
 def of_dequantize(out: Any) -> Any:
     return _core.dequantize(QuantizedMatrix(b"", "q8_0", (0, 0)), None, out, 1).dtype

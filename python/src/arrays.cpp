@@ -37,6 +37,7 @@ nb::object checked(PyObject* created) {
 }
 
 bool allows(Types types, DType dtype) {
+  if (types == Types::masks && dtype == DType::boolean) return true;
   return types == Types::floats ? is_float(dtype)
                                 : is_real(types == Types::numbers ? part_of(dtype) : dtype);
 }
@@ -57,6 +58,7 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
   refuse_type(op, ": ", name, " has dtype ", spelt.c_str(), ", not float32, float64, float16",
               types == Types::floats    ? ", bfloat16, float8_e4m3fn or float8_e5m2; "
               : types == Types::numbers ? ", bfloat16, complex64 or complex128; "
+              : types == Types::masks   ? ", bfloat16 or bool; "
                                         : " or bfloat16; ",
               !PyTypeNum_ISCOMPLEX(descriptor->type_num)
                   ? "convert it first, as with np.asarray(x).astype(np.float32)"

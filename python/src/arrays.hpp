@@ -41,9 +41,9 @@ Dims dims_of(nb::handle numbers);
 
 void check_rank(const char* op, const char* name, int rank);
 
-/// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, or
-/// uint8.
-enum class Types { real, numbers, floats, bytes };
+/// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, uint8,
+/// or the real ones and bool.
+enum class Types { real, numbers, floats, bytes, masks };
 
 /// An array of NumPy, PyTorch or PyOpenCL, one on a CUDA device, or anything that np.asarray makes
 /// one of. Arrays are not copied.
@@ -53,7 +53,7 @@ Array as_input(const char* op, const char* name, nb::handle value, Types types =
 Array as_f32(const char* op, const char* name, nb::handle value);
 
 /// As `as_input`, or a QuantizedMatrix.
-Array as_weights(const char* op, nb::handle value);
+Array as_weights(const char* op, nb::handle value, const char* name = "w");
 
 /// A uint8 array.
 Array as_bytes(const char* op, nb::handle value);

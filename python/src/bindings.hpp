@@ -10,6 +10,7 @@
 
 namespace cliffless::python {
 
+void bind_attention(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_tensors(nb::module_& module);

@@ -27,6 +27,7 @@ NB_MODULE(_core, module) {
   bind_weights(module);
   bind_products(module);
   bind_tensors(module);
+  bind_attention(module);
   bind_model(module);
   bind_tuning(module);
   bind_xla(module);

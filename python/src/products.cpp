@@ -4,7 +4,7 @@
 #include <cliffless/matmul.hpp>
 
 #include "call.hpp"
-#include "core/problem.hpp"
+#include "core/factor.hpp"
 
 namespace cliffless::python {
 namespace {

@@ -29,8 +29,8 @@ nb::object wrap(const nb::object& bytes, DType format, const Dims& shape) {
 
 }  // namespace
 
-Array as_weights(const char* op, nb::handle value) {
-  if (is_array(value) || !nb::isinstance(value, quantized_class)) return as_input(op, "w", value);
+Array as_weights(const char* op, nb::handle value, const char* name) {
+  if (is_array(value) || !nb::isinstance(value, quantized_class)) return as_input(op, name, value);
   const DType format = format_named(nb::cast<std::string_view>(value.attr("_format")));
   Array blocks = as_bytes(op, value.attr("_data"));
   MutableView& view = blocks.view;
@@ -39,8 +39,8 @@ Array as_weights(const char* op, nb::handle value) {
     const bool whole =
         axis == last ? view.strides[axis] == 1 : view.strides[axis] % size_of(format) == 0;
     if (!whole && view.shape[axis] > 1) {
-      refuse(op,
-             ": the rows of w's bytes are not contiguous, or not whole blocks apart; copy them "
+      refuse(op, ": the rows of ", name,
+             "'s bytes are not contiguous, or not whole blocks apart; copy them "
              "with np.ascontiguousarray");
     }
     std::int64_t& count = axis == last ? view.shape[axis] : view.strides[axis];

@@ -3,6 +3,7 @@
 #include <cliffless/cliffless.hpp>
 #include <cliffless/cuda.hpp>
 #include <numeric>
+#include <utility>
 
 #include "api/packed_storage.hpp"
 #include "bindings.hpp"
@@ -44,6 +45,8 @@ class ForeignCall {
       const MaskedRows masked = flag("zero_masked_rows") ? MaskedRows::zero : MaskedRows::nan;
       op == "softmax" ? softmax(x, y, axis, masked, options_)
                       : log_softmax(x, y, axis, masked, options_);
+    } else if (op == "attention") {
+      run_attention(x, y);
     } else if (op == "quantize") {
       quantize(x, {y.data, format(), x.shape, contiguous_strides(x.shape), device_}, options_);
     } else if (op == "dequantize") {
@@ -130,6 +133,43 @@ class ForeignCall {
       return linear(x, borrow_packed(w, format(), shape, text("layout")), y, bias, options_);
     if (!text("format").empty()) w = {w.data, format(), shape, contiguous_strides(shape), device_};
     linear(x, w, y, bias, options_);
+  }
+
+  /// A quantized one comes as its bytes.
+  View cache(int index, std::string_view format_name) const {
+    View view = input(index);
+    if (text(format_name).empty()) return view;
+    view.dtype = parse_dtype(text(format_name)).value();
+    view.shape.back() = view.shape.back() / size_of(view.dtype) * block_size(view.dtype);
+    view.strides = contiguous_strides(view.shape);
+    return view;
+  }
+
+  void run_attention(View q, const MutableView& y) const {
+    AttentionSettings settings{.causal = flag("causal"), .scale = number<double>("scale")};
+    if (flag("window")) settings.window = number<Index>("window");
+    if (number<double>("softcap") != 0) settings.softcap = number<double>("softcap");
+    int next = 3;
+    if (flag("has_mask")) settings.mask = input(next++);
+    if (flag("has_sinks")) settings.sinks = input(next);
+    // Only the mask or the sinks may have been mapped.
+    for (int axis = 0; axis + 3 < y.rank(); ++axis) {
+      if (std::exchange(q.shape[axis], y.shape[axis]) == 1) q.strides[axis] = 0;
+    }
+    attend(q, cache(1, "k_format"), cache(2, "v_format"), y, settings);
+  }
+
+  /// Sinks have no batch, so each axis that vmap has put in front of them takes a loop.
+  void attend(const View& q, const View& k, const View& v, const MutableView& y,
+              const AttentionSettings& settings) const {
+    if (!settings.sinks || settings.sinks->rank() == 1)
+      return attention(q, k, v, y, settings, options_);
+    for (Index i = 0; i < y.shape[0]; ++i) {
+      AttentionSettings each = settings;
+      each.sinks = part(*settings.sinks, i);
+      if (settings.mask) each.mask = part(*settings.mask, i);
+      attend(part(q, i), part(k, i), part(v, i), part(y, i), each);
+    }
   }
 
   /// Quantized weights come out as their bytes.

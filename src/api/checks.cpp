@@ -9,8 +9,6 @@
 
 namespace cliffless {
 
-namespace {
-
 void check_memory(const Named& argument) {
   const auto& [op, name, view] = argument;
   if (view.offset != 0 && view.device.kind == Device::Kind::cpu)
@@ -36,6 +34,8 @@ void check_memory(const Named& argument) {
   if (view.data == nullptr)
     refuse(op, ": ", name, " has shape ", view.shape, " but a null pointer");
 }
+
+namespace {
 
 /// The memory of a checked view, in a type whose elements have addresses.
 View addressable(const View& view) {

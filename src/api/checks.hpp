@@ -16,7 +16,10 @@ struct Named {
   const View& view;
 };
 
-/// A real type, with a shape and strides that describe memory.
+/// A shape and strides that describe memory.
+void check_memory(const Named& argument);
+
+/// That, and a real type.
 void check_view(const Named& argument);
 
 /// The same, or a complex type.

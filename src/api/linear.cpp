@@ -50,7 +50,7 @@ void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packe
   const View& input = placement.input(named_x);
   const View& weights = placement.input(named_w);
   const View& result = placement.output(named_y, false);
-  Arguments arguments = arguments_of(input, weights, result);
+  ProductArguments arguments = arguments_of(input, weights, result);
   if (bias) {
     const View& added = placement.input({"linear", "bias", *bias});
     arguments.bias = added.data;
@@ -58,8 +58,8 @@ void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packe
     arguments.bias_stride = added.strides[0];
     arguments.offsets.bias = added.offset;
   }
-  placement.run(describe_product(Op::linear, input, weights.transposed(), result, options.accuracy,
-                                 packed != nullptr),
+  placement.run(describe_product(ProductOp::linear, input, weights.transposed(), result,
+                                 options.accuracy, packed != nullptr),
                 arguments, threads);
 }
 

@@ -114,14 +114,14 @@ bool try_dot(const View& a, const View& b, const MutableView& c, double alpha, d
   const auto operand = [&](const auto& view) {
     return Operand{type, view.strides[0], view.strides[1]};
   };
-  Problem problem{.device = {},
-                  .m = c.shape[0],
-                  .n = c.shape[1],
-                  .k = a.shape[1],
-                  .batch = {},
-                  .a = operand(a),
-                  .b = operand(b),
-                  .c = operand(c)};
+  ProductProblem problem{.device = {},
+                         .m = c.shape[0],
+                         .n = c.shape[1],
+                         .k = a.shape[1],
+                         .batch = {},
+                         .a = operand(a),
+                         .b = operand(b),
+                         .c = operand(c)};
   simplify(problem);
   const Index size = size_of(type);
   if (!are_apart(a, c, size) || !are_apart(b, c, size)) return false;
@@ -162,7 +162,7 @@ bool try_dot(const View& a, const View& b, const MutableView& c, double alpha, d
   const View& left = placement.input(named_a, multiplies);
   const View& right = placement.input(named_b, multiplies);
   const View& result = placement.output(named_c, !is_zero(beta.real()) || !is_zero(beta.imag()));
-  Arguments arguments = arguments_of(left, right, result);
+  ProductArguments arguments = arguments_of(left, right, result);
   arguments.alpha = alpha.real();
   arguments.beta = beta.real();
   arguments.beta_imag = beta.imag();
@@ -170,8 +170,8 @@ bool try_dot(const View& a, const View& b, const MutableView& c, double alpha, d
     arguments.alpha = 1;
     arguments.complex_alpha = {alpha.real(), alpha.imag()};
   }
-  placement.run(describe_product(Op::matmul, left, right, result, options.accuracy), arguments,
-                threads);
+  placement.run(describe_product(ProductOp::matmul, left, right, result, options.accuracy),
+                arguments, threads);
 }
 
 }  // namespace

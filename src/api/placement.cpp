@@ -74,7 +74,7 @@ const View& Placement::bring_output(const Named& operand, bool is_read) {
 }
 
 void Placement::run(Problem problem, const Arguments& arguments, int threads) {
-  problem.device = away_ ? open_stream().device().id : Device{};
+  problem.set_device(away_ ? open_stream().device().id : Device{});
   run_problem(problem, arguments, options_.plan, {options_.executor, stream()}, threads);
   finish();
 }

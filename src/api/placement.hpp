@@ -63,12 +63,4 @@ class Placement {
   std::unique_ptr<Away, Delete> away_;
 };
 
-/// The pointers and offsets of operands that a Placement has placed.
-inline Arguments arguments_of(const View& a, const View& b, const View& c) {
-  return {.a = a.data,
-          .b = b.data,
-          .c = const_cast<void*>(c.data),
-          .offsets = {a.offset, b.offset, c.offset}};
-}
-
 }  // namespace cliffless

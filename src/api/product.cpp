@@ -19,11 +19,11 @@ void describe_operand(Operand& operand, const View& view, bool has_rows, bool ha
 
 }  // namespace
 
-Problem describe_product(Op op, const View& a, const View& b, const View& c, Accuracy accuracy,
-                         bool packed) {
+ProductProblem describe_product(ProductOp op, const View& a, const View& b, const View& c,
+                                Accuracy accuracy, bool packed) {
   const bool has_rows = a.rank() > 1;
   const bool has_cols = b.rank() > 1;
-  Problem problem;
+  ProductProblem problem;
   problem.op = op;
   problem.accuracy = accuracy;
   problem.packed = packed;

@@ -29,11 +29,14 @@ Plan run_quietly(const Problem& problem, const Arguments& arguments, std::string
   // The CPU's tasks set the mode for themselves. For a device, this thread narrows alpha and beta.
   std::optional<StandardFloatMode> mode;
   if (problem.on_device()) mode.emplace();
-  if (problem.k == 0 || is_zero(arguments.alpha)) {
-    problem.on_device()
-        ? gpu::scale_output(*context.stream, problem, arguments)
-        : cpu::scale_output(cpu::best_target(), problem, arguments, context, threads);
-    return {};
+  if (problem.is<ProductProblem>()) {
+    const auto& product = problem.as<ProductProblem>();
+    if (const auto& own = std::get<ProductArguments>(arguments);
+        product.k == 0 || is_zero(own.alpha)) {
+      product.on_device() ? gpu::scale_output(*context.stream, product, own)
+                          : cpu::scale_output(cpu::best_target(), product, own, context, threads);
+      return {};
+    }
   }
   const Plan plan = plan_for(problem, threads, forced);
   plan.kernel->run(problem, plan, arguments, context);

@@ -56,6 +56,20 @@ void run_linear(const cliffless_view* x, const Weights& w, const cliffless_view*
          Settings("linear", options));
 }
 
+AttentionSettings settings_from(const cliffless_attention_settings& given) {
+  const auto optional = [](const char* name, const cliffless_view* view) {
+    return view != nullptr ? std::optional<View>(view_from("attention", name, view)) : std::nullopt;
+  };
+  AttentionSettings settings{.mask = optional("the mask", given.mask),
+                             .causal = given.causal != 0,
+                             .sinks = optional("sinks", given.sinks),
+                             .slopes = optional("slopes", given.slopes)};
+  if (given.scale != nullptr) settings.scale = *given.scale;
+  if (given.window != 0) settings.window = given.window;
+  if (given.softcap != 0) settings.softcap = given.softcap;
+  return settings;
+}
+
 MaskedRows masked(int zero) { return zero != 0 ? MaskedRows::zero : MaskedRows::nan; }
 
 }  // namespace
@@ -172,5 +186,18 @@ cliffless_status cliffless_log_softmax(const cliffless_view* x, const cliffless_
   return guarded([&] {
     log_softmax(view_from("log_softmax", "x", x), view_from("log_softmax", "y", y), axis,
                 masked(zero_masked_rows), Settings("log_softmax", options));
+  });
+}
+
+cliffless_status cliffless_attention(const cliffless_view* q, const cliffless_view* k,
+                                     const cliffless_view* v, const cliffless_view* y,
+                                     const cliffless_attention_settings* settings,
+                                     const cliffless_options* options) {
+  constexpr const char* kOp = "attention";
+  return guarded([&] {
+    attention(view_from(kOp, "q", q), view_from(kOp, "k", k), view_from(kOp, "v", v),
+              view_from(kOp, "y", y),
+              settings != nullptr ? settings_from(*settings) : AttentionSettings{},
+              Settings(kOp, options));
   });
 }

@@ -60,7 +60,8 @@ class Kernel {
   /// Whether its plans say how many of the host's threads to use.
   virtual bool has_threads() const { return true; }
 
-  virtual bool serves(Op op) const = 0;
+  /// Whether it is for that operation.
+  virtual bool serves(const Problem& problem) const = 0;
   /// For an operation that it serves: why no plan of this kernel can solve the problem, or null.
   /// The methods below expect null.
   virtual const char* unsupported(const Problem& problem) const = 0;
@@ -87,7 +88,7 @@ class Kernel {
   /// For a plan with a norm-wise error bound, its levels of Strassen's algorithm: 0 for 3M alone.
   virtual std::optional<int> levels(const Plan& /*plan*/) const { return std::nullopt; }
 
-  /// For a product on the CPU, the record that does its arithmetic.
+  /// On the CPU, the record that does its arithmetic.
   virtual const cpu::MicroKernel* micro_kernel(const Problem& /*problem*/) const { return nullptr; }
 
   virtual void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
@@ -115,7 +116,7 @@ inline Order order_of(const Problem& problem, const Plan& plan) {
 
 /// Whether a plan may stand in for the usual one: when strict, only if it gives the same bits.
 inline bool may_replace(const Problem& problem, const Plan& plan, const Plan& usual) {
-  return problem.accuracy == Accuracy::relaxed ||
+  return problem.accuracy() == Accuracy::relaxed ||
          order_of(problem, plan) == order_of(problem, usual);
 }
 

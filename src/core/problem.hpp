@@ -1,115 +1,128 @@
+// An operation is a type. It holds all that a plan may depend on, and describes itself to the
+// planner, the tuner and the command, which know no operation by name.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cliffless/options.hpp>
-#include <cliffless/view.hpp>
+#include <concepts>
+#include <variant>
 
-#include "core/arithmetic.hpp"
+#include "core/attention_problem.hpp"
+#include "core/product_problem.hpp"
+#include "core/tensor_problem.hpp"
 
 namespace cliffless {
 
-enum class Op : std::uint8_t { matmul, linear, convert, softmax, log_softmax };
-inline constexpr std::array kOpNames = {"matmul", "linear", "convert", "softmax", "log_softmax"};
-constexpr const char* name_of(Op op) { return kOpNames[static_cast<std::size_t>(op)]; }
-constexpr bool is_product(Op op) { return op == Op::matmul || op == Op::linear; }
+template <class P>
+concept Operation = requires(const P& p, std::string_view word, const OperandViews& views) {
+  { p.accuracy } -> std::convertible_to<Accuracy>;
+  { p.device } -> std::convertible_to<Device>;
 
-inline constexpr int kMaxBatchRank = kMaxRank - 2;
+  // Its words start with one of its names. `parse` returns a simplified problem, or throws
+  // std::invalid_argument; `word` is the shortest that gives it back.
+  { P::kNames[0] } -> std::convertible_to<const char*>;
+  { p.name() } -> std::same_as<const char*>;
+  { P::parse(word) } -> std::same_as<P>;
+  { p.word() } -> std::same_as<std::string>;
 
-/// The type and strides of one operand.
-struct Operand {
-  DType dtype = DType::f32;
-  Index row_stride = 0;
-  Index col_stride = 0;
-  std::array<Index, kMaxBatchRank> batch_strides{};
-  /// Only for a complex A or B.
-  bool conjugate = false;
+  // Its work. `elements` are the output's, and `flops` is 0 if it multiplies no matrices.
+  { p.sizes() } -> std::same_as<Sizes>;
+  { p.elements() } -> std::same_as<Index>;
+  { p.flops() } -> std::same_as<double>;
+  { p.traffic() } -> std::same_as<Traffic>;
+  { p.accumulator_type() } -> std::same_as<DType>;
 
-  friend bool operator==(const Operand&, const Operand&) = default;
+  // Its types and layouts, as tuning records store them; and whether another problem has them too.
+  { p.tuning_class() } -> std::same_as<std::string>;
+  { p.is_like(p) } -> std::same_as<bool>;
+  // Whether programs have its operands in memory, and not in a cache.
+  { p.is_usually_cold() } -> std::same_as<bool>;
+  // One of its kind with odd sizes of about that many and no gaps, on which to check a plan.
+  { p.awkward(Index{}) } -> std::same_as<P>;
+
+  // Its operands with no data; and what a plain call on such operands adds to the problem.
+  { p.views() } -> std::same_as<OperandViews>;
+  { p.arguments_for(views) } -> std::same_as<typename P::Arguments>;
 };
 
-/// All that a plan may depend on. `linear` is a product too, with B = Wᵀ. For the other
-/// operations, see tensor_problem.hpp.
-struct Problem {
-  Op op = Op::matmul;
-  Accuracy accuracy = Accuracy::strict;
-  /// B is a PackedMatrix, and its strides are zero.
-  bool packed = false;
-  /// For conversion and softmax, C lies where A does.
-  bool in_place = false;
-  bool saturate = false;
-  Device device;
-  Index m = 0;
-  Index n = 0;
-  Index k = 0;
-  Dims batch;
-  Operand a;  // M x K
-  Operand b;  // K x N
-  Operand c;  // M x N
+template <Operation... Ps>
+class OneOf {
+ public:
+  using Arguments = std::variant<typename Ps::Arguments...>;
 
-  bool on_device() const { return device.kind != Device::Kind::cpu; }
-  Index batch_count() const;
-  /// Of the output.
-  Index elements() const { return batch_count() * m * n; }
-  /// A product's alone, as the classical algorithm needs them: 2MNK, or 8MNK if it is complex.
-  double flops() const;
-  DType accumulator_type() const {
-    const auto any = [&](DType type) {
-      return a.dtype == type || b.dtype == type || c.dtype == type;
-    };
-    if (!is_complex(c.dtype)) return any(DType::f64) ? DType::f64 : DType::f32;
-    return any(DType::f64) || any(DType::c128) ? DType::c128 : DType::c64;
+  /// Calls `function` with std::type_identity of each operation.
+  template <class Function>
+  static void for_each_type(Function function) {
+    (function(std::type_identity<Ps>{}), ...);
   }
 
-  friend bool operator==(const Problem&, const Problem&) = default;
+  OneOf() = default;
+  template <Operation P>
+  OneOf(const P& problem) : any_(problem) {}
+
+  template <class Function>
+  decltype(auto) visit(Function function) const {
+    return std::visit(function, any_);
+  }
+  template <Operation P>
+  bool is() const {
+    return std::holds_alternative<P>(any_);
+  }
+  template <Operation P>
+  const P& as() const {
+    return std::get<P>(any_);
+  }
+
+  Accuracy accuracy() const {
+    return visit([](const auto& p) { return p.accuracy; });
+  }
+  Device device() const {
+    return visit([](const auto& p) { return p.device; });
+  }
+  bool on_device() const { return device().kind != Device::Kind::cpu; }
+  void set_accuracy(Accuracy accuracy) {
+    std::visit([&](auto& p) { p.accuracy = accuracy; }, any_);
+  }
+  void set_device(Device device) {
+    std::visit([&](auto& p) { p.device = device; }, any_);
+  }
+
+  std::string_view name() const {
+    return visit([](const auto& p) { return p.name(); });
+  }
+  Sizes sizes() const {
+    return visit([](const auto& p) { return p.sizes(); });
+  }
+  Index elements() const {
+    return visit([](const auto& p) { return p.elements(); });
+  }
+  double flops() const {
+    return visit([](const auto& p) { return p.flops(); });
+  }
+  Traffic traffic() const {
+    return visit([](const auto& p) { return p.traffic(); });
+  }
+  DType accumulator_type() const {
+    return visit([](const auto& p) { return p.accumulator_type(); });
+  }
+  OperandViews views() const {
+    return visit([](const auto& p) { return p.views(); });
+  }
+  /// Whether they differ only in their sizes.
+  bool is_like(const OneOf& other) const {
+    return visit([&]<class P>(const P& p) {
+      const P* same = std::get_if<P>(&other.any_);
+      return same != nullptr && p.accuracy == same->accuracy && p.device == same->device &&
+             p.is_like(*same);
+    });
+  }
+
+  friend bool operator==(const OneOf&, const OneOf&) = default;
+
+ private:
+  std::variant<Ps...> any_;
 };
 
-/// Whether f32 activations may be rounded to the weights' bf16.
-inline bool may_round_activations(const Problem& problem) {
-  return problem.op == Op::linear && problem.accuracy == Accuracy::relaxed &&
-         problem.a.dtype == DType::f32 && problem.b.dtype == DType::bf16;
-}
-
-/// Rewrites a product in its simplest equal form: batch axes are merged where strides allow, a
-/// batch that shares B becomes more rows, and an axis of length 1 gets stride 1.
-void simplify(Problem& problem);
-
-/// A complex number, for kernels, which may share no code with the standard library.
-template <class T>
-struct Factor {
-  T re = 1;
-  T im = 0;
-};
-
-/// By its bits: a comparison would take a subnormal for zero, if the caller's mode flushes those.
-inline bool is_zero(double x) {
-  auto bits = std::bit_cast<std::uint64_t>(x);
-  asm("" : "+r"(bits));  // Or clang makes a comparison of it again.
-  return bits << 1 == 0;
-}
-
+using Problem = OneOf<ProductProblem, ConvertProblem, SoftmaxProblem, AttentionProblem>;
 /// What a call adds to its problem.
-struct Arguments {
-  const void* a = nullptr;
-  const void* b = nullptr;
-  void* c = nullptr;
-  double alpha = 1;
-  double beta = 0;
-  /// N values to add to each row of C, or null. Only with beta = 0.
-  const void* bias = nullptr;
-  DType bias_type = DType::f32;
-  Index bias_stride = 0;
-  bool zero_masked_rows = false;
-  /// For a complex C. An alpha that is not real stands here, and `alpha` is then 1.
-  Factor<double> complex_alpha{};
-  double beta_imag = 0;
-  /// On a device the four pointers are its handles, and the operands are these many bytes in.
-  struct Offsets {
-    Index a = 0;
-    Index b = 0;
-    Index c = 0;
-    Index bias = 0;
-  } offsets{};
-};
+using Arguments = Problem::Arguments;
 
 }  // namespace cliffless

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <span>
 
+#include "core/text.hpp"
+
 namespace cliffless {
 namespace {
 
@@ -40,9 +42,9 @@ class Axes {
   }
 
   /// The axis to take with `columns`: the input's innermost, unless that leaves tiny matrices.
-  int best_rows(const Axis& columns, Op op) const {
+  int best_rows(const Axis& columns, bool converts) const {
     int rows = last();
-    Index least = op == Op::convert ? std::abs(columns.x) : INT64_MAX;
+    Index least = converts ? std::abs(columns.x) : INT64_MAX;
     for (int at = last(); at >= 0; --at) {
       if (const Index step = std::abs(axes_[at].x); step != 0 && step < least) {
         least = step;
@@ -61,10 +63,41 @@ class Axes {
   int count_ = 0;
 };
 
+bool fits_in_place(const DescribedTensors& tensors, bool converts) {
+  const TensorProblem& p = tensors.problem;
+  Operand output = p.y;
+  output.dtype = p.x.dtype;
+  if (output != p.x) return false;
+  if (size_of(p.x.dtype) == size_of(p.y.dtype)) return true;
+  return converts && size_of(p.x.dtype) > size_of(p.y.dtype) && p.elements() == p.n &&
+         p.x.col_stride == 1 && tensors.x_offset == 0;
+}
+
 }  // namespace
 
-TensorProblem describe_tensors(Op op, const View& x, const View& y, int axis) {
-  TensorProblem result;
+std::string TensorProblem::tuning_class() const {
+  return concat(x.dtype, '/', x.layout(), ':', y.dtype, '/', y.layout(),
+                in_place ? ":inplace" : "");
+}
+
+TensorProblem TensorProblem::awkward_tensors(Index most) const {
+  TensorProblem p = *this;
+  p.m = odd_size(m, most);
+  p.n = odd_size(n, 2 * most);
+  p.batch = batch.empty() ? Dims{} : Dims{3};
+  p.x = x.compact(p.m, p.n, !batch.empty());
+  p.y = y.compact(p.m, p.n, !batch.empty());
+  return p;
+}
+
+OperandViews TensorProblem::views() const {
+  OperandViews all({x.view(batch, m, n)}, y.view(batch, m, n));
+  all.in_place = in_place;
+  return all;
+}
+
+DescribedTensors describe_tensors(const View& x, const View& y, std::optional<int> axis) {
+  DescribedTensors result;
   Axes axes;
   Axis columns;
   for (int at = 0; at < x.rank(); ++at) {
@@ -75,40 +108,29 @@ TensorProblem describe_tensors(Op op, const View& x, const View& y, int axis) {
       result.y_offset += (each.extent - 1) * each.y;
       each = {each.extent, -each.x, -each.y};
     }
-    if (op != Op::convert && at == axis) {
+    if (at == axis) {
       columns = each;
     } else {
       axes.insert(each);
     }
   }
   axes.merge();
-  if (op == Op::convert) columns = axes.take(axes.last());
-  const Axis rows = axes.take(axes.best_rows(columns, op));
+  if (!axis) columns = axes.take(axes.last());
+  const Axis rows = axes.take(axes.best_rows(columns, !axis));
 
-  Problem& p = result.problem;
-  p.op = op;
+  TensorProblem& p = result.problem;
   p.device = y.device;
   p.m = rows.extent;
   p.n = columns.extent;
-  p.k = 1;
-  p.a = {x.dtype, rows.x, columns.x};
-  p.c = {y.dtype, rows.y, columns.y};
+  p.x = {x.dtype, rows.x, columns.x};
+  p.y = {y.dtype, rows.y, columns.y};
   for (const Axis& each : axes.all()) {
-    p.a.batch_strides[p.batch.size()] = each.x;
-    p.c.batch_strides[p.batch.size()] = each.y;
+    p.x.batch_strides[p.batch.size()] = each.x;
+    p.y.batch_strides[p.batch.size()] = each.y;
     p.batch.push_back(each.extent);
   }
+  result.fits_in_place = fits_in_place(result, !axis);
   return result;
-}
-
-bool fits_in_place(const TensorProblem& tensors) {
-  const Problem& p = tensors.problem;
-  Operand output = p.c;
-  output.dtype = p.a.dtype;
-  if (output != p.a) return false;
-  if (size_of(p.a.dtype) == size_of(p.c.dtype)) return true;
-  return p.op == Op::convert && size_of(p.a.dtype) > size_of(p.c.dtype) && p.elements() == p.n &&
-         p.a.col_stride == 1 && tensors.x_offset == 0;
 }
 
 }  // namespace cliffless

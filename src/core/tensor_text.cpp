@@ -35,15 +35,16 @@ Dims transposed_strides(const Dims& shape) {
 
 class Parser : WordReader {
  public:
-  using WordReader::WordReader;
+  Parser(std::string_view word, bool converts) : WordReader(word), converts_(converts) {}
 
-  Problem parse(Op op) {
-    op_ = op;
+  bool saturates() const { return saturate_; }
+
+  TensorProblem parse() {
     const std::vector<std::string_view> all = parts();
-    const std::size_t types = op == Op::convert ? 2 : 1;
+    const std::size_t types = converts_ ? 2 : 1;
     if (all.size() < types + 2) {
-      fail(op == Op::convert ? "write convert:FROM:TO:SHAPE, such as convert:f32:bf16:140x3851"
-                             : "write softmax:TYPE:SHAPE, such as softmax:bf16:64x1000");
+      fail(converts_ ? "write convert:FROM:TO:SHAPE, such as convert:f32:bf16:140x3851"
+                     : "write softmax:TYPE:SHAPE, such as softmax:bf16:64x1000");
     }
     const Dims shape = numbers(all[types + 1], 1);
     if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies{}) > kLargest)
@@ -54,13 +55,13 @@ class Parser : WordReader {
     for (std::size_t i = types + 2; i < all.size(); ++i) option(all[i]);
     if (in_place_ && y_.strides == contiguous_strides(shape)) y_.strides = x_.strides;
 
-    TensorProblem tensors = describe_tensors(op, x_, y_, axis_);
-    if (in_place_ && !fits_in_place(tensors))
+    DescribedTensors tensors =
+        describe_tensors(x_, y_, converts_ ? std::nullopt : std::optional(axis_));
+    if (in_place_ && !tensors.fits_in_place)
       fail(
           "in place, y has the strides of x and a type as wide, or convert narrows an x with no "
           "gaps");
     tensors.problem.in_place = in_place_;
-    tensors.problem.saturate = saturate_;
     tensors.problem.accuracy = accuracy_;
     return tensors.problem;
   }
@@ -68,9 +69,9 @@ class Parser : WordReader {
  private:
   DType type(std::string_view name) const {
     const std::optional<DType> dtype = parse_dtype(name);
-    if (!dtype || !(op_ == Op::convert ? is_float(*dtype) : is_real(*dtype))) {
+    if (!dtype || !(converts_ ? is_float(*dtype) : is_real(*dtype))) {
       fail("the type '", name, "' is not one of f32, f64, f16, bf16",
-           op_ == Op::convert ? ", f8_e4m3fn, f8_e5m2" : "");
+           converts_ ? ", f8_e4m3fn, f8_e5m2" : "");
     }
     return *dtype;
   }
@@ -81,7 +82,7 @@ class Parser : WordReader {
       accuracy_ = text == "strict" ? Accuracy::strict : Accuracy::relaxed;
     } else if (text == "inplace") {
       in_place_ = true;
-    } else if (text == "saturate" && op_ == Op::convert) {
+    } else if (text == "saturate" && converts_) {
       saturate_ = true;
     } else if (text == "n" || text == "t") {
       x_.strides = text == "t" ? transposed_strides(x_.shape) : contiguous_strides(x_.shape);
@@ -99,9 +100,9 @@ class Parser : WordReader {
       if (!std::ranges::is_permutation(order, plain_order(rank)))
         fail("order must name each axis from 0 to ", rank - 1, " once");
       y_.strides = strides_in_order(y_.shape, order);
-    } else if (name == "y" && op_ != Op::convert) {
+    } else if (name == "y" && !converts_) {
       y_.dtype = type(value);
-    } else if (name == "axis" && op_ != Op::convert) {
+    } else if (name == "axis" && !converts_) {
       const int axis = parse_number<int>(value).value_or(rank);
       if (axis < -rank || axis >= rank) fail("axis is '", value, "'; use 0 to ", rank - 1);
       axis_ = axis < 0 ? axis + rank : axis;
@@ -122,7 +123,7 @@ class Parser : WordReader {
     return result;
   }
 
-  Op op_ = Op::convert;
+  bool converts_;
   View x_;
   View y_;
   int axis_ = 0;
@@ -131,9 +132,8 @@ class Parser : WordReader {
   bool saturate_ = false;
 };
 
-}  // namespace
-
-std::string tensor_word(const Problem& p) {
+/// All of a word after its types.
+std::string shape_and_options(const TensorProblem& p, std::string_view types, bool saturate) {
   struct Axis {
     Index extent;
     Index x;
@@ -143,9 +143,9 @@ std::string tensor_word(const Problem& p) {
   std::vector<Axis> axes;
   axes.reserve(kMaxRank);
   for (int axis = 0; axis < p.batch.size(); ++axis)
-    axes.push_back({p.batch[axis], p.a.batch_strides[axis], p.c.batch_strides[axis]});
-  if (p.m > 1) axes.push_back({p.m, p.a.row_stride, p.c.row_stride});
-  axes.push_back({p.n, p.a.col_stride, p.c.col_stride, true});
+    axes.push_back({p.batch[axis], p.x.batch_strides[axis], p.y.batch_strides[axis]});
+  if (p.m > 1) axes.push_back({p.m, p.x.row_stride, p.y.row_stride});
+  axes.push_back({p.n, p.x.col_stride, p.y.col_stride, true});
   std::ranges::stable_sort(axes, std::greater{}, &Axis::y);
 
   Dims shape;
@@ -158,16 +158,32 @@ std::string tensor_word(const Problem& p) {
     x.push_back(axis.x);
     y.push_back(axis.y);
   }
-  const bool converts = p.op == Op::convert;
-  if (!converts && p.c.dtype != p.a.dtype) options += concat(":y=", p.c.dtype);
+  options += types;
   if (x != contiguous_strides(shape))
     options += x == transposed_strides(shape) ? ":t" : ":sx=" + joined(x);
   if (y != contiguous_strides(shape) && !p.in_place) options += ":sy=" + joined(y);
-  return concat(name_of(p.op), ':', p.a.dtype, converts ? concat(':', p.c.dtype) : "", ':',
-                joined(shape), options, p.saturate ? ":saturate" : "", p.in_place ? ":inplace" : "",
+  return concat(joined(shape), options, saturate ? ":saturate" : "", p.in_place ? ":inplace" : "",
                 p.accuracy == Accuracy::relaxed ? ":relaxed" : "");
 }
 
-Problem parse_tensor_word(Op op, std::string_view word) { return Parser(word).parse(op); }
+}  // namespace
+
+ConvertProblem ConvertProblem::parse(std::string_view word) {
+  Parser parser(word, true);
+  return {parser.parse(), parser.saturates()};
+}
+
+std::string ConvertProblem::word() const {
+  return concat(name(), ':', x.dtype, ':', y.dtype, ':', shape_and_options(*this, "", saturate));
+}
+
+SoftmaxProblem SoftmaxProblem::parse(std::string_view word) {
+  return {Parser(word, false).parse(), word.starts_with("log")};
+}
+
+std::string SoftmaxProblem::word() const {
+  return concat(name(), ':', x.dtype, ':',
+                shape_and_options(*this, y.dtype != x.dtype ? concat(":y=", y.dtype) : "", false));
+}
 
 }  // namespace cliffless

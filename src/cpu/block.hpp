@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "core/arithmetic.hpp"
-#include "core/problem.hpp"
+#include "core/factor.hpp"
 #include "cpu/prefetch.hpp"
 
 namespace cliffless::cpu {

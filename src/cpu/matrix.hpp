@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "core/problem.hpp"
+#include "core/operands.hpp"
 #include "cpu/target.hpp"
 
 namespace cliffless::cpu {

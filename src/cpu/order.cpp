@@ -7,7 +7,7 @@
 namespace cliffless::cpu {
 namespace {
 
-Order order_of_product(const Problem& p, bool has_bf16_dot) {
+Order order_of_product(const ProductProblem& p, bool has_bf16_dot) {
   if (p.packed || is_quantized(p.b.dtype) || is_tiny(p)) return {"lanes"};
   // The wide operand is the one that does not have the shorter of M and N.
   const DType sums = p.accumulator_type();
@@ -42,16 +42,27 @@ Order order_of_product(const Problem& p, bool has_bf16_dot) {
   return {"lanes"};
 }
 
-Order order_of_softmax(const Problem& p) {
-  const bool rows_adjacent = p.m > 1 && p.a.row_stride == 1 && p.a.col_stride != 1;
-  return {(rows_adjacent || p.n < 48) && p.m >= 8 ? "across" : "along"};
-}
-
 }  // namespace
 
+Order strict_order(const ProductProblem& problem, bool has_bf16_dot) {
+  return order_of_product(Stack(problem).flat(), has_bf16_dot);
+}
+
 Order strict_order(const Problem& problem, bool has_bf16_dot) {
-  if (is_product(problem.op)) return order_of_product(Stack(problem).flat(), has_bf16_dot);
-  return problem.op == Op::convert ? Order{"exact"} : order_of_softmax(problem);
+  struct Rule {
+    bool has_bf16_dot;
+
+    Order operator()(const ProductProblem& p) const { return strict_order(p, has_bf16_dot); }
+    Order operator()(const ConvertProblem& /*problem*/) const { return {"exact"}; }
+    Order operator()(const SoftmaxProblem& p) const {
+      const bool rows_adjacent = p.m > 1 && p.x.row_stride == 1 && p.x.col_stride != 1;
+      return {(rows_adjacent || p.n < 48) && p.m >= 8 ? "across" : "along"};
+    }
+    Order operator()(const AttentionProblem& p) const {
+      return {p.rows() <= 10 ? "decode" : "prefill"};
+    }
+  };
+  return problem.visit(Rule{has_bf16_dot});
 }
 
 }  // namespace cliffless::cpu

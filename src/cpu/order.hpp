@@ -8,5 +8,6 @@
 namespace cliffless::cpu {
 
 Order strict_order(const Problem& problem, bool has_bf16_dot);
+Order strict_order(const ProductProblem& problem, bool has_bf16_dot);
 
 }  // namespace cliffless::cpu

@@ -54,6 +54,7 @@ struct DenseRoutines {
 
 struct QuantRoutines;
 struct ElementRoutines;
+struct AttentionRoutines;
 
 struct Target {
   DenseRoutines<float> f32;
@@ -63,6 +64,7 @@ struct Target {
                       Index stride);
   const QuantRoutines* quant;
   const ElementRoutines* elements;
+  const AttentionRoutines* attention;
   /// See kernels/probes.hpp.
   float (*probe_read)(const float* data, Index bytes);
 
@@ -91,6 +93,8 @@ struct Target {
     return {weights == DType::bf16 ? Layout::Kind::pairs : Layout::Kind::panels, f32.gemm.nr};
   }
 };
+
+extern const AttentionRoutines kScalarAttention, kNeonAttention, kAvx2Attention, kAvx512Attention;
 
 extern const Target kScalarTarget;
 extern const Target kNeonTarget;

@@ -6,8 +6,8 @@
 namespace cliffless::gpu {
 namespace {
 
-bool converts(Op op) { return op == Op::convert; }
-bool is_softmax(Op op) { return op == Op::softmax || op == Op::log_softmax; }
+bool converts(const Problem& problem) { return problem.is<ConvertProblem>(); }
+bool is_softmax(const Problem& problem) { return problem.is<SoftmaxProblem>(); }
 
 /// Of a read and a write, with vectors along N or along M, of which `length` lanes are there.
 double accesses(const Job& job, Index w, Index x_stride, Index y_stride, Index length) {
@@ -33,7 +33,7 @@ constexpr Parameter kRunsParameters[] = {{"w", {1, 2, 4, 8, 16}},
 
 Shape runs_shape(const Job& job, const Values& values) {
   const auto r = fields_of<Runs>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index room = r.gx * r.each * r.w;
   Shape shape{.threads = r.gx, .tile_n = even_piece(p.n, room, r.w)};
   shape.tile_m = even_piece(p.m, greater(room / shape.tile_n, 1), 1);
@@ -58,7 +58,7 @@ constexpr Parameter kTransposeParameters[] = {{"w", {2, 4, 8, 16}},
 
 Shape transpose_shape(const Job& job, const Values& values) {
   const auto t = fields_of<Transpose>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   Shape shape{.threads = t.gx * t.gy, .tile_m = even_piece(p.m, t.gy * t.each * t.w, t.w)};
   // A short side leaves room for a long one.
   const Index longer = t.gy * t.each * t.w / shape.tile_m;
@@ -86,7 +86,7 @@ constexpr Parameter kSoftmaxParameters[] = {{"w", {1, 2, 4, 8, 16}},
 template <bool kAcross>
 Shape softmax_shape(const Job& job, const Values& values) {
   const auto s = fields_of<Softmax>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index rows = s.gy * (kAcross ? s.w : 1);
   const Index pieces = ceil_div(kAcross ? p.n : ceil_div(p.n, s.w), s.team);
   Shape shape{.threads = s.team * s.gy, .tile_n = p.n};
@@ -110,7 +110,7 @@ Shape softmax_shape(const Job& job, const Values& values) {
 
 template <bool kAcross>
 Values usual_softmax(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   if (job.device.is_cpu) return values_of(Softmax{job.lanes(), 1, 1, 4096});
   const Index most = halved_to(256, job.device.group_threads);
   if (kAcross) {
@@ -139,7 +139,7 @@ void softmax_settings(const Job& job, Program& program) {
   const bool precise =
       job.real_bytes == 8 || (job.p.accuracy == Accuracy::strict && job.p.c.dtype == DType::f32);
   program.set("ACROSS", kAcross);
-  program.set("LOGARITHM", job.p.op == Op::log_softmax);
+  program.set("LOGARITHM", job.pass->log);
   program.set("PRECISE", precise);
 }
 
@@ -153,7 +153,7 @@ const Family kTranspose = {
     R"(#include "transpose.cl")",
     kTransposeParameters,
     converts,
-    [](const Job& job) { return job.p.in_place ? "it cannot work in place" : nullptr; },
+    [](const Job& job) { return job.pass->in_place ? "it cannot work in place" : nullptr; },
     usual_transpose,
     transpose_shape,
     nullptr};

@@ -21,6 +21,6 @@ extern const Family kAcross;
 std::span<const Family* const> families_of(Device::Kind kind);
 
 /// C = beta·C, or the bias: a product with nothing to multiply.
-void scale_output(Stream& stream, const Problem& problem, const Arguments& arguments);
+void scale_output(Stream& stream, const ProductProblem& problem, const ProductArguments& arguments);
 
 }  // namespace cliffless::gpu

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "gpu/families.hpp"
 #include "gpu/launch.hpp"
 
 namespace cliffless::gpu {
@@ -11,7 +12,38 @@ namespace {
 /// What one of CUDA's multiprocessors can fetch in a cycle.
 constexpr double kUnitBytes = 48;
 
-bool needs_f64(const Problem& problem) { return part_of(problem.accumulator_type()) == DType::f64; }
+bool needs_f64(const auto& problem) { return part_of(problem.accumulator_type()) == DType::f64; }
+
+ProductProblem operands_of(const TensorProblem& tensors) {
+  return {.accuracy = tensors.accuracy,
+          .device = tensors.device,
+          .m = tensors.m,
+          .n = tensors.n,
+          .k = 1,
+          .batch = tensors.batch,
+          .a = tensors.x,
+          .b = {},
+          .c = tensors.y};
+}
+
+ProductArguments operands_of(const TensorArguments& tensors) {
+  return {
+      .a = tensors.x, .c = tensors.y, .offsets = {.a = tensors.x_offset, .c = tensors.y_offset}};
+}
+
+[[noreturn]] void refuse_operation(const DeviceInfo& device, std::string_view name) {
+  refuse(device.title(), " has no ", name, "; it runs on the CPU");
+}
+
+/// As it stands, and not turned round.
+struct PlainJob {
+  const DeviceInfo& device;
+
+  Job operator()(const ProductProblem& p) const { return {device, p, false}; }
+  Job operator()(const ConvertProblem& p) const { return {device, p}; }
+  Job operator()(const SoftmaxProblem& p) const { return {device, p}; }
+  Job operator()(const AttentionProblem& p) const { refuse_operation(device, p.name()); }
+};
 
 }  // namespace
 
@@ -25,7 +57,7 @@ bool has_rows_in_runs(const Operand& x, Index rows, Index run) {
          std::ranges::all_of(x.batch_strides, [&](Index stride) { return stride % run == 0; });
 }
 
-Job::Job(const DeviceInfo& on, const Problem& problem, bool swap)
+Job::Job(const DeviceInfo& on, const ProductProblem& problem, bool swap)
     : device(on),
       p(problem),
       swapped(swap),
@@ -39,6 +71,16 @@ Job::Job(const DeviceInfo& on, const Problem& problem, bool swap)
   std::swap(p.m, p.n);
   std::swap(p.a, p.b);
   for (Operand* x : {&p.a, &p.b, &p.c}) *x = transposed(*x);
+}
+
+Job::Job(const DeviceInfo& on, const ConvertProblem& problem)
+    : Job(on, operands_of(problem), false) {
+  pass = {.converts = true, .in_place = problem.in_place, .saturate = problem.saturate};
+}
+
+Job::Job(const DeviceInfo& on, const SoftmaxProblem& problem)
+    : Job(on, operands_of(problem), false) {
+  pass = {.in_place = problem.in_place, .log = problem.log};
 }
 
 Index Job::lanes() const {
@@ -60,10 +102,9 @@ double Job::access(DType dtype, Index stride, Index w) const {
 }
 
 double memory_cycles(const Job& job, double busy) {
-  const Problem& p = job.p;
-  const Index inputs = is_product(p.op)
-                           ? bytes_of(p.a.dtype, p.m * p.k) + bytes_of(p.b.dtype, p.n * p.k)
-                           : bytes_of(p.a.dtype, p.m * p.n);
+  const ProductProblem& p = job.p;
+  const Index inputs = !job.pass ? bytes_of(p.a.dtype, p.m * p.k) + bytes_of(p.b.dtype, p.n * p.k)
+                                 : bytes_of(p.a.dtype, p.m * p.n);
   return steps_of(p.batch_count()) * steps_of(inputs + bytes_of(p.c.dtype, p.m * p.n)) /
          std::min(job.device.cuda.bytes_per_cycle, kUnitBytes * busy);
 }
@@ -89,7 +130,7 @@ double usual_cycles(const Family& family, const Job& job) {
       std::max(groups * steps_of(round_up(shape.threads, 32)) / (lanes * units), 4.0);
   if (!device.is_cuda()) return arithmetic;
   // Each group fetches its own rows and columns from the second cache.
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const double busy = std::min(groups, units);
   const Index fetched = bytes_of(p.a.dtype, lesser(shape.tile_m, p.m) * p.k) +
                         bytes_of(p.b.dtype, lesser(shape.tile_n, p.n) * p.k);
@@ -98,9 +139,9 @@ double usual_cycles(const Family& family, const Job& job) {
 }
 
 Job job_for(const Family& family, const DeviceInfo& device, const Problem& problem) {
-  const Job plain(device, problem, false);
-  if (!is_product(problem.op) || plain.quantized() || family.run != nullptr) return plain;
-  const Job turned(device, problem, true);
+  const Job plain = problem.visit(PlainJob{device});
+  if (plain.pass || plain.quantized() || family.run != nullptr) return plain;
+  const Job turned(device, problem.as<ProductProblem>(), true);
   return usual_cycles(family, turned) < 0.98 * usual_cycles(family, plain) ? turned : plain;
 }
 
@@ -115,7 +156,8 @@ DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)
 
 const char* DeviceKernel::unsupported(const Problem& problem) const {
   if (needs_f64(problem) && !device_.has_f64) return "the device has no f64";
-  return family_.unsupported != nullptr ? family_.unsupported({device_, problem, false}) : nullptr;
+  return family_.unsupported != nullptr ? family_.unsupported(problem.visit(PlainJob{device_}))
+                                        : nullptr;
 }
 
 void DeviceKernel::candidates(const Problem& problem, int /*threads*/,
@@ -159,10 +201,20 @@ double DeviceKernel::cost(const Problem& problem, const Plan& plan) const {
 
 void DeviceKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                        const Context& context) const {
-  launch(*context.stream, family_, job_of(problem), plan.values, arguments);
+  Job job = job_of(problem);
+  if (!job.pass)
+    return launch(*context.stream, family_, job, plan.values,
+                  std::get<ProductArguments>(arguments));
+  const auto* softmax = std::get_if<SoftmaxArguments>(&arguments);
+  job.pass->zero_masked_rows = softmax != nullptr && softmax->zero_masked_rows;
+  launch(*context.stream, family_, job, plan.values,
+         operands_of(softmax != nullptr ? *softmax : std::get<TensorArguments>(arguments)));
 }
 
 void refuse_on(const DeviceInfo& device, const Problem& problem) {
+  if (std::ranges::none_of(families_of(device.id.kind),
+                           [&](const Family* family) { return family->serves(problem); }))
+    refuse_operation(device, problem.name());
   if (needs_f64(problem) && !device.has_f64)
     refuse(device.title(), " has no f64; convert the operands to f32, or use the CPU");
   refuse("no kernel fits within the limits of ", device.title());

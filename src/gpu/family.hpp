@@ -30,7 +30,10 @@ Values values_of(const Fields& fields) {
 /// A problem on a device, as its kernel sees it.
 struct Job {
   /// If `swapped`, the product of the transposes. Packed real weights have their strides.
-  Job(const DeviceInfo& on, const Problem& problem, bool swapped);
+  Job(const DeviceInfo& on, const ProductProblem& problem, bool swapped);
+  /// A pass from one tensor to another has x as its A and y as its C, and K is 1.
+  Job(const DeviceInfo& on, const ConvertProblem& problem);
+  Job(const DeviceInfo& on, const SoftmaxProblem& problem);
 
   /// The native lanes on a CPU, and on a GPU those of a 16-byte access.
   Index lanes() const;
@@ -41,8 +44,17 @@ struct Job {
   double access(DType dtype, Index stride, Index w) const;
 
   const DeviceInfo& device;
-  Problem p;
+  ProductProblem p;
   bool swapped;
+  struct Pass {
+    bool converts = false;
+    bool in_place = false;
+    bool saturate = false;
+    bool log = false;
+    bool zero_masked_rows = false;
+  };
+  /// Empty for a product.
+  std::optional<Pass> pass;
   /// The reals in a number, and the bytes in a real, of the sums.
   Index parts;
   Index real_bytes;
@@ -79,7 +91,7 @@ struct Family {
   std::string_view text;
   /// Of a source, the first is w, the lanes in a vector.
   std::span<const Parameter> parameters;
-  bool (*serves)(Op op);
+  bool (*serves)(const Problem& problem);
   /// May be null.
   const char* (*unsupported)(const Job& job);
   /// From the device's type and limits.
@@ -89,8 +101,11 @@ struct Family {
   void (*add_settings)(const Job& job, Program& program);
   /// For a family that has no source, but launches others.
   void (*run)(Stream& stream, const Job& job, const Values& values,
-              const Arguments& arguments) = nullptr;
+              const ProductArguments& arguments) = nullptr;
 };
+
+/// Family::serves for products.
+inline bool is_product(const Problem& problem) { return problem.is<ProductProblem>(); }
 
 /// What a launch costs a GPU however small it is.
 inline constexpr double kLaunchCycles = 4000;
@@ -121,7 +136,7 @@ class DeviceKernel final : public Kernel {
 
   std::span<const Parameter> parameters() const override { return family_.parameters; }
   bool has_threads() const override { return false; }
-  bool serves(Op op) const override { return family_.serves(op); }
+  bool serves(const Problem& problem) const override { return family_.serves(problem); }
   const char* unsupported(const Problem& problem) const override;
   /// The usual plan, and those that differ from it in one parameter.
   void candidates(const Problem& problem, int threads,

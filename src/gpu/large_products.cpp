@@ -28,7 +28,7 @@ constexpr Parameter kTilesParameters[] = {{"w", {1, 2, 4, 8}},
 
 Shape tiles_shape(const Job& job, const Values& values) {
   const auto t = fields_of<Tiles>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index staged = ((t.local & 1) != 0 ? t.gy * t.rm + t.pad * t.w : t.w) +
                        ((t.local & 2) != 0 ? (t.gx * t.nv + t.pad) * t.w : t.w);
   Shape shape{nullptr, t.gx * t.gy, t.tk * staged * job.real_bytes, t.gy * t.rm / job.parts,
@@ -47,7 +47,7 @@ Shape tiles_shape(const Job& job, const Values& values) {
 }
 
 Values usual_tiles(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   Tiles t{16 / job.real_bytes, 8, 2, 16, 16, job.quantized() ? 32 : 16, 8, 3, 1};
   const auto shape = [&] { return tiles_shape(job, values_of(t)); };
   while (t.gx > 4 && shape().threads > job.device.group_threads) (t.gx == t.gy ? t.gy : t.gx) /= 2;
@@ -77,7 +77,7 @@ constexpr Parameter kRegistersParameters[] = {{"w", {1, 2, 4, 8, 16}},
 
 Shape registers_shape(const Job& job, const Values& values) {
   const auto r = fields_of<Registers>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index rows = r.rm / job.parts;
   const Index cols = r.nv * r.w / job.parts;
   const Index mc = round_up(r.mc, rows);

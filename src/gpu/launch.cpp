@@ -7,9 +7,10 @@ static_assert(sizeof(long) == 8 && std::size(Call{}.batch) == kMaxBatchRank);
 
 /// Each mix of types that is built in makes a program, which takes a second to compile. The rarer
 /// mixes share one that looks at the types as it runs.
-bool has_common_types(const Problem& p) {
+bool has_common_types(const Job& job) {
+  const ProductProblem& p = job.p;
   const DType sums = p.accumulator_type();
-  if (!is_product(p.op)) return p.op == Op::convert || p.c.dtype == p.a.dtype;
+  if (job.pass) return job.pass->converts || p.c.dtype == p.a.dtype;
   if (is_quantized(p.b.dtype)) return p.a.dtype == p.c.dtype;
   if (p.c.dtype != DType::f32) return p.a.dtype == p.c.dtype && p.b.dtype == p.c.dtype;
   return sums == DType::f32 && (p.a.dtype == p.b.dtype || p.a.dtype == sums || p.b.dtype == sums);
@@ -21,8 +22,8 @@ Tensor tensor_of(const Operand& x, Index offset) {
   return tensor;
 }
 
-Launch launch_of(const Job& job, const Shape& shape, const Arguments& arguments) {
-  const Problem& p = job.p;
+Launch launch_of(const Job& job, const Shape& shape, const ProductArguments& arguments) {
+  const ProductProblem& p = job.p;
   Launch launch{{arguments.a, arguments.b, arguments.c, arguments.c}, {}, groups_of(p, shape)};
   Call& call = launch.call;
   call.a = tensor_of(p.a, job.swapped ? arguments.offsets.b : arguments.offsets.a);
@@ -51,15 +52,15 @@ Launch launch_of(const Job& job, const Shape& shape, const Arguments& arguments)
     call.addend = tensor_of(bias, arguments.offsets.bias);
     launch.memory[3] = arguments.bias;
   }
-  call.limit = p.saturate ? bits(largest_of(p.c.dtype)) : 0;
-  call.zero_masked_rows = arguments.zero_masked_rows ? 1 : 0;
+  call.limit = job.pass && job.pass->saturate ? bits(largest_of(p.c.dtype)) : 0;
+  call.zero_masked_rows = job.pass && job.pass->zero_masked_rows ? 1 : 0;
   std::ranges::copy(job.staged, call.staged);
   return launch;
 }
 
 Program program_of(const Family& family, const Job& job, const Values& values) {
-  const Problem& p = job.p;
-  const bool common = has_common_types(p);
+  const ProductProblem& p = job.p;
+  const bool common = has_common_types(job);
   const auto type = [](const Operand& x, bool fixed) {
     return fixed ? static_cast<Index>(x.dtype) : -1;
   };
@@ -85,13 +86,13 @@ Program program_of(const Family& family, const Job& job, const Values& values) {
 /// Narrowing in place goes in waves, each writing only where the ones before have read. The first
 /// is one vector, which is read before it is written.
 void launch_in_waves(Stream& stream, const Family& family, const Program& program, Job job,
-                     const Values& values, const Arguments& arguments) {
+                     const Values& values, const ProductArguments& arguments) {
   const Index count = job.p.n;
   const Index from = size_of(job.p.a.dtype);
   const Index to = size_of(job.p.c.dtype);
   for (Index first = 0, end = values[0]; first < count; first = end, end *= from / to) {
     job.p.n = lesser(end, count) - first;
-    Arguments wave = arguments;
+    ProductArguments wave = arguments;
     wave.offsets.a += first * from;
     wave.offsets.c += first * to;
     stream.launch(program, launch_of(job, family.shape(job, values), wave));
@@ -100,7 +101,7 @@ void launch_in_waves(Stream& stream, const Family& family, const Program& progra
 
 }  // namespace
 
-Index batch_offset(const Problem& p, const Operand& x, Index index) {
+Index batch_offset(const ProductProblem& p, const Operand& x, Index index) {
   Index elements = 0;
   for (int axis = p.batch.size() - 1; axis >= 0; index /= p.batch[axis--])
     elements += index % p.batch[axis] * x.batch_strides[axis];
@@ -113,14 +114,14 @@ Index bits_of(double value, Index real_bytes) {
 }
 
 void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
-            const Arguments& arguments) {
+            const ProductArguments& arguments) {
   if (family.run != nullptr) return family.run(stream, job, values, arguments);
   Job placed = job;
   placed.a_aligned = address_of(arguments.a, arguments.offsets.a) % 16 == 0;
   placed.b_aligned = address_of(arguments.b, arguments.offsets.b) % 16 == 0;
   if (job.swapped) std::swap(placed.a_aligned, placed.b_aligned);
   const Program program = program_of(family, placed, values);
-  if (job.p.in_place && size_of(job.p.c.dtype) < size_of(job.p.a.dtype))
+  if (job.pass && job.pass->in_place && size_of(job.p.c.dtype) < size_of(job.p.a.dtype))
     return launch_in_waves(stream, family, program, job, values, arguments);
   stream.launch(program, launch_of(job, family.shape(job, values), arguments));
 }

@@ -7,15 +7,15 @@
 
 namespace cliffless::gpu {
 
-inline Index groups_of(const Problem& p, const Shape& shape) {
+inline Index groups_of(const ProductProblem& p, const Shape& shape) {
   return p.batch_count() * ceil_div(p.m, shape.tile_m) * ceil_div(p.n, shape.tile_n);
 }
 
 void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
-            const Arguments& arguments);
+            const ProductArguments& arguments);
 
 inline void launch_usual(Stream& stream, const Family& family, const Job& job,
-                         const Arguments& arguments) {
+                         const ProductArguments& arguments) {
   launch(stream, family, job, family.usual(job), arguments);
 }
 
@@ -25,7 +25,7 @@ inline Index address_of(const void* memory, Index offset) {
 }
 
 /// The bytes to an operand's matrix for the `index`th of the batch.
-Index batch_offset(const Problem& p, const Operand& x, Index index);
+Index batch_offset(const ProductProblem& p, const Operand& x, Index index);
 
 /// As Call holds it.
 Index bits_of(double value, Index real_bytes);

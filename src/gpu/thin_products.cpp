@@ -45,7 +45,7 @@ constexpr Parameter kDirectParameters[] = {
 
 Shape direct_shape(const Job& job, const Values& values) {
   const auto d = fields_of<Direct>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index run = d.gx * d.w / job.parts;
   const Index sums = d.rm * job.parts;
   Shape shape{nullptr, d.gx * d.gy * d.team, 0, d.gy * d.rm, d.nv * run};
@@ -73,7 +73,7 @@ Shape direct_shape(const Job& job, const Values& values) {
 }
 
 Values usual_direct(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index w = job.lanes();
   const Index rm = p.m == 1 ? 1 : 4 / job.parts;
   const Index runs = ceil_div(p.n * job.parts, w);
@@ -103,7 +103,7 @@ constexpr Parameter kDotParameters[] = {
 
 Shape dot_shape(const Job& job, const Values& values) {
   const auto d = fields_of<Dot>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index sums = d.rm * d.rn * job.parts;
   Shape shape{sums > 32 ? "its sums need too many registers" : nullptr, d.team * d.gy, 0, d.rm,
               d.gy * d.rn};
@@ -118,7 +118,7 @@ Shape dot_shape(const Job& job, const Values& values) {
 }
 
 Values usual_dot(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index w = p.m == 1 ? job.lanes_along(transposed(p.b), p.n) : job.lanes();
   const Index rm = p.m == 1 ? 1 : (job.device.is_cuda() && p.m > 4 ? 8 : 4) / job.parts;
   if (job.device.is_cpu)
@@ -142,7 +142,7 @@ constexpr Parameter kQuantizedParameters[] = {{"w", {1, 2, 4, 8, 16}},
 
 Shape quantized_shape(const Job& job, const Values& values) {
   const auto q = fields_of<Quantized>(values);
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   Shape shape{nullptr, q.gx * q.team, 0, q.rm, q.gx * q.nv * q.w};
   const Index block = block_size(p.b.dtype);
   const double weight = (p.packed ? 1 : 1.5) + steps_of(q.rm) / 2;
@@ -153,7 +153,7 @@ Shape quantized_shape(const Job& job, const Values& values) {
 }
 
 Values usual_quantized(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index w = job.lanes();
   const Index rm = p.m == 1 ? 1 : p.m == 2 ? 2 : 4;
   if (job.device.is_cpu)
@@ -182,16 +182,17 @@ const Family kQuantized = {
     quantized_shape,
     nullptr};
 
-void scale_output(Stream& stream, const Problem& problem, const Arguments& arguments) {
+void scale_output(Stream& stream, const ProductProblem& problem,
+                  const ProductArguments& arguments) {
   if (arguments.beta == 1 && arguments.beta_imag == 0) return;
-  Problem output = problem;
+  ProductProblem output = problem;
   output.k = 0;
   output.packed = false;
   output.a = output.b = {part_of(problem.accumulator_type())};
   const Job job(stream.device(), output, problem.c.col_stride != 1);
   if (job.real_bytes == 8 && !job.device.has_f64) refuse_on(job.device, problem);
   // The sums are 0. As -0, they leave even the sign of a zero that is added to them.
-  Arguments scaling = arguments;
+  ProductArguments scaling = arguments;
   scaling.a = scaling.b = arguments.c;
   scaling.alpha =
       arguments.beta == 0 && arguments.beta_imag == 0 && arguments.bias == nullptr ? 1 : -1;

@@ -110,7 +110,7 @@ std::vector<LimitProbe> Limits::probes(const Problem& problem, Index working_set
                                        const std::optional<Regions>& operands) {
   const int cores = on_cores(threads);
   std::vector<LimitProbe> all;
-  if (is_product(problem.op)) {
+  if (problem.flops() > 0) {
     const cpu::MicroKernel* kernel =
         problem.on_device() ? nullptr
                             : choose_plan(problem, threads, forced).kernel->micro_kernel(problem);
@@ -118,14 +118,14 @@ std::vector<LimitProbe> Limits::probes(const Problem& problem, Index working_set
                       ? instruction_probe(problem.flops(), *kernel, cores)
                       : fma_probe(problem.flops(), problem.accumulator_type(), cores));
   }
-  const Traffic traffic = traffic_of(problem);
+  const Traffic traffic = problem.traffic();
   if (operands && operands->traffic().total() >= kLeastShare * cores) {
     all.push_back({name_of(traffic), [traffic, regions = *operands, cores] {
                      return static_cast<double>(traffic.total()) /
                             memory_rate([&] { return regions; }, cores);
                    }});
   } else {
-    all.push_back(memory_probe(traffic, problem.in_place, working_set, cores));
+    all.push_back(memory_probe(traffic, problem.views().in_place, working_set, cores));
   }
   return all;
 }

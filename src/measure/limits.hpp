@@ -53,8 +53,8 @@ class Limits {
  public:
   explicit Limits(Device device = {}) : device_(device) {}
 
-  /// Of a product's arithmetic, and of any problem's memory. On the CPU, arithmetic is held to the
-  /// instruction that the plan multiplies with. `forced` is as Options::plan.
+  /// Of a problem's memory, and of its arithmetic if that is counted. On the CPU, arithmetic is
+  /// held to the instruction that the plan multiplies with. `forced` is as Options::plan.
   ///
   /// Calls cycle through `working_set` bytes. If those are just the `operands`, the probe runs on
   /// them and overwrites the output; memory of its own would compete with them for the caches.

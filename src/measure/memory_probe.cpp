@@ -61,8 +61,9 @@ void fill_all(std::span<std::byte> to, Stores stores) {
 }  // namespace
 
 Regions slice_of(const Regions& regions, Index index, Index count) {
-  Regions slice{{slice_of(regions.read[0], index, count), slice_of(regions.read[1], index, count)},
-                slice_of(regions.written, index, count)};
+  Regions slice{.written = slice_of(regions.written, index, count)};
+  for (std::size_t i = 0; i < slice.read.size(); ++i)
+    slice.read[i] = slice_of(regions.read[i], index, count);
   if (regions.in_place()) {
     slice.written = {regions.written.data() + (slice.read[0].data() - regions.read[0].data()),
                      std::min(slice.written.size(), slice.read[0].size())};

@@ -74,10 +74,10 @@ std::vector<std::string> words_for(const ModelWeights& weights, const std::vecto
     if (batch < 1) refuse("a batch of ", batch, " rows; use 1 or more");
     for (const ModelWeights::Matrix& matrix : weights.matrices) {
       const View& w = matrix.w;
-      std::string word =
-          to_string(describe_product(Op::linear, View(nullptr, DType::f32, {batch, w.shape[1]}),
-                                     w.transposed(), View(nullptr, DType::f32, {batch, w.shape[0]}),
-                                     accuracy, packed && w.dtype != DType::f64));
+      std::string word = to_string(
+          describe_product(ProductOp::linear, View(nullptr, DType::f32, {batch, w.shape[1]}),
+                           w.transposed(), View(nullptr, DType::f32, {batch, w.shape[0]}), accuracy,
+                           packed && w.dtype != DType::f64));
       if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
     }
   }

@@ -32,17 +32,17 @@ struct Row {
   }
 };
 
-std::optional<std::string> check_conversion(const Problem& p, Row x, Row y, Index begin,
+std::optional<std::string> check_conversion(const ConvertProblem& p, Row x, Row y, Index begin,
                                             Index end) {
   for (Index j = begin; j < end; ++j) {
-    if (const double expected = rounded_to(p.c.dtype, x[j], p.saturate); !same(y[j], expected))
+    if (const double expected = rounded_to(p.y.dtype, x[j], p.saturate); !same(y[j], expected))
       return concat("column ", j, " is ", y[j], ", but ", x[j], " rounds to ", expected);
   }
   return std::nullopt;
 }
 
 template <class Wide>
-std::optional<std::string> check_softmax(const Problem& p, Row x, Row y, Index n) {
+std::optional<std::string> check_softmax(const SoftmaxProblem& p, Row x, Row y, Index n) {
   Index top = 0;
   for (Index j = 0; j < n; ++j) top = x[j] > x[top] ? j : top;
   const Wide peak = x[top];
@@ -51,16 +51,42 @@ std::optional<std::string> check_softmax(const Problem& p, Row x, Row y, Index n
   const Wide log_sum = std::log1p(others);
   const double relative = softmax_bound(p);
   for (Index j = 0; j < n; ++j) {
-    const Wide expected =
-        p.op == Op::log_softmax ? x[j] - peak - log_sum : std::exp(x[j] - peak) / (1 + others);
+    const Wide expected = p.log ? x[j] - peak - log_sum : std::exp(x[j] - peak) / (1 + others);
     const auto near = static_cast<double>(expected);
     const double got = y[j];
-    if (same(got, rounded_to(p.c.dtype, near, false))) continue;
+    if (same(got, rounded_to(p.y.dtype, near, false))) continue;
     const double before = relative * std::abs(near) + last_place(p.accumulator_type(), 0);
     const double bound =
-        before + (std::isfinite(near) ? last_place(p.c.dtype, std::abs(near) + before) / 2 : 0);
+        before + (std::isfinite(near) ? last_place(p.y.dtype, std::abs(near) + before) / 2 : 0);
     if (!(std::abs(got - expected) <= bound) || std::isinf(near))
       return concat("column ", j, " is ", got, ", not within ", bound, " of ", near);
+  }
+  return std::nullopt;
+}
+
+/// Calls check(x, y, begin, end) for a sample of the stretches of `length` in the rows.
+template <class Check>
+std::optional<std::string> sample_rows(const View& x, const View& y, Index length,
+                                       Index most_elements, Check check) {
+  const Index n = x.shape.back();
+  const Index elements = count_of(x.shape);
+  const Index each_row = ceil_div(n, length);
+  const Index count = elements / n * each_row;
+  const Index every = elements <= most_elements ? 1 : elements / most_elements | 1;
+  for (Index index = 0; index < count; ++index) {
+    Row from{x, 0};
+    Row to{y, 0};
+    for (Index axis = x.rank() - 2, rest = index / each_row; rest > 0; rest /= x.shape[axis--]) {
+      from.offset += rest % x.shape[axis] * x.strides[axis];
+      to.offset += rest % x.shape[axis] * y.strides[axis];
+    }
+    const Index begin = index % each_row * length;
+    const Index end = lesser(n, begin + length);
+    bool chosen = index % every == 0 || index == count - 1;
+    for (Index j = begin; j < end && !chosen; ++j) chosen = std::isnan(to[j]);
+    if (!chosen) continue;
+    if (const std::optional<std::string> error = check(from, to, begin, end))
+      return concat("row ", index / each_row, ", ", *error);
   }
   return std::nullopt;
 }
@@ -79,43 +105,30 @@ double rounded_to(DType dtype, double value, bool saturate) {
                        value);
 }
 
-double softmax_bound(const Problem& problem) {
+double softmax_bound(const SoftmaxProblem& problem) {
   const auto roundings = static_cast<double>(lesser(problem.n, 34) + 10);
   if (problem.accumulator_type() == DType::f64)
     return (roundings + static_cast<double>(problem.n) / 128 + 4) * 0x1p-53;
-  const bool precise = problem.accuracy == Accuracy::strict && problem.c.dtype == DType::f32;
+  const bool precise = problem.accuracy == Accuracy::strict && problem.y.dtype == DType::f32;
   return precise ? 15 * 0x1p-24 : 0x1p-15;
 }
 
-std::optional<std::string> find_error(const Problem& problem, const View& x, const View& y,
+std::optional<std::string> find_error(const ConvertProblem& problem, const View& x, const View& y,
                                       Index most_elements) {
-  const Index n = x.shape.back();
-  // A conversion's long rows are sampled a stretch at a time.
-  const Index length = problem.op == Op::convert ? lesser(n, 256) : n;
-  const Index each_row = ceil_div(n, length);
-  const Index count = problem.elements() / n * each_row;
-  const Index every =
-      problem.elements() <= most_elements ? 1 : problem.elements() / most_elements | 1;
-  for (Index index = 0; index < count; ++index) {
-    Row from{x, 0};
-    Row to{y, 0};
-    for (Index axis = x.rank() - 2, rest = index / each_row; rest > 0; rest /= x.shape[axis--]) {
-      from.offset += rest % x.shape[axis] * x.strides[axis];
-      to.offset += rest % x.shape[axis] * y.strides[axis];
-    }
-    const Index begin = index % each_row * length;
-    const Index end = lesser(n, begin + length);
-    bool chosen = index % every == 0 || index == count - 1;
-    for (Index j = begin; j < end && !chosen; ++j) chosen = std::isnan(to[j]);
-    if (!chosen) continue;
-    const std::optional<std::string> error = problem.op == Op::convert
-                                                 ? check_conversion(problem, from, to, begin, end)
-                                             : problem.accumulator_type() == DType::f64
-                                                 ? check_softmax<long double>(problem, from, to, n)
-                                                 : check_softmax<double>(problem, from, to, n);
-    if (error) return concat("row ", index / each_row, ", ", *error);
-  }
-  return std::nullopt;
+  return sample_rows(x, y, lesser(x.shape.back(), 256), most_elements,
+                     [&](Row from, Row to, Index begin, Index end) {
+                       return check_conversion(problem, from, to, begin, end);
+                     });
+}
+
+std::optional<std::string> find_error(const SoftmaxProblem& problem, const View& x, const View& y,
+                                      Index most_elements) {
+  return sample_rows(x, y, x.shape.back(), most_elements,
+                     [&](Row from, Row to, Index /*begin*/, Index n) {
+                       return problem.accumulator_type() == DType::f64
+                                  ? check_softmax<long double>(problem, from, to, n)
+                                  : check_softmax<double>(problem, from, to, n);
+                     });
 }
 
 }  // namespace cliffless

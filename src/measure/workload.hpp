@@ -7,27 +7,11 @@
 
 #include "core/kernel.hpp"
 #include "measure/device_copy.hpp"
-#include "measure/reference.hpp"
+#include "measure/operations.hpp"
 #include "measure/tensor.hpp"
 #include "measure/traffic.hpp"
 
 namespace cliffless {
-
-/// The types, shapes and strides of a problem's operands, with no data. For packed weights, `b`
-/// is what to pack; without a product, it is one unused element.
-struct OperandViews {
-  View a;
-  View b;
-  View c;
-};
-OperandViews views_of(const Problem& problem);
-
-/// The W of `linear`, from its B.
-View weights_in(const View& b);
-
-/// Runs a conversion, or a softmax along the last axis.
-void run_on_tensors(const Problem& problem, const View& x, const MutableView& y,
-                    const Options& options);
 
 /// Terms that a benchmark's check recomputes.
 inline constexpr Index kCheckedTerms = Index{1} << 22;
@@ -70,21 +54,22 @@ class Workload {
   std::optional<Regions> regions() const;
 
  private:
-  Workload(const Problem& problem, const OperandViews& views, Index copies, Index offset);
-  void set_views(const OperandViews& views);
-  void call(const Options& options, Index copy) const;
+  struct Memory {
+    Tensor tensor;
+    DeviceCopy device_copy;
+  };
+
+  const Memory& written() const { return views_.in_place ? memory_.front() : memory_.back(); }
+  /// Points the views at the next copy, and returns its packed weights, if any.
+  const PackedMatrix* advance();
 
   Problem problem_;
+  OperandViews views_;
   Index copies_;
   Index next_ = 0;
-  Tensor a_;
-  Tensor b_;
-  Tensor c_;
-  std::array<DeviceCopy, 3> device_copies_;
+  /// Of each input, and then of the output.
+  std::vector<Memory> memory_;
   std::vector<PackedMatrix> packed_;
-  View a_view_;
-  View b_view_;  // For `linear`, W.
-  MutableView c_view_;
 };
 
 /// Those of a plan, or of the one that a call would take.

@@ -10,17 +10,8 @@
 namespace cliffless {
 namespace {
 
-/// Whether one plan will do for both: they differ only in sizes, by an eighth at most.
-bool are_near(const Problem& x, const Problem& y) {
-  const auto close = [](Index a, Index b) { return 8 * std::abs(a - b) <= a; };
-  const auto alike = [](const Operand& a, const Operand& b) {
-    return a.dtype == b.dtype && (a.row_stride == 1) == (b.row_stride == 1) &&
-           (a.col_stride == 1) == (b.col_stride == 1);
-  };
-  return close(x.m, y.m) && close(x.n, y.n) && close(x.k, y.k) &&
-         close(x.batch_count(), y.batch_count()) && x.op == y.op && x.accuracy == y.accuracy &&
-         x.packed == y.packed && x.in_place == y.in_place && x.device == y.device &&
-         alike(x.a, y.a) && alike(x.b, y.b) && alike(x.c, y.c);
+bool are_near(const Sizes& x, const Sizes& y) {
+  return std::ranges::equal(x, y, [](Index a, Index b) { return 8 * std::abs(a - b) <= a; });
 }
 
 /// The plans that this thread made last. A model's layers take turns, so none may evict another
@@ -30,8 +21,9 @@ class PlanCache {
   Plan find(const Problem& problem, int threads, std::string_view forced) {
     if (const unsigned now = records_generation(); std::exchange(generation_, now) != now)
       made_ = 0;
+    const Sizes sizes = problem.sizes();
     const auto hash = static_cast<std::uint32_t>(
-        (static_cast<std::uint64_t>(problem.m) * 8191 + problem.n) * 8191 + problem.k);
+        (static_cast<std::uint64_t>(sizes[1]) * 8191 + sizes[2]) * 8191 + sizes[3]);
     for (std::size_t age = 0; age < std::min(made_, kSize); ++age) {
       const std::size_t slot = (made_ - 1 - age) % kSize;
       const Entry& entry = entries_[slot];
@@ -40,12 +32,13 @@ class PlanCache {
         return entry.plan;
       }
     }
-    if (const auto plan = forced.empty() ? borrow(problem, threads) : std::nullopt) return *plan;
+    if (const auto plan = forced.empty() ? borrow(problem, sizes, threads) : std::nullopt)
+      return *plan;
     const Plan plan = choose_plan(problem, threads, forced);
-    const bool lends = forced.empty() && problem.accuracy == Accuracy::strict &&
+    const bool lends = forced.empty() && problem.accuracy() == Accuracy::strict &&
                        !problem.on_device() && plan.kernel->cost(problem, plan) < kShortCycles;
     const std::size_t slot = made_++ % kSize;
-    entries_[slot] = {problem, threads, lends, 0, std::string(forced), plan};
+    entries_[slot] = {problem, sizes, threads, lends, 0, std::string(forced), plan};
     hashes_[slot] = hash;
     return plan;
   }
@@ -60,6 +53,7 @@ class PlanCache {
 
   struct Entry {
     Problem problem;
+    Sizes sizes{};
     int threads = 0;
     bool lends = false;
     unsigned loans = 0;
@@ -67,11 +61,14 @@ class PlanCache {
     Plan plan;
   };
 
-  std::optional<Plan> borrow(const Problem& problem, int threads) {
+  /// One plan will do for problems that differ only in sizes, by an eighth at most.
+  std::optional<Plan> borrow(const Problem& problem, const Sizes& sizes, int threads) {
     if (cpu::small_family(problem) != nullptr) return std::nullopt;
     for (std::size_t age = 0; age < std::min(made_, kLenders); ++age) {
       Entry& entry = entries_[(made_ - 1 - age) % kSize];
-      if (!entry.lends || entry.threads != threads || !are_near(entry.problem, problem)) continue;
+      if (!entry.lends || entry.threads != threads || !are_near(entry.sizes, sizes) ||
+          !entry.problem.is_like(problem))
+        continue;
       if (++entry.loans % kLoans == 0) break;
       const std::optional<Plan> plan = fitted_plan(entry.plan, entry.problem, problem);
       if (plan && order_of(problem, *plan) == strict_order(problem, kernel_table({}))) return plan;

@@ -22,7 +22,7 @@ class Search {
   explicit Search(const Problem& problem) : problem_(problem) {}
 
   void consider(const Request& request, int threads) {
-    if (const char* reason = request.kernel->serves(problem_.op)
+    if (const char* reason = request.kernel->serves(problem_)
                                  ? request.kernel->unsupported(problem_)
                                  : "it is for another operation") {
       refusal = reason;
@@ -69,7 +69,7 @@ Search search_within(const Problem& problem, const std::vector<Request>& request
     search.consider(request, 1);
   }
   const double serial_cost = search.cost;
-  if (search.best.kernel != nullptr && problem.accuracy == Accuracy::strict)
+  if (search.best.kernel != nullptr && problem.accuracy() == Accuracy::strict)
     search.order = order_of(problem, search.best);
   if (const std::optional<int> exactly = requests.front().threads; exactly > 1) {
     search.best = {};
@@ -84,12 +84,13 @@ Search search_within(const Problem& problem, const std::vector<Request>& request
 /// Throws std::invalid_argument if it does not apply.
 Plan recorded_plan(const TuningRecord& record, const Problem& problem, int threads,
                    const Plan& usual) {
-  const Problem tuned = parse_problem(record.problem, problem.device);
-  const Request request = parse_request(record.plan, problem.device).back();
+  const Problem tuned = parse_problem(record.problem, problem.device());
+  const Request request = parse_request(record.plan, problem.device()).back();
   const Kernel& kernel = *request.kernel;
-  if (tuned.op != problem.op || !kernel.serves(problem.op)) refuse("it is for another operation");
+  if (tuned.name() != problem.name() || !kernel.serves(problem))
+    refuse("it is for another operation");
   if (const char* reason = kernel.unsupported(problem)) refuse(reason);
-  if (std::ranges::count(preferred_kernels(problem.device), &kernel) == 0)
+  if (std::ranges::count(preferred_kernels(problem.device()), &kernel) == 0)
     refuse("it is for another instruction set");
   const Search search = search_within(tuned, {request}, threads);
   if (search.best.kernel == nullptr) refuse(search.refusal);
@@ -106,7 +107,7 @@ Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> 
   const StandardFloatMode mode;  // The caller's rounding must not tip a choice.
   const cpu::Family* small = cpu::small_family(problem);
   Search search(problem);
-  if (problem.accuracy == Accuracy::strict && !problem.on_device())
+  if (problem.accuracy() == Accuracy::strict && !problem.on_device())
     search.order = strict_order(problem, table);
   const auto competes = [&](const Record& record) {
     return record.preferred && (!search.order || record.kernel->order() == search.order->name) &&
@@ -115,7 +116,7 @@ Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> 
   for (const Record& record : table) {
     if (competes(record)) search.consider({record.kernel.get()}, 1);
   }
-  if (search.best.kernel == nullptr) gpu::refuse_on(gpu::info_of(problem.device), problem);
+  if (search.best.kernel == nullptr) gpu::refuse_on(gpu::info_of(problem.device()), problem);
   if (small != nullptr || problem.on_device()) return search.best;
   const double serial_cost = search.cost;
   for (const Record& record : table) {
@@ -144,7 +145,7 @@ bool has_small_tunings() {
 Choice choose(const Problem& problem, int threads, std::string_view forced) {
   const StandardFloatMode mode;
   if (!forced.empty()) {
-    const Search search = search_within(problem, parse_request(forced, problem.device), threads);
+    const Search search = search_within(problem, parse_request(forced, problem.device()), threads);
     if (search.best.kernel == nullptr)
       refuse("plan '", forced, "' does not apply: ", search.refusal);
     return {search.best, "forced"};
@@ -180,9 +181,9 @@ std::vector<Verdict> explain_choice(const Problem& problem, int threads, std::st
   const Plan& chosen = choice.plan;
   const double chosen_cost = chosen.kernel->cost(problem, chosen);
   std::vector<Verdict> verdicts;
-  for (const Record& record : kernel_table(problem.device)) {
+  for (const Record& record : kernel_table(problem.device())) {
     const Kernel& kernel = *record.kernel;
-    if (!kernel.serves(problem.op)) continue;
+    if (!kernel.serves(problem)) continue;
     if (&kernel == chosen.kernel) {
       verdicts.push_back({kernel.name(), to_string(chosen), chosen_cost, ""});
       continue;

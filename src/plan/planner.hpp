@@ -12,7 +12,7 @@ namespace cliffless {
 /// among those with the order of summation that cpu/order.hpp fixes.
 Plan modelled_plan(const Problem& problem, int threads, std::span<const Record> table);
 inline Plan modelled_plan(const Problem& problem, int threads) {
-  return modelled_plan(problem, threads, kernel_table(problem.device));
+  return modelled_plan(problem, threads, kernel_table(problem.device()));
 }
 
 struct Choice {

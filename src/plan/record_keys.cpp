@@ -18,22 +18,16 @@ Index bucket_of(Index size) {
   return 4 * size <= 3 * power ? power / 4 * 3 : power;
 }
 
-/// By rows, by columns, or scattered.
-char layout_of(const Operand& operand) {
-  return operand.col_stride == 1 ? 'n' : operand.row_stride == 1 ? 't' : 's';
-}
-
 }  // namespace
 
 TuningKey key_for(const Problem& p, int threads) {
-  std::string kind = concat(name_of(p.op), ':', p.a.dtype, '/', layout_of(p.a));
-  if (is_product(p.op)) kind += concat(':', p.b.dtype, '/', p.packed ? 'p' : layout_of(p.b));
-  kind += concat(':', p.c.dtype, '/', layout_of(p.c), p.in_place ? ":inplace" : "",
-                 p.accuracy == Accuracy::relaxed ? ":relaxed" : "");
-  const std::string bucket = concat(bucket_of(p.batch_count()), 'x', bucket_of(p.m), 'x',
-                                    bucket_of(p.n), 'x', bucket_of(p.k));
+  const std::string kind =
+      concat(p.name(), ':', p.visit([](const auto& each) { return each.tuning_class(); }),
+             p.accuracy() == Accuracy::relaxed ? ":relaxed" : "");
+  std::string bucket;
+  for (const Index size : p.sizes()) bucket += concat(bucket.empty() ? "" : "x", bucket_of(size));
   if (p.on_device())
-    return {gpu::info_of(p.device).name, std::string(name_of(p.device.kind)), 1, kind, bucket};
+    return {gpu::info_of(p.device()).name, std::string(name_of(p.device().kind)), 1, kind, bucket};
   return {this_cpu.get(cpu_identity), std::string(name_of(cpu::best_instruction_set().isa)),
           threads, kind, bucket};
 }

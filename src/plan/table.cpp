@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/lazy.hpp"
+#include "cpu/attention/kernel.hpp"
 #include "cpu/dense/dense_kernel.hpp"
 #include "cpu/elements/kernels.hpp"
 #include "cpu/order.hpp"
@@ -60,6 +61,8 @@ std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
       add(cpu::make_convert_kernel(model, set, transposes), DType::f32);
     for (const bool across : {false, true})
       add(cpu::make_softmax_kernel(model, set, across), DType::f32);
+    for (const bool prefills : {false, true})
+      add(cpu::make_attention_kernel(model, set, prefills), DType::f32);
   }
   return records;
 }
@@ -77,11 +80,10 @@ const std::vector<Record>& kernel_table(Device device) {
 }
 
 Order strict_order(const Problem& problem, std::span<const Record> table) {
-  const auto is_bf16_dot = [](const Record& record) {
-    return record.preferred && record.kernel->target() == name_of(Isa::avx512_bf16);
-  };
-  return cpu::strict_order(
-      problem, problem.b.dtype == DType::bf16 && std::ranges::any_of(table, is_bf16_dot));
+  // That instruction set comes first, if the build has it.
+  const Record& first = table.front();
+  return cpu::strict_order(problem,
+                           first.preferred && first.kernel->target() == name_of(Isa::avx512_bf16));
 }
 
 std::vector<const Kernel*> preferred_kernels(Device device) {

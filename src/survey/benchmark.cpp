@@ -11,7 +11,7 @@ std::vector<Measurement> bench_problem(const Problem& problem, Index offset,
   Workload workload(problem, settings.cold, offset);
   std::vector<Measurement> results;
   for (const int count : threads) {
-    const Options options{problem.accuracy, count, settings.plan};
+    const Options options{problem.accuracy(), count, settings.plan};
     const std::optional<std::string> error = workload.check(options);
     const Plan plan = choose_plan(problem, count, settings.plan);
     const int allowed = std::max(count, plan.threads);

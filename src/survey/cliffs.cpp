@@ -15,13 +15,17 @@ constexpr double kSlower = 1.05;
 
 double work_of(const Problem& p, Index unit) {
   const auto size = [&](Index extent) { return static_cast<double>(round_up(extent, unit)); };
-  return static_cast<double>(p.batch_count()) * size(p.m) * size(p.n) * size(p.k);
+  const auto [batch, m, n, k] = p.sizes();
+  return static_cast<double>(batch) * size(m) * size(n) * size(k);
 }
 
 bool is_larger(const Problem& a, const Problem& b) {
-  return a.op == b.op && a.accuracy == b.accuracy && a.packed == b.packed &&
-         a.a.dtype == b.a.dtype && a.b.dtype == b.b.dtype && a.c.dtype == b.c.dtype && a.m >= b.m &&
-         a.n >= b.n && a.k >= b.k && a.batch_count() >= b.batch_count() &&
+  const OperandViews x = a.views();
+  const OperandViews y = b.views();
+  return a.name() == b.name() && a.accuracy() == b.accuracy() && x.packed == y.packed &&
+         std::ranges::equal(x.all_inputs(), y.all_inputs(), {}, &View::dtype, &View::dtype) &&
+         x.output.dtype == y.output.dtype &&
+         std::ranges::equal(a.sizes(), b.sizes(), std::greater_equal{}) &&
          work_of(a, 1) > work_of(b, 1);
 }
 

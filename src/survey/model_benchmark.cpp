@@ -157,8 +157,8 @@ class ModelBench {
     const View x = layer.x;
     const View y = layer.y;
     place(layer);
-    const Problem problem = describe_product(Op::linear, layer.x, layer.w.transposed(), layer.y,
-                                             run_.accuracy, layer.packed.has_value());
+    const Problem problem = describe_product(ProductOp::linear, layer.x, layer.w.transposed(),
+                                             layer.y, run_.accuracy, layer.packed.has_value());
     while (layer.group < groups_.size() && groups_[layer.group].measurement.problem != problem)
       ++layer.group;
     if (layer.group == groups_.size()) {

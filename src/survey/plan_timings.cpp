@@ -150,7 +150,7 @@ std::vector<Plan> candidates_in(std::span<const Record> table, const Problem& pr
   std::vector<Plan> plans;
   for (const Record& record : table) {
     const Kernel& kernel = *record.kernel;
-    if (!record.preferred || !kernel.serves(problem.op) || kernel.unsupported(problem) != nullptr)
+    if (!record.preferred || !kernel.serves(problem) || kernel.unsupported(problem) != nullptr)
       continue;
     for (int count = threads;; count = (count + 1) / 2) {
       kernel.candidates(problem, count, [&](const Plan& plan) {
@@ -164,7 +164,7 @@ std::vector<Plan> candidates_in(std::span<const Record> table, const Problem& pr
 }
 
 bool PlanTimings::keeps_bits(const Problem& problem, const Plan& plan) const {
-  return problem.accuracy == Accuracy::relaxed ||
+  return problem.accuracy() == Accuracy::relaxed ||
          order_of(problem, plan) == strict_order(problem, table);
 }
 

@@ -57,7 +57,7 @@ struct BlasOperand {
 };
 
 template <class T>
-void call_gemm(void* function, const Problem& p, const Arguments& arguments) {
+void call_gemm(void* function, const ProductProblem& p, const ProductArguments& arguments) {
   using Gemm =
       void (*)(int, int, int, int, int, int, T, const void*, int, const void*, int, T, void*, int);
   constexpr int kRowMajor = 101;
@@ -97,13 +97,15 @@ Stopwatch own_stopwatch() {
       if (const auto fitted = fitted_plan(plan, *point.planned_as, point.problem))
         return workload.run_plan(*fitted);
     }
-    workload.run({workload.problem().accuracy, point.threads});
+    workload.run({workload.problem().accuracy(), point.threads});
   });
 }
 
-bool suits_cblas(const Problem& p) {
+bool suits_cblas(const Problem& problem) {
+  if (!problem.is<ProductProblem>()) return false;
+  const auto& p = problem.as<ProductProblem>();
   const BlasOperand c(p.c, p.m, p.n);
-  return p.op == Op::matmul && p.batch.empty() && !is_complex(p.c.dtype) &&
+  return p.op == ProductOp::matmul && p.batch.empty() && !is_complex(p.c.dtype) &&
          p.a.dtype == p.accumulator_type() && p.b.dtype == p.a.dtype && p.c.dtype == p.a.dtype &&
          BlasOperand(p.a, p.m, p.k).leading != 0 && BlasOperand(p.b, p.k, p.n).leading != 0 &&
          c.leading != 0 && c.transposed == 111;
@@ -119,9 +121,10 @@ Stopwatch cblas_stopwatch(const std::filesystem::path& library) {
   if (sgemm == nullptr || dgemm == nullptr)
     refuse("--against: ", library.string(), " has no cblas_sgemm and cblas_dgemm");
   const Run run = [=](Workload& workload, const Point& point) {
-    const bool wide = point.problem.c.dtype == DType::f64;
-    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm, workload.problem(),
-                                                  workload.take_turn());
+    const bool wide = point.problem.accumulator_type() == DType::f64;
+    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm,
+                                                  workload.problem().as<ProductProblem>(),
+                                                  std::get<ProductArguments>(workload.take_turn()));
   };
   for (const char* word : {"matmul:f32:9x8x7:nt", "matmul:f64:9x8x7"}) {
     Workload workload(parse_problem(word), false);

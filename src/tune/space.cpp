@@ -69,7 +69,7 @@ Space space_of(const Problem& problem, int threads, const Plan& usual,
   std::multimap<double, Plan> mixed;
   is_new(usual.kernel->refit(usual, problem, problem));
   for (const Kernel* kernel : kernels) {
-    if (!kernel->serves(problem.op) || kernel->unsupported(problem) != nullptr) continue;
+    if (!kernel->serves(problem) || kernel->unsupported(problem) != nullptr) continue;
     std::array<std::vector<Plan>, 2> sides;
     for (int count = threads;; count = (count + 1) / 2) {
       kernel->candidates(problem, count, [&](const Plan& plan) {

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 Space space_for(const Problem& problem, int threads) {
   return space_of(problem, threads, modelled_plan(problem, threads),
-                  cpu::is_tiny(problem) ? Kernels{} : preferred_kernels(problem.device));
+                  cpu::is_tiny(problem) ? Kernels{} : preferred_kernels(problem.device()));
 }
 
 /// Beside the file that holds this code, or where an installation puts it.
@@ -37,10 +37,10 @@ fs::path helper_program() {
 }
 
 std::unique_ptr<Trials> trials_for(const Problem& problem, bool cold) {
-  const Kernels kernels = preferred_kernels(problem.device);
+  const Kernels kernels = preferred_kernels(problem.device());
   if (!problem.on_device())
     return isolated(kernels, [=] { return workload_trials(problem, cold); });
-  return isolated(kernels, {helper_program(), std::string(version()), to_string(problem.device),
+  return isolated(kernels, {helper_program(), std::string(version()), to_string(problem.device()),
                             to_string(problem), cold ? "cold" : "warm"});
 }
 
@@ -101,7 +101,8 @@ std::vector<Tuning> tune(const std::vector<std::string>& problems, const TuneOpt
     const Problem& problem = parsed[i];
     const std::string word = to_string(problem);
     const Space space = space_for(problem, threads);
-    const bool cold = options.cold || (problem.op == Op::linear && problem.m <= 16);
+    const bool cold =
+        options.cold || problem.visit([](const auto& p) { return p.is_usually_cold(); });
     const SearchLimits limits =
         limits_for(problem, space, std::span(least).subspan(i),
                    options.budget - (clock_seconds() - start), options.exhaustive);

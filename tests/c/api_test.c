@@ -121,6 +121,27 @@ static void tensors(void) {
   EXPECT(y[0] == 0 && y[3] == -INFINITY);
 }
 
+static void attends(void) {
+  const float keys[] = {1, 1};
+  const float values[] = {2, 6};
+  const unsigned char seen[] = {1, 0};
+  float y[2];
+  const cliffless_view vk = matrix(keys, CLIFFLESS_F32, 2, 1);
+  const cliffless_view vv = matrix(values, CLIFFLESS_F32, 2, 1);
+  const cliffless_view vy = matrix(y, CLIFFLESS_F32, 2, 1);
+  const cliffless_view mask = matrix(seen, CLIFFLESS_BOOL, 2, 1);
+  OK(cliffless_attention(&vk, &vk, &vv, &vy, NULL, NULL));
+  EXPECT(y[0] == 4 && y[1] == 4);
+  cliffless_attention_settings settings = {0};
+  settings.causal = 1;
+  settings.mask = &mask;
+  OK(cliffless_attention(&vk, &vk, &vv, &vy, &settings, NULL));
+  EXPECT(y[0] == 2 && y[1] == 0);
+  settings.window = -1;
+  FAILS(cliffless_attention(&vk, &vk, &vv, &vy, &settings, NULL), CLIFFLESS_INVALID_ARGUMENT,
+        "window is -1");
+}
+
 static void models(const char* path, const char* program) {
   cliffless_model* model = NULL;
   FAILS(cliffless_load("/no/such/file", &model), CLIFFLESS_FILE_ERROR, "/no/such/file");
@@ -174,6 +195,7 @@ int main(int count, char** arguments) {
   products();
   weights();
   tensors();
+  attends();
   models(arguments[1], arguments[0]);
   tuning(arguments[2]);
   puts(cliffless_version());

@@ -15,8 +15,9 @@ void expect_rounded(const View& x, DType type, bool saturate) {
   const std::string word =
       concat("convert:", x.dtype, ':', type, ':', x.shape[0], saturate ? ":saturate" : "");
   const Tensor y(type, x.shape, 1);
-  run_on_tensors(parse_problem(word), x, y.view(), tested());
-  EXPECT_EQ(find_error(parse_problem(word), x, y.view(), INT64_MAX).value_or(""), "") << word;
+  call_operation(parse_problem(word), {{x}, y.view()}, nullptr, tested());
+  EXPECT_EQ(find_error(ConvertProblem::parse(word), x, y.view(), INT64_MAX).value_or(""), "")
+      << word;
 }
 
 TEST(Convert, RoundsEveryCodeOf8And16Bits) {

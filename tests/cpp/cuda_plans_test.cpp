@@ -68,9 +68,13 @@ class Nvrtc : public testing::TestWithParam<Card> {
       return false;
     }
     alignas(256) static char nothing;
+    OperandViews views = problem.views();
+    for (View& view : views.inputs) view.data = &nothing;
+    views.output.data = &nothing;
+    const Arguments arguments =
+        problem.visit([&](const auto& p) { return Arguments(p.arguments_for(views)); });
     const std::string log = log_of([&](gpu::Stream& stream) {
-      run_problem(problem, {.a = &nothing, .b = &nothing, .c = &nothing}, plan, {nullptr, &stream},
-                  1);
+      run_problem(problem, arguments, plan, {nullptr, &stream}, 1);
     });
     EXPECT_EQ(log.find("warning"), std::string::npos) << log;
     return true;

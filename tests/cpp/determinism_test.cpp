@@ -31,15 +31,15 @@ TEST(SameBits, FromEveryPlanWithOneOrderOfSummation) {
     const Problem problem = parse_problem(word);
     std::map<std::pair<std::string_view, bool>, std::string> by_order;
     for (const Record& record : kernel_table()) {
-      if (!record.preferred || !record.kernel->serves(problem.op) ||
+      if (!record.preferred || !record.kernel->serves(problem) ||
           record.kernel->unsupported(problem) != nullptr)
         continue;
       record.kernel->candidates(problem, 2, [&](const Plan& plan) {
         if (plan.kernel->refusal(problem, plan) != nullptr) return;
         const std::string text = to_string(plan);
         const std::string bytes = expect_right(word, {.options = {.plan = text},
-                                                      .alpha = problem.op == Op::linear ? 1 : 0.7,
-                                                      .beta = problem.op == Op::linear ? 0 : 0.3,
+                                                      .alpha = problem.name() == "linear" ? 1 : 0.7,
+                                                      .beta = problem.name() == "linear" ? 0 : 0.3,
                                                       .most_terms = 1});
         EXPECT_TRUE(
             by_order

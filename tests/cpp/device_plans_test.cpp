@@ -24,7 +24,7 @@ std::string cheapest(const gpu::DeviceInfo& device, const std::string& word) {
   std::pair<double, std::string> best{INFINITY, ""};
   for (const gpu::Family* family : gpu::families_of(device.id.kind)) {
     const gpu::DeviceKernel kernel(device, *family);
-    if (!kernel.serves(problem.op) || kernel.unsupported(problem) != nullptr) continue;
+    if (!kernel.serves(problem) || kernel.unsupported(problem) != nullptr) continue;
     std::optional<Plan> usual;
     kernel.candidates(problem, 1, [&](const Plan& plan) { usual = usual.value_or(plan); });
     EXPECT_STREQ(kernel.refusal(problem, *usual), nullptr) << word << ' ' << to_string(*usual);

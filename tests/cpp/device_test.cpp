@@ -21,7 +21,7 @@ class OnDevice : public testing::Test {
 
 void expect_right_in(const std::string& word, const std::string& plan, Placement placement) {
   Call call{.options = {.plan = plan}, .placement = placement, .most_terms = 100'000};
-  if (!is_product(parse_problem(word).op)) return void(expect_right_tensor(word, call));
+  if (!parse_problem(word).is<ProductProblem>()) return void(expect_right_tensor(word, call));
   word.starts_with("linear") ? void(call.bias = DType::f16) : void(call.beta = 0.5);
   expect_right(word, call);
 }
@@ -62,8 +62,8 @@ TEST_F(OnDevice, EveryKernelWithAnyValuesOfItsParameters) {
         "linear:q5_1:6x70x160", "linear:q3_k:3x21x512:unpacked", "convert:f16:f32:45x70:t",
         "softmax:f32:21x300", "log_softmax:f32:40x33:axis=0"}) {
     const Problem problem = parse_problem(word, tested_device());
-    for (const Kernel* kernel : preferred_kernels(problem.device)) {
-      if (!kernel->serves(problem.op) || kernel->unsupported(problem) != nullptr) continue;
+    for (const Kernel* kernel : preferred_kernels(problem.device())) {
+      if (!kernel->serves(problem) || kernel->unsupported(problem) != nullptr) continue;
       std::array<std::set<Index>, Plan::kMaxParameters> choices;
       kernel->candidates(problem, 1, [&](const Plan& plan) {
         for (std::size_t i = 0; i < choices.size(); ++i) choices[i].insert(plan.values[i]);
@@ -157,7 +157,7 @@ constexpr Parameter kFaultyParameters[] = {{"w", {1}}, {"fault", {0, 1, 2, 3, 4}
 const gpu::Family kFaulty = {"faulty",
                              kFaultySource,
                              kFaultyParameters,
-                             is_product,
+                             gpu::is_product,
                              nullptr,
                              [](const gpu::Job& /*job*/) {
                                return gpu::Values{1, 0};

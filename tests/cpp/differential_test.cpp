@@ -1,8 +1,8 @@
 // Draws operations, types, shapes, strides, special values, kernels of any target and thread
 // counts, and checks every element. CLIFFLESS_TEST_SEEDS=FIRST..END chooses the cases.
+#include "attention_support.hpp"
 #include "core/dtype.hpp"
 #include "plan/table.hpp"
-#include "tensor_support.hpp"
 
 namespace cliffless::test {
 namespace {
@@ -90,17 +90,32 @@ std::string draw_kernel(Dice& dice, const std::string& word) {
   const Problem problem = parse_problem(word);
   for (int tries = dice.one_in(4) ? 0 : 20; tries > 0; --tries) {
     const Record& record = table[dice.between(0, std::ssize(table) - 1)];
-    if (record.unavailable == nullptr && record.kernel->serves(problem.op) &&
+    if (record.unavailable == nullptr && record.kernel->serves(problem) &&
         applies(word, record.kernel->name()))
       return record.kernel->name();
   }
   return "";
 }
 
+void run_attention(Dice& dice) {
+  const std::string word = draw_attention(dice) + (dice.one_in(3) ? ":relaxed" : "");
+  const std::string plan = draw_kernel(dice, word);
+  AttentionCase test(word, static_cast<Placement>(dice.between(0, 2)));
+  if (dice.one_in(3)) test.settings.scale = dice.among({0.0, -0.5, 30.0});
+  if (test.problem.mask && dice.one_in(2)) {
+    const Index period = dice.between(2, 200);
+    test.set_mask([&](Index query, Index key) { return (key + query) % period < period / 2; });
+  }
+  if (dice.one_in(4)) test.spoil(dice.between(0, test.problem.keys - 1));
+  if (dice.one_in(4)) test.inputs[dice.between(0, 2)].sprinkle(special_values(dice, 1), 1);
+  test.expect_right({.threads = dice.among({1, 2, 3, 8}), .plan = plan});
+}
+
 void run_case(Index seed) {
   SCOPED_TRACE(concat("seed ", seed));
   Dice dice(seed);
-  const Index op = dice.between(0, 5);
+  const Index op = dice.between(0, on_device() ? 5 : 6);
+  if (op == 6) return run_attention(dice);
   std::string word = op < 2   ? draw_matmul(dice)
                      : op < 4 ? draw_linear(dice)
                               : draw_pass(dice, op == 4);

@@ -63,7 +63,7 @@ TEST(Limits, AreNamedForTheInstructionAndTheMixOfBytes) {
 TEST(Limits, TheProbeOfMemoryHasTheProblemsOwnBytes) {
   const Workload conversion(parse_problem("convert:f32:f16:539140"), false);
   const Regions regions = conversion.regions().value();
-  EXPECT_EQ(regions.traffic().read, (std::array<Index, 2>{Index{4} * 539140, 0}));
+  EXPECT_EQ(regions.traffic().read, (std::array<Index, kMostInputs>{Index{4} * 539140}));
   EXPECT_EQ(regions.traffic().written, 2 * 539140);
   EXPECT_EQ(regions.written.data(), conversion.output().data());
 

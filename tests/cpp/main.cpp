@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "cpu/targets.hpp"
 #include "platform/settings.hpp"
 

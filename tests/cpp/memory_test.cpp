@@ -54,7 +54,8 @@ TEST(Memory, AWarmCallAllocatesNothing) {
        {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000", "linear:f16:3x200x300",
         "linear:q4_k:2x200x512:relaxed", "matmul:f64:9:batch=4x5", "matmul:c64:40:tn",
         "convert:f32:bf16:300x300:t", "convert:f32:f16:90000:inplace", "softmax:bf16:999x3",
-        "softmax:f32:200000"}) {
+        "softmax:f32:200000", "attention:f16:4x1x3000x64:groups=1",
+        "attention:f32:2x99x99x8:mask=f32"}) {
     Workload workload(parse_problem(word), false);
     for (const int threads : {1, 2}) {
       for (int warm = 0; warm < 3; ++warm) workload.run({.threads = threads});

@@ -21,7 +21,7 @@ TEST(ProblemWords, PrintAsTheyWereWritten) {
 TEST(ProblemWords, ReplayAnyProblem) {
   Dice dice(1);
   for (int round = 0; round < 2000; ++round) {
-    Problem p;
+    ProductProblem p;
     for (Index* size : {&p.m, &p.n, &p.k}) *size = dice.between(1, 4);
     for (Index rank = dice.between(0, 2); rank > 0; --rank) p.batch.push_back(dice.between(1, 3));
     for (Operand* x : {&p.a, &p.b, &p.c}) {
@@ -32,7 +32,7 @@ TEST(ProblemWords, ReplayAnyProblem) {
       std::fill(x->batch_strides.begin() + p.batch.size(), x->batch_strides.end(), 0);
     }
     simplify(p);
-    ASSERT_TRUE(parse_problem(to_string(p)) == p) << to_string(p);
+    ASSERT_TRUE(ProductProblem::parse(p.word()) == p) << to_string(p);
   }
 }
 

@@ -22,7 +22,7 @@ TEST_F(ShortCuts, SkipThePlannerForSmallProducts) {
     for (const char separator : {':', 'x', 'x'}) word += concat(separator, size());
     word += dice.among({":nn", ":nt", ":nt", ":tn"});
     word += dice.among({"", "", ":lda=131:ldb=133:ldc=137"});
-    const Problem problem = parse_problem(word);
+    const auto problem = ProductProblem::parse(word);
     const cpu::Family* family = cpu::small_family(problem);
     if (family == nullptr) continue;
     ++taken[family->name];

@@ -22,7 +22,7 @@ const std::map<std::string, Index> kStacks = {
 
 TEST(Stacks, AreOneProductForEachSharedOperand) {
   for (const auto& [word, turns] : kStacks) {
-    const Problem problem = parse_problem(word);
+    const auto problem = ProductProblem::parse(word);
     const cpu::Stack stack(problem);
     EXPECT_TRUE(stack.flat().batch.empty()) << word;
     EXPECT_EQ(stack.turns(), turns) << word;

@@ -134,15 +134,15 @@ std::string Guarded::surroundings() const {
 std::string expect_right(const std::string& word, const Call& call) {
   SCOPED_TRACE(concat(word, " plan=", call.options.plan, " threads=", call.options.threads,
                       " alpha=", call.alpha, " beta=", call.beta));
-  const Problem problem = parse_problem(word, tested_device());
-  const OperandViews layout = views_of(problem);
+  const auto problem = parse_problem(word, tested_device()).as<ProductProblem>();
+  const OperandViews layout = problem.views();
   const auto make = [&](const View& like, std::uint64_t seed) {
     return Guarded(like.dtype, like.shape, like.strides, call.placement, seed);
   };
-  const Guarded a = make(layout.a, 1);
-  const Guarded b = make(layout.b, 2);
-  const Guarded c = make(layout.c, 3);
-  const Guarded old_c = make(layout.c, 3);
+  const Guarded a = make(layout.inputs[0], 1);
+  const Guarded b = make(layout.inputs[1], 2);
+  const Guarded c = make(layout.output, 3);
+  const Guarded old_c = make(layout.output, 3);
   const Guarded bias = make(View(nullptr, call.bias.value_or(DType::f32), {problem.n}), 4);
   a.sprinkle(call.special_values, 1);
   b.sprinkle(call.special_values, 2);
@@ -154,17 +154,17 @@ std::string expect_right(const std::string& word, const Call& call) {
                      call.beta, old_c.view(), problem.accuracy};
   Options options = tested(call.options);
   options.accuracy = problem.accuracy;
-  claim.a.conjugate = layout.a.conjugate;
-  claim.b.conjugate = layout.b.conjugate;
+  claim.a.conjugate = layout.inputs[0].conjugate;
+  claim.b.conjugate = layout.inputs[1].conjugate;
   claim.shortcuts = shortcuts_of(problem, options.threads > 0 ? options.threads : default_threads(),
                                  options.plan);
   Placed left(a, call.placement);
   Placed right(b, call.placement);
   const Placed result(c, call.placement);
   const Placed offsets(bias, call.placement);
-  left.view.conjugate = layout.a.conjugate;
-  right.view.conjugate = layout.b.conjugate;
-  if (problem.op == Op::matmul) {
+  left.view.conjugate = layout.inputs[0].conjugate;
+  right.view.conjugate = layout.inputs[1].conjugate;
+  if (problem.op == ProductOp::matmul) {
     matmul(left.view, right.view, result.view, call.alpha, call.beta, options);
   } else {
     const View w = weights_in(right.view);
@@ -173,8 +173,8 @@ std::string expect_right(const std::string& word, const Call& call) {
         ? linear(left.view, pack(weights_in(b.view()), tested()), result.view, added, options)
         : linear(left.view, w, result.view, added, options);
     claim.beta = call.bias ? 1 : 0;
-    claim.addend = View(bias.view().data, bias.view().dtype, layout.c.shape);
-    for (int axis = 0; axis + 1 < layout.c.rank(); ++axis) claim.addend.strides[axis] = 0;
+    claim.addend = View(bias.view().data, bias.view().dtype, layout.output.shape);
+    for (int axis = 0; axis + 1 < layout.output.rank(); ++axis) claim.addend.strides[axis] = 0;
   }
   result.fetch();
   EXPECT_EQ(find_error(claim, call.most_terms).value_or(""), "");

@@ -50,7 +50,7 @@ TEST(Sweep, ReportsNothingForNoiseAlone) {
 TEST(Sweep, FindsASlowSizeWhereverItFallsAmongTheWindows) {
   for (Index slow = 501; slow < 520; ++slow) {
     const auto found = findings(squares(500, 520), [&](const Point& p) {
-      return smooth(p) * (p.problem.n == slow ? 1.35 : 1);
+      return smooth(p) * (p.problem.sizes()[2] == slow ? 1.35 : 1);
     });
     ASSERT_FALSE(found.empty()) << slow;
     for (const Finding& finding : found) EXPECT_EQ(finding.expected.slow, slow - 500);
@@ -60,8 +60,9 @@ TEST(Sweep, FindsASlowSizeWhereverItFallsAmongTheWindows) {
 
 TEST(Sweep, TellsAStepFromTheEdgeOfACacheOrOfAVector) {
   const auto step_at = [](Index edge) {
-    return findings(squares(edge - 3, edge + 3),
-                    [=](const Point& p) { return smooth(p) * (p.problem.n > edge ? 1.7 : 1); });
+    return findings(squares(edge - 3, edge + 3), [=](const Point& p) {
+      return smooth(p) * (p.problem.sizes()[2] > edge ? 1.7 : 1);
+    });
   };
   const auto cliff = step_at(500);
   ASSERT_EQ(cliff.size(), 1U);
@@ -79,8 +80,9 @@ TEST(Sweep, TellsAStepFromTheEdgeOfACacheOrOfAVector) {
 
 TEST(Sweep, CallsAStepACliffIfAWholeVectorDoesNotExplainIt) {
   const auto step_of = [](double ratio) {
-    return findings(squares(15, 18),
-                    [=](const Point& p) { return smooth(p) * (p.problem.n > 16 ? ratio : 1); });
+    return findings(squares(15, 18), [=](const Point& p) {
+      return smooth(p) * (p.problem.sizes()[2] > 16 ? ratio : 1);
+    });
   };
   EXPECT_TRUE(step_of(1.2).empty());
   const auto steep = step_of(5);
@@ -112,7 +114,7 @@ TEST(Workload, StartsItsOperandsPastACacheLineInWholeElements) {
            {"linear:q4_0:2x8x64", 16, {16, 0, 16}},
            {"linear:q4_0:2x8x64:unpacked", 1, {4, 2, 4}}}) {
     Workload workload(parse_problem(word), false, offset);
-    const Arguments at = workload.take_turn();
+    const auto at = std::get<ProductArguments>(workload.take_turn());
     EXPECT_EQ((Offsets{past_line(at.a), past_line(at.b), past_line(at.c)}), expected) << word;
     EXPECT_EQ(workload.check(Options{}), std::nullopt) << word;
   }
@@ -126,11 +128,11 @@ TEST(Workload, SolvesSmallerProblemsOnTheSameMemory) {
         std::pair{"linear:q4_0:9x8x64", "linear:q4_0:2x8x64"},
         std::pair{"softmax:f32:8x40:inplace", "softmax:f32:8x7:inplace"}}) {
     Workload workload(parse_problem(room), false);
-    const void* input = workload.take_turn().a;
+    const void* input = workload.regions().value().read[0].data();
     ASSERT_TRUE(fits_in(parse_problem(word), workload.problem())) << word;
     EXPECT_FALSE(fits_in(workload.problem(), parse_problem(word))) << word;
     workload.reshape(parse_problem(word));
-    EXPECT_EQ(workload.take_turn().a, input);
+    EXPECT_EQ(workload.regions().value().read[0].data(), input);
     EXPECT_EQ(workload.check(Options{}), std::nullopt) << word;
   }
   EXPECT_FALSE(fits_in(parse_problem("matmul:f16:8"), parse_problem("matmul:f32:9")));
@@ -146,14 +148,14 @@ TEST(Sweep, ChangesTheShapeOnEachCallOrRepeatsEach) {
        {std::pair{false, "123"}, std::pair{true, "111122223333"}}) {
     shapes.repeated = repeated;
     std::string depths;
-    sample_shapes(workload, shapes, [&] { depths += concat(workload.problem().k); });
+    sample_shapes(workload, shapes, [&] { depths += concat(workload.problem().sizes()[3]); });
     EXPECT_EQ(depths, expected);
   }
 }
 
 TEST(Sweep, DoesNotBlameACacheForAChangeOfPlan) {
   const auto found = findings(squares(201, 207), [](const Point& p) {
-    return smooth(p) * (p.planned_as.value_or(p.problem).n > 204 ? 1.7 : 1);
+    return smooth(p) * (p.planned_as.value_or(p.problem).sizes()[2] > 204 ? 1.7 : 1);
   });
   ASSERT_EQ(found.size(), 1U);
   EXPECT_EQ(found[0].expected.leaves, 0);
@@ -165,8 +167,9 @@ TEST(Sweep, FindsSlowerNarrowTypesAndSlowerThreads) {
   const Series types{"",
                      Series::Rule::narrower,
                      {{f32}, {parse_problem("matmul:f16:64")}, {parse_problem("matmul:bf16:64")}}};
-  const auto narrow =
-      findings(types, [](const Point& p) { return p.problem.a.dtype == DType::bf16 ? 1.25 : 1; });
+  const auto narrow = findings(types, [](const Point& p) {
+    return p.problem.views().output.dtype == DType::bf16 ? 1.25 : 1;
+  });
   ASSERT_EQ(narrow.size(), 1U);
   EXPECT_EQ(narrow[0].expected.slow, 2U);
   const Series threads{"", Series::Rule::threads, {{f32, 1}, {f32, 2}, {f32, 4}}};
@@ -180,7 +183,7 @@ TEST(Sweep, FindsSlowerNarrowTypesAndSlowerThreads) {
 TEST(Sweep, DropsASuspectThatIsSlowOnlyAtFirst) {
   int calls = 0;
   EXPECT_TRUE(findings(squares(500, 502), [&](const Point& p) {
-                return smooth(p) * (p.problem.n == 501 && ++calls <= 20 ? 2 : 1);
+                return smooth(p) * (p.problem.sizes()[2] == 501 && ++calls <= 20 ? 2 : 1);
               }).empty());
   EXPECT_GT(calls, 20);
 }

@@ -15,21 +15,21 @@ inline std::string expect_right_tensor(const std::string& word, const Call& call
                                        const std::vector<double>& values = {}) {
   SCOPED_TRACE(concat(word, " plan=", call.options.plan, " threads=", call.options.threads));
   const Problem problem = parse_problem(word);
-  const OperandViews layout = views_of(problem);
+  const OperandViews layout = problem.views();
   const auto make = [&](const View& like) {
     return Guarded(like.dtype, like.shape, like.strides, call.placement, 1);
   };
-  const Guarded x = make(layout.a);
-  const Guarded y = make(problem.in_place ? layout.a : layout.c);
+  const Guarded x = make(layout.inputs[0]);
+  const Guarded y = make(layout.in_place ? layout.inputs[0] : layout.output);
   if (!values.empty()) x.fill(values);
-  if (!values.empty() && problem.in_place) y.fill(values);
+  if (!values.empty() && layout.in_place) y.fill(values);
   x.make_read_only();
   const std::string around = y.surroundings();
   MutableView output = y.view();
-  output.dtype = problem.c.dtype;
+  output.dtype = layout.output.dtype;
   Options options = tested(call.options);
-  options.accuracy = problem.accuracy;
-  if (!problem.in_place) {
+  options.accuracy = problem.accuracy();
+  if (!layout.in_place) {
     for_each_offset(output.shape, output.strides, [&](Index offset) {
       std::memset(static_cast<char*>(output.data) + bytes_of(output.dtype, offset), 0xFF,
                   size_of(output.dtype));
@@ -39,9 +39,9 @@ inline std::string expect_right_tensor(const std::string& word, const Call& call
   const Placed to(y, call.placement);
   MutableView result = to.view;
   result.dtype = output.dtype;
-  run_on_tensors(problem, (problem.in_place ? to : from).view, result, options);
+  call_operation(problem, {{(layout.in_place ? to : from).view}, result}, nullptr, options);
   to.fetch();
-  EXPECT_EQ(find_error(problem, x.view(), output, call.most_terms).value_or(""), "");
+  EXPECT_EQ(find_error(problem, {{x.view()}, output}, {}, 16 * call.most_terms).value_or(""), "");
   EXPECT_TRUE(y.surroundings() == around) << "bytes outside the output changed";
   return y.bytes();
 }

@@ -161,7 +161,7 @@ class Faulty final : public Kernel {
  public:
   explicit Faulty(std::string_view fault) : Kernel("test", fault) {}
 
-  bool serves(Op /*op*/) const override { return true; }
+  bool serves(const Problem& /*problem*/) const override { return true; }
   std::span<const Parameter> parameters() const override { return {}; }
   const char* unsupported(const Problem& /*problem*/) const override { return nullptr; }
   void candidates(const Problem& /*problem*/, int /*threads*/,
@@ -184,7 +184,7 @@ class Faulty final : public Kernel {
     if (family() == "unbuilt") throw std::runtime_error("it does not build");
     if (family() == "crashes") std::raise(SIGSEGV);
     while (family() == "hangs") pause();
-    Problem done = problem;
+    auto done = problem.as<ProductProblem>();
     if (family() == "even") done.n &= -2;
     const Plan real = modelled_plan(done, 1);
     real.kernel->run(done, real, arguments, context);

@@ -79,6 +79,16 @@ def test_it_takes_the_weights_and_keeps_the_logits(models, load_plug_in, capfd, 
     assert 0 < errors(actual, expected).max() < (0.002 if kind == "F16" else 0.04)
 
 
+@pytest.mark.parametrize("cache", ["F16", "Q8_0", "Q4_0"])
+def test_attention_keeps_the_logits(models, load_plug_in, cache):
+    kind = gguf.GGMLQuantizationType[cache].value
+    options = {"flash_attn": True, "type_k": kind, "type_v": kind}
+    expected = logits(models / "plain.gguf", **options)
+    load_plug_in()
+    off = errors(logits(models / "plain.gguf", **options), expected)
+    assert 0 < off.max() < (0.004 if cache == "F16" else 0.04)
+
+
 def test_experts(models, load_plug_in):
     path = quantize(models / "experts.gguf", "Q8_0")
     expected = logits(path)
@@ -171,6 +181,9 @@ def test_an_unmodified_program_loads_it(models):
     log = run_example(quantize(models / "plain.gguf", "Q4_0"), CLIFFLESS_VERBOSE="1")
     rows = {int(m) for m in re.findall(r"cliffless: linear:\S*?:(\d+)x256x256\S* \w+\.qint", log)}
     assert min(rows) == 1 < max(rows)
+    # Flash attention is left to llama.cpp to choose, and must stay on.
+    assert set(re.findall(r"cliffless: attention:\S* \w+\.(\w+)", log)) >= {"decode"}
+    assert "set to disabled" not in log
 
 
 def test_the_variable_alone_loads_it_once(load_plug_in, library, monkeypatch):

@@ -30,7 +30,8 @@ linear = _in_jax(_operations.linear)
 convert = _in_jax(_operations.convert)
 softmax = _in_jax(_operations.softmax)
 log_softmax = _in_jax(_operations.log_softmax)
+attention = _in_jax(_operations.attention)
 quantize = _in_jax(_operations.quantize)
 dequantize = _in_jax(_operations.dequantize)
 
-__all__ = ["convert", "dequantize", "linear", "log_softmax", "matmul", "quantize", "softmax"]
+__all__ = ["attention", "convert", "dequantize", "linear", "log_softmax", "matmul", "quantize", "softmax"]

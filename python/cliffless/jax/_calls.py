@@ -1,6 +1,8 @@
 """Checks an operation's arguments, and finds its result's shape and type. cliffless._operations
 sends no call here that has `out` or `device`."""
 
+import math
+from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -10,7 +12,7 @@ import numpy as np
 from .. import _core, _results
 from .._packed import PackedMatrix, _CudaBytes
 from .._quantized import QuantizedMatrix
-from . import _ffi
+from . import _attention, _ffi
 from ._ffi import Blocks, Options
 
 
@@ -152,6 +154,47 @@ def softmax(
         return _ffi.softmax(x[None], log, -1, bool(zero_masked_rows), options)[0]
     from_end = axis if axis < 0 else axis - x.ndim
     return _ffi.softmax(x, log, from_end, bool(zero_masked_rows), options)
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    causal: bool,
+    scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Any,
+    _out: None,
+    out_dtype: Any,
+    accuracy: str,
+    threads: int | None,
+    plan: str | None,
+    _device: None,
+) -> Any:
+    q, k, v = _array(q), on_device(k), on_device(v)
+    mask, sinks = (None if x is None else _array(x) for x in (mask, sinks))
+    shape = tuple(_core.attention_shape(q.shape, k.shape, v.shape))
+    scores = (*shape[:-1], k.shape[-2])
+    if mask is not None and any(
+        size not in (1, whole) for size, whole in zip_longest(mask.shape[::-1], scores[::-1], fillvalue=1)
+    ):
+        raise ValueError(f"attention: the mask {mask.shape} does not broadcast to {scores}")
+    heads = q.shape[-3:-2] or (1,)
+    if sinks is not None and sinks.shape != heads:
+        raise ValueError(f"attention: q {q.shape} needs sinks of shape {heads}, not {sinks.shape}")
+    dtype = _results.of_attention(q.dtype, out_dtype, accuracy, scale, window, softcap)
+    settings = _attention.Settings(
+        bool(causal),
+        1 / math.sqrt(max(q.shape[-1], 1)) if scale is None else float(scale),
+        window or 0,
+        float(softcap or 0),
+        *(x._format if isinstance(x, QuantizedMatrix) else "" for x in (k, v)),
+    )
+    k, v = (x._data if isinstance(x, QuantizedMatrix) else x for x in (k, v))
+    options = _options(dtype, accuracy, threads, plan)
+    return _attention.attention(q, k, v, mask, sinks, shape, settings, options)
 
 
 def quantize(w: jax.Array, format: str, threads: int | None) -> QuantizedMatrix:

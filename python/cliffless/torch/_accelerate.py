@@ -14,6 +14,7 @@ from .. import _core, _results
 from .._operations import Accuracy, quantize
 from .._packed import PackedMatrix
 from ._layer import PACKABLE_TYPES, PackedLinear
+from ._routing import route_attention
 from ._ties import WatchedParameter, pack_rows, packed_copy, watch
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -98,7 +99,7 @@ def _tie(layer: Any, name: str, kept: Tensor, is_transposed: bool, format: str |
 
 
 def accelerate(model: Model, weights: str | None = None, accuracy: Accuracy = "strict") -> Model:
-    """Swaps a model's linear layers for packed ones, in place, and returns the model.
+    """Packs a model's linear layers and takes over its attention, in place. Returns the model.
 
     `weights` is a format to quantize them to, or None to keep their values. What was done, and
     what was left alone, is in `model.cliffless_report`; it is logged too.
@@ -162,6 +163,7 @@ def accelerate(model: Model, weights: str | None = None, accuracy: Accuracy = "s
         if notes:
             report.notes[name] = "; ".join(notes)
 
+    route_attention(model, accuracy)
     model.cliffless_report = report
     is_notable = report.left_alone or not report.packed
     logging.getLogger("cliffless").log(

@@ -205,6 +205,37 @@ def softmax(
     )
 
 
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    causal: bool,
+    scale: float | None,
+    window: int | None,
+    softcap: float | None,
+    sinks: Any,
+    out: Any,
+    out_dtype: Any,
+    accuracy: str,
+    threads: int | None,
+    plan: str | None,
+    device: object,
+) -> Any:
+    keys, k_format = (k._data, k._format) if isinstance(k, QuantizedMatrix) else (k, "")
+    values, v_format = (v._data, v._format) if isinstance(v, QuantizedMatrix) else (v, "")
+    settings = causal, scale, window, softcap
+    if is_plain(q, keys, values, mask, sinks, out):
+        options = accuracy, threads, plan, device
+        return _written(
+            out, _core.attention(q, k, v, mask, *settings, sinks, out, out_dtype, *options)
+        )
+    tensors = (None if x is None else tensor_of(x) for x in (q, keys, values, mask, sinks))
+    dtype = _result_type("attention", out, out_dtype, device)
+    result = ops.attention(*tensors, *settings, k_format, v_format, dtype, accuracy, threads, plan)
+    return _into("attention", out, result)
+
+
 def quantize(w: Tensor, format: str, threads: int | None) -> QuantizedMatrix:
     if w.dim() < 2:
         raise ValueError(f"quantize: w has shape {tuple(w.shape)}, not (..., N, K)")

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._attention_gradients import attention_gradients
 from ._operators import library
 
 ops = torch.ops.cliffless
@@ -169,3 +170,4 @@ _register(
 )
 _register("softmax", _softmax, _without_x)
 _register("log_softmax", _log_softmax, _without_x)
+_register("attention", attention_gradients)

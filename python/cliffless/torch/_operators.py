@@ -217,6 +217,55 @@ _softmax_operator("softmax", False)
 _softmax_operator("log_softmax", True)
 
 
+def head_size(cache: Tensor, format: str) -> int:
+    """Of keys or values, which come as their bytes if they have a format."""
+    return cache.shape[-1] // _core.row_bytes(format, 32) * 32 if format else cache.shape[-1]
+
+
+def _attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    sinks: Tensor | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    k_format: str = "",
+    v_format: str = "",
+    out_dtype: torch.dtype | None = None,
+    accuracy: str = "strict",
+    threads: int | None = None,
+    plan: str | None = None,
+) -> Any:
+    keys, values = (
+        QuantizedMatrix(x, format, (*x.shape[:-1], head_size(x, format))) if format else x
+        for x, format in ((k, k_format), (v, v_format))
+    )
+    settings = mask, causal, scale, window, softcap, sinks
+    return _core.attention(q, keys, values, *settings, None, out_dtype, accuracy, threads, plan, None)
+
+
+def _fake_attention(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Tensor:
+    v_format, out_dtype = (*rest[7:9], *("", None)[len(rest[7:9]) :])
+    batch = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
+    heads = (q.shape[-3:-2] or (1,)) if max(q.dim(), k.dim(), v.dim()) > 2 else ()
+    shape = (*batch, *heads, q.shape[-2], head_size(v, v_format))
+    dtype = _results.of_attention(_numpy_type(q), out_dtype, "strict")
+    return _result("attention", shape, dtype, q, k, v)
+
+
+_operator(
+    "attention",
+    "Tensor q, Tensor k, Tensor v, Tensor? mask=None, Tensor? sinks=None, bool causal=False, "
+    'float? scale=None, int? window=None, float? softcap=None, str k_format="", str v_format="", '
+    f"ScalarType? out_dtype=None, {_OPTIONS}",
+    _attention,
+    _fake_attention,
+)
+
+
 # These two run on the CPU, whatever the tensors' device.
 def _quantize(w: Tensor, format: str, threads: int | None = None) -> Any:
     return _core.quantize(w.cpu(), format, threads).data.to(w.device)

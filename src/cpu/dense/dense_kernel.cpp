@@ -19,9 +19,11 @@ constexpr std::array kCommonParameters = {
     Parameter::range("taper", 0, 8, &Blocking::taper),
     Parameter::range("split", 0, kLargestValue, &Blocking::split)};
 
-constexpr Arguments kNoArguments;
+constexpr ProductArguments kNoArguments;
 
-bool can_swap(const Problem& problem) { return !problem.packed && !is_quantized(problem.b.dtype); }
+bool can_swap(const ProductProblem& problem) {
+  return !problem.packed && !is_quantized(problem.b.dtype);
+}
 
 std::size_t slot_of(DType accumulator) {
   return (part_of(accumulator) == DType::f64 ? 1 : 0) + (is_complex(accumulator) ? 2 : 0);
@@ -53,8 +55,8 @@ DenseKernel::DenseKernel(const CpuModel& model, const InstructionSet& set, const
   }
 }
 
-const MicroKernel* DenseKernel::micro_kernel(const Problem& problem) const {
-  const std::size_t slot = slot_of(problem.accumulator_type());
+const MicroKernel* DenseKernel::kernel_for(DType accumulator) const {
+  const std::size_t slot = slot_of(accumulator);
   return kernels_[slot] != nullptr ? kernels_[slot] : kernels_[slot % 2];
 }
 
@@ -72,11 +74,13 @@ Plan DenseKernel::plan_of(const Blocking& blocking, int threads) const {
   return plan;
 }
 
-Product DenseKernel::product_of(const Problem& problem, Index swap) const {
-  return orient(model_, target_, *micro_kernel(problem), problem, kNoArguments, swap != 0);
+Product DenseKernel::product_of(const ProductProblem& problem, Index swap) const {
+  return orient(model_, target_, *kernel_for(problem.accumulator_type()), problem, kNoArguments,
+                swap != 0);
 }
 
-const char* DenseKernel::unsupported(const Problem& problem) const {
+const char* DenseKernel::unsupported(const Problem& given) const {
+  const auto& problem = given.as<ProductProblem>();
   const Takes kind = is_quantized(problem.b.dtype) ? kQuantized
                      : is_complex(problem.c.dtype) ? kComplex
                                                    : kReal;
@@ -102,8 +106,8 @@ const char* DenseKernel::unsupported(const Problem& problem) const {
 
 void DenseKernel::candidates(const Problem& given, int threads,
                              FunctionRef<void(const Plan&)> offer) const {
-  const Stack stack(given);
-  const Problem& problem = stack.flat();
+  const Stack stack(given.as<ProductProblem>());
+  const ProductProblem& problem = stack.flat();
   for (const bool swap : {false, true}) {
     if (swap && !can_swap(problem)) break;
     const Product whole = product_of(problem, swap);
@@ -182,8 +186,8 @@ void DenseKernel::offer_tilings(const Product& whole, Index products, Blocking b
 }
 
 const char* DenseKernel::refusal(const Problem& given, const Plan& plan) const {
-  const Stack stack(given);
-  const Problem& problem = stack.flat();
+  const Stack stack(given.as<ProductProblem>());
+  const ProductProblem& problem = stack.flat();
   const Blocking blocking = blocking_of(plan);
   if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
   const Product whole = product_of(problem, blocking.swap);
@@ -207,11 +211,11 @@ const char* DenseKernel::refusal(const Problem& given, const Plan& plan) const {
 }
 
 double DenseKernel::cost(const Problem& problem, const Plan& plan) const {
-  const Stack stack(problem);
+  const Stack stack(problem.as<ProductProblem>());
   return to_double(stack.turns()) * flat_cost(stack.flat(), plan);
 }
 
-double DenseKernel::flat_cost(const Problem& problem, const Plan& plan) const {
+double DenseKernel::flat_cost(const ProductProblem& problem, const Plan& plan) const {
   const Coefficients& cost = model_.cost;
   const Blocking blocking = blocking_of(plan);
   const Product whole = product_of(problem, blocking.swap);
@@ -270,8 +274,8 @@ double DenseKernel::flat_cost(const Problem& problem, const Plan& plan) const {
 
 Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to) const {
   Blocking blocking = blocking_of(plan);
-  const Product before = product_of(Stack(from).flat(), blocking.swap);
-  const Product after = product_of(Stack(to).flat(), blocking.swap);
+  const Product before = product_of(Stack(from.as<ProductProblem>()).flat(), blocking.swap);
+  const Product after = product_of(Stack(to.as<ProductProblem>()).flat(), blocking.swap);
   blocking.tm =
       lesser(rescaled_tile(blocking.tm, before.m, after.m, row_unit(family_, after)), after.m);
   blocking.tn = rescaled_tile(blocking.tn, before.n, after.n, column_unit(family_, after));
@@ -296,15 +300,17 @@ std::optional<int> DenseKernel::levels(const Plan& plan) const {
   return static_cast<int>(blocking_of(plan).levels);
 }
 
-void DenseKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+void DenseKernel::run(const Problem& given, const Plan& plan, const Arguments& arguments,
                       const Context& context) const {
   const Blocking blocking = blocking_of(plan);
-  Stack(problem).run(
-      arguments, context, plan.threads, [&](const Problem& flat, const Arguments& turn) {
-        run_tasks(family_,
-                  orient(model_, target_, *micro_kernel(flat), flat, turn, blocking.swap != 0),
-                  flat, blocking, turn, context, plan.threads);
-      });
+  Stack(given.as<ProductProblem>())
+      .run(std::get<ProductArguments>(arguments), context, plan.threads,
+           [&](const ProductProblem& flat, const ProductArguments& turn) {
+             run_tasks(family_,
+                       orient(model_, target_, *kernel_for(flat.accumulator_type()), flat, turn,
+                              blocking.swap != 0),
+                       flat, blocking, turn, context, plan.threads);
+           });
 }
 
 }  // namespace cliffless::cpu

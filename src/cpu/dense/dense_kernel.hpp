@@ -23,8 +23,8 @@ class DenseKernel final : public Kernel {
   Blocking blocking_of(const Plan& plan) const;
 
   std::span<const Parameter> parameters() const override { return parameters_; }
-  bool serves(Op op) const override { return is_product(op); }
-  const char* unsupported(const Problem& problem) const override;
+  bool serves(const Problem& problem) const override { return problem.is<ProductProblem>(); }
+  const char* unsupported(const Problem& given) const override;
   void candidates(const Problem& given, int threads,
                   FunctionRef<void(const Plan&)> offer) const override;
   const char* refusal(const Problem& given, const Plan& plan) const override;
@@ -35,15 +35,18 @@ class DenseKernel final : public Kernel {
     return family_.swap_mirrors && blocking_of(plan).swap != 0;
   }
   std::optional<int> levels(const Plan& plan) const override;
-  const MicroKernel* micro_kernel(const Problem& problem) const override;
-  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+  const MicroKernel* micro_kernel(const Problem& problem) const override {
+    return kernel_for(problem.accumulator_type());
+  }
+  void run(const Problem& given, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;
 
  private:
+  const MicroKernel* kernel_for(DType accumulator) const;
   Plan plan_of(const Blocking& blocking, int threads) const;
   /// For planning: it has no data.
-  Product product_of(const Problem& problem, Index swap) const;
-  double flat_cost(const Problem& problem, const Plan& plan) const;
+  Product product_of(const ProductProblem& problem, Index swap) const;
+  double flat_cost(const ProductProblem& problem, const Plan& plan) const;
   void offer_tilings(const Product& whole, Index products, Blocking blocking, int threads,
                      FunctionRef<void(const Plan&)> offer) const;
 

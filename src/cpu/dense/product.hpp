@@ -19,7 +19,7 @@ struct Product {
   bool packed;
   /// Whether M or N of the whole is at most two real numbers: see DotKernel.
   bool thin;
-  /// For a complex product: its operands' conjugation, and Arguments::complex_alpha.
+  /// For a complex product: its operands' conjugation, and ProductArguments::complex_alpha.
   bool conjugate_a;
   bool conjugate_b;
   const Factor<double>* complex_alpha;

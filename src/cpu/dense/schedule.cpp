@@ -25,7 +25,8 @@ Index accumulator_stride(const Product& part) {
 template <class T>
 class Accumulators {
  public:
-  Accumulators(const Product& part, const Arguments& arguments, std::byte* buffer, Index stride)
+  Accumulators(const Product& part, const ProductArguments& arguments, std::byte* buffer,
+               Index stride)
       : part_(part),
         buffered_(!part.c.is_plain(part.accumulator)),
         beta_{static_cast<T>(arguments.beta), static_cast<T>(arguments.beta_imag)},
@@ -63,8 +64,9 @@ class Accumulators {
 template <class T>
 class Tasks {
  public:
-  Tasks(const Family& family, const Product& first, const Problem& problem,
-        const Blocking& blocking, const Arguments& arguments, const Context& context, int threads)
+  Tasks(const Family& family, const Product& first, const ProductProblem& problem,
+        const Blocking& blocking, const ProductArguments& arguments, const Context& context,
+        int threads)
       : family_(family),
         compute_(family.compute<T>()),
         problem_(problem),
@@ -263,9 +265,9 @@ class Tasks {
 
   const Family& family_;
   Compute<T> compute_;
-  const Problem& problem_;
+  const ProductProblem& problem_;
   const Blocking& blocking_;
-  const Arguments& arguments_;
+  const ProductArguments& arguments_;
   const Context& context_;
   int threads_;
   const Product& first_;
@@ -288,7 +290,7 @@ void add_nothing(const Product& part, const Blocking& /*blocking*/, const Epilog
 }  // namespace
 
 Product orient(const CpuModel& model, const Target& target, const MicroKernel& kernel,
-               const Problem& problem, const Arguments& arguments, bool swap) {
+               const ProductProblem& problem, const ProductArguments& arguments, bool swap) {
   Product product{.model = &model,
                   .target = &target,
                   .kernel = &kernel,
@@ -351,18 +353,18 @@ Index chunk_sums_bytes(const Product& whole) {
 
 Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums_bytes(whole); }
 
-void run_tasks(const Family& family, const Product& first, const Problem& problem,
-               const Blocking& blocking, const Arguments& arguments, const Context& context,
+void run_tasks(const Family& family, const Product& first, const ProductProblem& problem,
+               const Blocking& blocking, const ProductArguments& arguments, const Context& context,
                int threads) {
   if (part_of(first.accumulator) == DType::f64)
     return Tasks<double>(family, first, problem, blocking, arguments, context, threads).run();
   Tasks<float>(family, first, problem, blocking, arguments, context, threads).run();
 }
 
-void scale_output(const Target& target, const Problem& problem, Arguments arguments,
+void scale_output(const Target& target, const ProductProblem& problem, ProductArguments arguments,
                   const Context& context, int threads) {
   if (arguments.beta == 1 && is_zero(arguments.beta_imag)) return;
-  Problem output = problem;
+  ProductProblem output = problem;
   output.packed = false;
   output.a = {.dtype = problem.a.dtype};
   output.b = {.dtype = problem.b.dtype};

@@ -8,7 +8,7 @@ namespace cliffless::cpu {
 /// The first product of the problem's batch, transposed if `swap` is set. It is run only while
 /// `arguments` lives.
 Product orient(const CpuModel& model, const Target& target, const MicroKernel& kernel,
-               const Problem& problem, const Arguments& arguments, bool swap);
+               const ProductProblem& problem, const ProductArguments& arguments, bool swap);
 
 /// Bytes of a buffer for the accumulators of this part of C: none if they can be kept in C itself.
 Index accumulator_bytes(const Product& part);
@@ -43,12 +43,12 @@ inline Index chunks_a_call(const Family& family, const Product& part, const Bloc
 Index chunks_a_wave(const Product& whole);
 
 /// `first` is what `orient` makes of the problem.
-void run_tasks(const Family& family, const Product& first, const Problem& problem,
-               const Blocking& blocking, const Arguments& arguments, const Context& context,
+void run_tasks(const Family& family, const Product& first, const ProductProblem& problem,
+               const Blocking& blocking, const ProductArguments& arguments, const Context& context,
                int threads);
 
 /// C = beta·C + bias, for a product with no terms. A and B are not read.
-void scale_output(const Target& target, const Problem& problem, Arguments arguments,
+void scale_output(const Target& target, const ProductProblem& problem, ProductArguments arguments,
                   const Context& context, int threads);
 
 }  // namespace cliffless::cpu

@@ -18,11 +18,10 @@ struct Way {
   bool swap = false;
 };
 
-Way way_for(const Problem& p) {
+Way way_for(const ProductProblem& p) {
   const DType type = p.c.dtype;
-  if (!is_product(p.op) || !may_be_small(p.m, p.n, p.k) || p.on_device() || !p.batch.empty() ||
-      p.packed || p.a.dtype != type || p.b.dtype != type || p.accumulator_type() != type ||
-      p.c.col_stride != 1)
+  if (!may_be_small(p.m, p.n, p.k) || p.on_device() || !p.batch.empty() || p.packed ||
+      p.a.dtype != type || p.b.dtype != type || p.accumulator_type() != type || p.c.col_stride != 1)
     return {};
   const Index fmas = p.m * p.n * p.k * (is_complex(type) ? 4 : 1);
   if (fmas > kMostSmallFmas) return {};
@@ -50,7 +49,7 @@ Way way_for(const Problem& p) {
 }
 
 template <class T>
-void run(const Way& way, const Problem& problem, const Arguments& arguments) {
+void run(const Way& way, const ProductProblem& problem, const ProductArguments& arguments) {
   const Target& target = best_target();
   const DenseRoutines<T>& routines = target.routines<T>();
   const Family& family = *way.family;
@@ -67,9 +66,11 @@ void run(const Way& way, const Problem& problem, const Arguments& arguments) {
 
 }  // namespace
 
-const Family* small_family(const Problem& problem) { return way_for(problem).family; }
+const Family* small_family(const Problem& problem) {
+  return problem.is<ProductProblem>() ? way_for(problem.as<ProductProblem>()).family : nullptr;
+}
 
-bool run_if_small(const Problem& problem, const Arguments& arguments) {
+bool run_if_small(const ProductProblem& problem, const ProductArguments& arguments) {
   const Way way = way_for(problem);
   if (way.family == nullptr) return false;
   (part_of(problem.c.dtype) == DType::f64 ? run<double> : run<float>)(way, problem, arguments);

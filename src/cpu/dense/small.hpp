@@ -23,7 +23,7 @@ const Family* small_family(const Problem& problem);
 
 /// Runs a small product in the caller's floating-point mode, or returns false. Its alpha and beta
 /// are real, and it has no bias.
-bool run_if_small(const Problem& problem, const Arguments& arguments);
+bool run_if_small(const ProductProblem& problem, const ProductArguments& arguments);
 
 /// Of `k` terms, with elements of `size` bytes. Shorter ones may be tiny.
 constexpr bool is_small_dot(Index k, Index size) {

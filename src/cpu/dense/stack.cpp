@@ -42,14 +42,14 @@ void copy(const Matrix& from, Index rows, Index cols, const Matrix& to) {
 }  // namespace
 
 void Stack::arrange() {
-  const Problem& p = problem_;
+  const ProductProblem& p = problem_;
   const auto sharing = [&](const Operand& operand) {
     Index count = 1;
     for (int axis = 0; axis < p.batch.size(); ++axis)
       count *= operand.batch_strides[axis] == 0 ? p.batch[axis] : 1;
     return count;
   };
-  shares_b_ = p.op == Op::linear || sharing(p.b) * p.n >= sharing(p.a) * p.m;
+  shares_b_ = p.op == ProductOp::linear || sharing(p.b) * p.n >= sharing(p.a) * p.m;
   sharing_ = sharing(shared());
   if (sharing_ == 1) return;
   // When A is shared, rows and columns here are those of the transposed product.
@@ -74,7 +74,7 @@ void Stack::arrange() {
   if (room < 2 || 4 * copied > bytes_of(shared().dtype, p.k * cols)) return;
   together_ = even_piece(sharing_, room, 1);
 
-  Problem& flat = flat_.emplace(p);
+  ProductProblem& flat = flat_.emplace(p);
   flat.batch = {};
   for (Operand* operand : {&flat.a, &flat.b, &flat.c}) operand->batch_strides = {};
   if (shares_b_) {
@@ -102,9 +102,9 @@ Index Stack::offset(const Operand& operand, Index group, Index item) const {
   return elements;
 }
 
-void Stack::run_turns(const Arguments& arguments, const Context& context, int threads,
+void Stack::run_turns(const ProductArguments& arguments, const Context& context, int threads,
                       Solve solve) const {
-  const Problem& p = problem_;
+  const ProductProblem& p = problem_;
   const Index rows = shares_b_ ? p.m : p.n;
   const Index cols = shares_b_ ? p.n : p.m;
   const Operand& own = shares_b_ ? p.a : p.b;
@@ -116,7 +116,7 @@ void Stack::run_turns(const Arguments& arguments, const Context& context, int th
   const bool reads_c = !is_zero(arguments.beta) || !is_zero(arguments.beta_imag);
   const int copiers = bytes >= 256 << 10 ? threads : 1;
 
-  Problem flat = *flat_;
+  ProductProblem flat = *flat_;
   for (Index group = 0; group < p.batch_count() / sharing_; ++group) {
     for (Index first = 0; first < sharing_; first += together_) {
       const auto part = [&](const Operand& operand, const void* data, Index item) {
@@ -136,7 +136,7 @@ void Stack::run_turns(const Arguments& arguments, const Context& context, int th
         if (scatters_ && reads_c)
           copy(part(p.c, arguments.c, i), rows, cols, results.from(i * rows, 0));
       });
-      Arguments turn = arguments;
+      ProductArguments turn = arguments;
       (shares_b_ ? flat.m : flat.n) = count * rows;
       turn.a = shares_b_ ? gathered.data : part(p.a, arguments.a, 0).data;
       turn.b = shares_b_ ? part(p.b, arguments.b, 0).data : gathered.data;

@@ -12,12 +12,16 @@ constexpr bool is_tiny(Index m, Index n, Index k) {
   return fits(m) && fits(n) && fits(k) && (n >= 4 || m * k <= 128);
 }
 
-inline bool is_tiny(const Problem& p) {
+inline bool is_tiny(const ProductProblem& p) {
   const auto plain = [&](const Operand& x) {
     return x.dtype == p.accumulator_type() && x.col_stride == 1;
   };
-  return is_product(p.op) && !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) &&
-         is_tiny(p.m, p.n, p.k) && plain(p.a) && plain(p.b) && plain(p.c);
+  return !p.on_device() && p.batch.empty() && !is_complex(p.c.dtype) && is_tiny(p.m, p.n, p.k) &&
+         plain(p.a) && plain(p.b) && plain(p.c);
+}
+
+inline bool is_tiny(const Problem& problem) {
+  return problem.is<ProductProblem>() && is_tiny(problem.as<ProductProblem>());
 }
 
 }  // namespace cliffless::cpu

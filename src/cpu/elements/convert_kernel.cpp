@@ -18,8 +18,8 @@ constexpr std::array kParameters = {Parameter::block("tm", 1 << 24, 16),
                                     Parameter::block("tn", 1 << 24, 64), Parameter::flag("stream")};
 
 /// Holds every value of the input.
-DType staged_type(const Problem& problem) {
-  return problem.a.dtype == DType::f64 ? DType::f64 : DType::f32;
+DType staged_type(const ConvertProblem& problem) {
+  return problem.x.dtype == DType::f64 ? DType::f64 : DType::f32;
 }
 
 /// How many rows of an output there are until one has the first one's place in a cache line.
@@ -44,20 +44,22 @@ class ConvertKernel final : public Kernel {
     }
   }
 
-  bool serves(Op op) const override { return op == Op::convert; }
+  bool serves(const Problem& problem) const override { return problem.is<ConvertProblem>(); }
   std::span<const Parameter> parameters() const override { return kParameters; }
   std::string_view order() const override { return "exact"; }
 
-  const char* unsupported(const Problem& problem) const override {
+  const char* unsupported(const Problem& given) const override {
+    const auto& problem = given.as<ConvertProblem>();
     if (own_ != nullptr &&
-        own_->convert[float_index(problem.a.dtype)][float_index(problem.c.dtype)] == nullptr)
+        own_->convert[float_index(problem.x.dtype)][float_index(problem.y.dtype)] == nullptr)
       return "it is for other types";
-    const bool flips = is_column_major(matrix_of(problem.a, nullptr), problem.m, problem.n);
+    const bool flips = is_column_major(matrix_of(problem.x, nullptr), problem.m, problem.n);
     return transposes_ && !flips ? "both sides have their elements in one order" : nullptr;
   }
 
-  void candidates(const Problem& problem, int threads,
+  void candidates(const Problem& given, int threads,
                   FunctionRef<void(const Plan&)> offer) const override {
+    const auto& problem = given.as<ConvertProblem>();
     const auto offer_tile = [&](Index tm, Index tn) {
       for (const bool non_temporal : {false, true}) {
         if (!non_temporal || routines_.non_temporal) offer({this, threads, {tm, tn, non_temporal}});
@@ -89,13 +91,15 @@ class ConvertKernel final : public Kernel {
     offer_tile(tm, round_up(ceil_div(problem.n, ceil_div(tiles, problem.m)), 64));
   }
 
-  const char* refusal(const Problem& problem, const Plan& plan) const override {
+  const char* refusal(const Problem& given, const Plan& plan) const override {
+    const auto& problem = given.as<ConvertProblem>();
     return scratch_bytes(problem, plan) > Scratch::kLimit
                ? "its tiles need more scratch memory than a thread may have"
                : nullptr;
   }
 
-  double cost(const Problem& problem, const Plan& plan) const override {
+  double cost(const Problem& given, const Plan& plan) const override {
+    const auto& problem = given.as<ConvertProblem>();
     const Tiles tiles(problem, {}, plan.values[kTm], plan.values[kTn]);
     Slab slab = tiles.first();
     const Coefficients& cost = model_.cost;
@@ -156,22 +160,26 @@ class ConvertKernel final : public Kernel {
                           lost + fetch + 2 * cost.element_tile);
   }
 
-  Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
+  Plan refit(const Plan& plan, const Problem& old, const Problem& given) const override {
+    const auto& from = old.as<ConvertProblem>();
+    const auto& to = given.as<ConvertProblem>();
     return {this,
             plan.threads,
             {rescaled_tile(plan.values[kTm], from.m, to.m, transposes_ ? 16 : 1),
              rescaled_tile(plan.values[kTn], from.n, to.n, 32), plan.values[kNonTemporal]}};
   }
 
-  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+  void run(const Problem& given, const Plan& plan, const Arguments& any_arguments,
            const Context& context) const override {
-    if (problem.in_place && size_of(problem.a.dtype) > size_of(problem.c.dtype))
+    const auto& problem = given.as<ConvertProblem>();
+    const auto& arguments = std::get<TensorArguments>(any_arguments);
+    if (problem.in_place && size_of(problem.x.dtype) > size_of(problem.y.dtype))
       return narrow_in_place(problem, plan, arguments, context);
     run_tiles(problem, plan, arguments, context);
   }
 
  private:
-  Index scratch_bytes(const Problem& problem, const Plan& plan) const {
+  Index scratch_bytes(const ConvertProblem& problem, const Plan& plan) const {
     if (!transposes_) return 0;
     return Stage::bytes(staged_type(problem), lesser(problem.m, plan.values[kTm]),
                         lesser(problem.n, plan.values[kTn] + overlap(problem, plan)));
@@ -179,13 +187,13 @@ class ConvertKernel final : public Kernel {
 
   /// A line that two tiles share cannot be streamed, and has to be read from memory first. So in
   /// each row, streamed tiles meet at the start of a line: up to this many elements early.
-  static Index overlap(const Problem& problem, const Plan& plan) {
-    const Index line = kCacheLine / size_of(problem.c.dtype);
-    const bool streams = plan.values[kNonTemporal] != 0 && problem.c.col_stride == 1;
+  static Index overlap(const ConvertProblem& problem, const Plan& plan) {
+    const Index line = kCacheLine / size_of(problem.y.dtype);
+    const bool streams = plan.values[kNonTemporal] != 0 && problem.y.col_stride == 1;
     return streams && plan.values[kTn] >= 2 * line && plan.values[kTn] < problem.n ? line : 0;
   }
 
-  void transpose_whole_lines(const Problem& problem, const Slab& slab, ConvertFlags flags,
+  void transpose_whole_lines(const ConvertProblem& problem, const Slab& slab, ConvertFlags flags,
                              std::byte* memory) const {
     const auto cut = [&](Index row, Index col) {
       if (slab.first_col + col == 0 || slab.first_col + col == problem.n) return col;
@@ -213,9 +221,9 @@ class ConvertKernel final : public Kernel {
     }
   }
 
-  Stage stage_for(const Problem& problem, const Slab& slab, std::byte* memory) const {
+  Stage stage_for(const ConvertProblem& problem, const Slab& slab, std::byte* memory) const {
     return {routines_,
-            transposes_as_stored(routines_, slab.x, slab.rows, slab.cols) ? problem.a.dtype
+            transposes_as_stored(routines_, slab.x, slab.rows, slab.cols) ? problem.x.dtype
                                                                           : staged_type(problem),
             slab.rows,
             slab.cols,
@@ -225,8 +233,8 @@ class ConvertKernel final : public Kernel {
 
   /// Whether a tile is best transposed straight into the output. At a round stride, the lines that
   /// are half written would evict each other.
-  bool needs_no_stage(const Problem& problem, const Plan& plan, const Slab& slab) const {
-    return problem.a.dtype == problem.c.dtype && !problem.saturate &&
+  bool needs_no_stage(const ConvertProblem& problem, const Plan& plan, const Slab& slab) const {
+    return problem.x.dtype == problem.y.dtype && !problem.saturate &&
            plan.values[kNonTemporal] == 0 && slab.y.col_stride == 1 &&
            slab.y.row_stride * slab.y.element_size() % (4 * kCacheLine) != 0 &&
            is_column_major(slab.x, slab.rows, slab.cols) &&
@@ -237,7 +245,7 @@ class ConvertKernel final : public Kernel {
     return {routines_, slab.y.dtype, slab.rows, slab.cols, slab.y.row_stride, slab.y.writable()};
   }
 
-  void run_tiles(const Problem& problem, const Plan& plan, const Arguments& arguments,
+  void run_tiles(const ConvertProblem& problem, const Plan& plan, const TensorArguments& arguments,
                  const Context& context) const {
     const Tiles tiles(problem, arguments, plan.values[kTm], plan.values[kTn]);
     const ConvertFlags flags{problem.saturate, plan.values[kNonTemporal] != 0, transposes_};
@@ -264,11 +272,11 @@ class ConvertKernel final : public Kernel {
   /// Of one run. Elements [a, b) narrow onto the bytes of [a, b) / ratio, so the work goes in ever
   /// longer waves that overlap nothing. A task takes the same share of each wave, and so overwrites
   /// only what it has read itself: it waits for nobody, and no line changes core.
-  void narrow_in_place(const Problem& problem, const Plan& plan, const Arguments& arguments,
-                       const Context& context) const {
+  void narrow_in_place(const ConvertProblem& problem, const Plan& plan,
+                       const TensorArguments& arguments, const Context& context) const {
     constexpr Index kFirst = 1024;
-    const Matrix x = matrix_of(problem.a, arguments.a);
-    const Matrix y = matrix_of(problem.c, arguments.c);
+    const Matrix x = matrix_of(problem.x, arguments.x);
+    const Matrix y = matrix_of(problem.y, arguments.y);
     const Index ratio = x.element_size() / y.element_size();
     const auto narrow = [&](Index begin, Index end, bool non_temporal) {
       if (begin >= problem.n) return;

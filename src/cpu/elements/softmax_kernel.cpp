@@ -146,19 +146,20 @@ class SoftmaxKernel final : public Kernel {
         routines_(*set.target->elements),
         across_(across) {}
 
-  bool serves(Op op) const override { return op == Op::softmax || op == Op::log_softmax; }
+  bool serves(const Problem& problem) const override { return problem.is<SoftmaxProblem>(); }
   std::span<const Parameter> parameters() const override { return kParameters; }
   std::string_view order() const override { return family(); }
   const char* unsupported(const Problem& /*problem*/) const override { return nullptr; }
 
-  void candidates(const Problem& problem, int threads,
+  void candidates(const Problem& given, int threads,
                   FunctionRef<void(const Plan&)> offer) const override {
+    const auto& problem = given.as<SoftmaxProblem>();
     const SoftmaxLayout layout(routines_, across_, problem);
     const Index unit = across_ ? 16 : 1;
     // Shorter runs would waste part of a line, or with line-wide vectors each be fetched alone.
     const Index least =
         across_
-            ? greater((routines_.line_wide() ? 2 : 1) * kCacheLine / size_of(problem.a.dtype), unit)
+            ? greater((routines_.line_wide() ? 2 : 1) * kCacheLine / size_of(problem.x.dtype), unit)
             : 1;
     for (Index elements = 1024, last = 0; elements <= 1 << 20; elements *= 2) {
       const Index limit = std::clamp<Index>(elements / problem.n, least, 4096);
@@ -169,7 +170,8 @@ class SoftmaxKernel final : public Kernel {
     }
   }
 
-  const char* refusal(const Problem& problem, const Plan& plan) const override {
+  const char* refusal(const Problem& given, const Plan& plan) const override {
+    const auto& problem = given.as<SoftmaxProblem>();
     const SoftmaxLayout layout(routines_, across_, problem);
     const Regions regions(layout, tiles_of(problem, plan, {}).first());
     return regions.shared() + own_bytes(regions) > Scratch::kLimit
@@ -177,7 +179,8 @@ class SoftmaxKernel final : public Kernel {
                : nullptr;
   }
 
-  double cost(const Problem& problem, const Plan& plan) const override {
+  double cost(const Problem& given, const Plan& plan) const override {
+    const auto& problem = given.as<SoftmaxProblem>();
     const SoftmaxLayout layout(routines_, across_, problem);
     const Tiles tiles = tiles_of(problem, plan, {});
     const Slab slab = tiles.first();
@@ -226,21 +229,26 @@ class SoftmaxKernel final : public Kernel {
             spread(model_, plan.threads, each / 3 / pieces * longest, plan.threads));
   }
 
-  Plan refit(const Plan& plan, const Problem& from, const Problem& to) const override {
+  Plan refit(const Plan& plan, const Problem& old, const Problem& given) const override {
+    const auto& from = old.as<SoftmaxProblem>();
+    const auto& to = given.as<SoftmaxProblem>();
     const Index tm = plan.values[kTm] >= from.m ? to.m : lesser(plan.values[kTm], to.m);
     const bool splits =
         plan.values[kSplit] != 0 && to.n > SoftmaxLayout(routines_, across_, to).piece_terms();
     return {this, plan.threads, {lesser(tm, kParameters[kTm].most), splits}};
   }
 
-  void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
+  void run(const Problem& given, const Plan& plan, const Arguments& any_arguments,
            const Context& context) const override {
+    const auto& problem = given.as<SoftmaxProblem>();
+    const auto& arguments = std::get<SoftmaxArguments>(any_arguments);
     problem.accumulator_type() == DType::f64 ? run_in<double>(problem, plan, arguments, context)
                                              : run_in<float>(problem, plan, arguments, context);
   }
 
  private:
-  static Tiles tiles_of(const Problem& problem, const Plan& plan, const Arguments& arguments) {
+  static Tiles tiles_of(const SoftmaxProblem& problem, const Plan& plan,
+                        const SoftmaxArguments& arguments) {
     return {problem, arguments, plan.values[kTm], problem.n};
   }
 
@@ -248,7 +256,7 @@ class SoftmaxKernel final : public Kernel {
   static Index own_bytes(const Regions& regions) { return regions.own() + regions.statistics(); }
 
   template <class T>
-  void run_in(const Problem& problem, const Plan& plan, const Arguments& arguments,
+  void run_in(const SoftmaxProblem& problem, const Plan& plan, const SoftmaxArguments& arguments,
               const Context& context) const {
     const SoftmaxLayout layout(routines_, across_, problem);
     const SoftmaxPasses<T> passes(layout, problem, arguments.zero_masked_rows);

@@ -23,12 +23,12 @@ struct SoftmaxLayout {
   /// Whether f32 arithmetic needs its full-precision exponential.
   bool precise;
 
-  SoftmaxLayout(const ElementRoutines& all, bool one_a_lane, const Problem& problem)
+  SoftmaxLayout(const ElementRoutines& all, bool one_a_lane, const SoftmaxProblem& problem)
       : routines(all),
         across(one_a_lane),
         compute(problem.accumulator_type()),
         lanes(Index{4} * all.lanes / size_of(compute)),
-        precise(problem.accuracy == Accuracy::strict && size_of(problem.c.dtype) > 2) {}
+        precise(problem.accuracy == Accuracy::strict && size_of(problem.y.dtype) > 2) {}
 
   Index piece_terms() const { return across ? kPieceVectors : kPieceVectors * lanes; }
   /// Without a division, which small tiles would notice.
@@ -70,10 +70,10 @@ struct SoftmaxLayout {
 template <class T>
 class SoftmaxPasses {
  public:
-  SoftmaxPasses(const SoftmaxLayout& layout, const Problem& problem, bool zero_masked)
+  SoftmaxPasses(const SoftmaxLayout& layout, const SoftmaxProblem& problem, bool zero_masked)
       : layout_(layout),
         routines_(layout.routines.in<T>()),
-        log_(problem.op == Op::log_softmax),
+        log_(problem.log),
         zero_masked_(zero_masked) {}
 
   /// `stage` has room for a Stage of the piece.

@@ -7,14 +7,14 @@
 
 namespace cliffless::cpu {
 
-Index bytes_moved(const Problem& problem) {
-  return problem.elements() * (size_of(problem.a.dtype) + size_of(problem.c.dtype));
+Index bytes_moved(const TensorProblem& problem) {
+  return problem.elements() * (size_of(problem.x.dtype) + size_of(problem.y.dtype));
 }
 
-Tiles::Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index tn)
+Tiles::Tiles(const TensorProblem& problem, const TensorArguments& arguments, Index tm, Index tn)
     : problem_(problem),
-      x_(matrix_of(problem.a, arguments.a)),
-      y_(matrix_of(problem.c, arguments.c)),
+      x_(matrix_of(problem.x, arguments.x)),
+      y_(matrix_of(problem.y, arguments.y)),
       tm_(tm),
       tn_(tn),
       down_(ceil_div(problem.m, tm)),
@@ -45,8 +45,8 @@ Slab Tiles::at(Index index) const {
             j};
   for (int axis = problem_.batch.size() - 1; axis >= 0; --axis) {
     const Index at = take(problem_.batch[axis]);
-    slab.x.data += at * problem_.a.batch_strides[axis] * x_.element_size();
-    slab.y.data += at * problem_.c.batch_strides[axis] * y_.element_size();
+    slab.x.data += at * problem_.x.batch_strides[axis] * x_.element_size();
+    slab.y.data += at * problem_.y.batch_strides[axis] * y_.element_size();
   }
   return slab;
 }

@@ -19,7 +19,7 @@ struct Slab {
 
 class Tiles {
  public:
-  Tiles(const Problem& problem, const Arguments& arguments, Index tm, Index tn);
+  Tiles(const TensorProblem& problem, const TensorArguments& arguments, Index tm, Index tn);
 
   /// Moves the edges between bands of tiles to the edges of the output's cache lines, where its
   /// columns are contiguous and all start alike. No tile grows, but `first` may shrink.
@@ -43,7 +43,7 @@ class Tiles {
   /// The tile that has about this many elements before it.
   Index nearest_to(Index element) const;
 
-  const Problem& problem_;
+  const TensorProblem& problem_;
   Matrix x_;
   Matrix y_;
   Index tm_;
@@ -56,6 +56,6 @@ class Tiles {
 };
 
 /// The bytes of both operands.
-Index bytes_moved(const Problem& problem);
+Index bytes_moved(const TensorProblem& problem);
 
 }  // namespace cliffless::cpu

@@ -1,4 +1,5 @@
-// The exponentials and the logarithm of softmax. docs/accuracy.md derives their errors.
+// The exponentials and the logarithm of softmax and attention. docs/accuracy.md derives their
+// errors.
 #pragma once
 
 #include <type_traits>
@@ -12,6 +13,19 @@ template <class E, class T>
 using RegisterOf = std::conditional_t<std::is_same_v<T, float>, typename E::F32, typename E::F64>;
 template <class E, class T>
 using BitsOf = std::conditional_t<std::is_same_v<T, float>, typename E::U32, typename E::U64>;
+
+/// Polynomials by Horner's rule. Several vectors go step by step together, which hides the latency
+/// of each step.
+template <class E, class T, class Reg, int kTerms, int kCount>
+CLIFFLESS_INLINE void evaluate(const T (&terms)[kTerms], const Reg (&x)[kCount], Reg (&y)[kCount]) {
+  CLIFFLESS_UNROLL
+  for (int term = 0; term < kTerms; ++term) {
+    const Reg coefficient = terms[term] - Reg{};
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < kCount; ++i)
+      y[i] = term == 0 ? coefficient : E::fma(y[i], x[i], coefficient);
+  }
+}
 
 /// 2^kLift · exp(x - peak), for x up to the peak: exactly 2^kLift at it, and 0 far below.
 template <class E, class T, bool kPrecise>
@@ -37,7 +51,6 @@ class Exponential {
     }
   }
 
-  /// Several vectors go step by step together, which hides the latency of each step.
   template <int kCount>
   CLIFFLESS_INLINE void operator()(Reg (&x)[kCount]) const {
     Reg powers[kCount];
@@ -55,27 +68,15 @@ class Exponential {
                          : E::fma(bounded, Reg{} - kLog2E, n);
     }
     if constexpr (kPrecise) {
-      evaluate(C::kPrecise, rest, x);
+      evaluate<E>(C::kPrecise, rest, x);
     } else {
-      evaluate(C::kCheap, rest, x);
+      evaluate<E>(C::kCheap, rest, x);
     }
     CLIFFLESS_UNROLL
     for (int i = 0; i < kCount; ++i) x[i] *= powers[i];
   }
 
  private:
-  template <int kTerms, int kCount>
-  CLIFFLESS_INLINE static void evaluate(const T (&terms)[kTerms], const Reg (&x)[kCount],
-                                        Reg (&y)[kCount]) {
-    CLIFFLESS_UNROLL
-    for (int term = 0; term < kTerms; ++term) {
-      const Reg coefficient = terms[term] - Reg{};
-      CLIFFLESS_UNROLL
-      for (int i = 0; i < kCount; ++i)
-        y[i] = term == 0 ? coefficient : E::fma(y[i], x[i], coefficient);
-    }
-  }
-
   Reg shift_;
   Reg ceiling_ = Reg{} + kDepth;
   Reg peak_{};
@@ -83,6 +84,35 @@ class Exponential {
   Reg high_{};
   Reg low_{};
 };
+
+/// exp(x) for x <= 0, or a NaN: exactly 1 at 0, and 0 under 2^-64. So it can be a factor in further
+/// products, which would be slow on many CPUs if they were subnormal.
+template <class E, bool kPrecise, int kCount>
+CLIFFLESS_INLINE void flushed_exponential(typename E::F32 (&x)[kCount]) {
+  using C = ExpConstants<float>;
+  using Reg = typename E::F32;
+  constexpr float kLog2E = 1.44269504F;
+  constexpr float kRounder = 0x1.8p23F + C::kExponentBias;
+  constexpr float kLeast = -64 / kLog2E;
+  Reg powers[kCount];
+  Reg rest[kCount];
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    const Reg bounded = E::max(Reg{} + kLeast, x[i]);
+    const Reg rounded = E::fma(bounded, Reg{} + kLog2E, Reg{} + kRounder);
+    const Reg n = kRounder - rounded;
+    powers[i] = x[i] < kLeast ? Reg{} : Reg(typename E::U32(rounded) << C::kMantissa);
+    rest[i] = kPrecise ? E::fma(n, Reg{} + C::kLn2Low, E::fma(n, Reg{} + C::kLn2High, bounded))
+                       : E::fma(bounded, Reg{} + kLog2E, n);
+  }
+  if constexpr (kPrecise) {
+    evaluate<E>(C::kPrecise, rest, x);
+  } else {
+    evaluate<E>(C::kCheap, rest, x);
+  }
+  CLIFFLESS_UNROLL
+  for (int i = 0; i < kCount; ++i) x[i] *= powers[i];
+}
 
 /// log(1 + z) for finite z >= 0, or a NaN.
 template <class E, class T>

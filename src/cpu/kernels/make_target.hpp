@@ -95,12 +95,14 @@ consteval DenseRoutines<T> make_routines() {
 }
 
 template <class L>
-consteval Target make_target(const QuantRoutines* quant, const ElementRoutines* elements) {
+consteval Target make_target(const QuantRoutines* quant, const ElementRoutines* elements,
+                             const AttentionRoutines* attention) {
   return {.f32 = make_routines<L, float>(),
           .f64 = make_routines<L, double>(),
           .widen_pairs = widen_pairs<L>,
           .quant = quant,
           .elements = elements,
+          .attention = attention,
           .probe_read = probe_read<L>};
 }
 

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "core/problem.hpp"
+#include "core/factor.hpp"
 #include "cpu/kernels/tile.hpp"
 
 namespace cliffless::cpu {

@@ -34,6 +34,9 @@ struct Elements {
   CLIFFLESS_INLINE static U32 load_bytes(const void* p) {
     return U32(_mm256_slli_epi16(_mm256_cvtepu8_epi16(load_16_bytes(p)), 8));
   }
+  CLIFFLESS_INLINE static I32 load_signed_bytes(const void* p) {
+    return I32(_mm256_cvtepi8_epi32(_mm_loadu_si64(p)));
+  }
 
   CLIFFLESS_INLINE static U32 pack_f16(F32 a, F32 b) {
     return U32(_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),

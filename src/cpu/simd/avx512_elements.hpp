@@ -35,6 +35,9 @@ struct Elements {
   CLIFFLESS_INLINE static U32 load_bytes(const void* p) {
     return U32(_mm512_cvtepu8_epi16(read_as<__m256i>(p))) << 8;
   }
+  CLIFFLESS_INLINE static I32 load_signed_bytes(const void* p) {
+    return I32(_mm512_cvtepi8_epi32(read_as<__m128i>(p)));
+  }
 
   CLIFFLESS_INLINE static U32 pack_f16(F32 a, F32 b) {
     return U32(concatenate(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT),

@@ -27,6 +27,9 @@ struct Elements : scalar::Elements {
   CLIFFLESS_INLINE static U32 load_bytes(const void* p) {
     return U32(vshll_n_u8(read_as<uint8x8_t>(p), 8));
   }
+  CLIFFLESS_INLINE static I32 load_signed_bytes(const void* p) {
+    return I32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(read_as<std::uint32_t>(p))))));
+  }
 
   CLIFFLESS_INLINE static U32 pack_f16(F32 a, F32 b) {
     return U32(vcvt_high_f16_f32(vcvt_f16_f32(a), b));

@@ -53,6 +53,12 @@ struct Elements {
     return read_as<U32>(halves);
   }
 
+  /// kLanes bytes.
+  CLIFFLESS_INLINE static I32 load_signed_bytes(const void* p) {
+    const auto* bytes = static_cast<const std::int8_t*>(p);
+    return I32{bytes[0], bytes[1], bytes[2], bytes[3]};
+  }
+
   /// What storing the vectors one after another would put in memory.
   CLIFFLESS_INLINE static U32 pack_f16(F32 a, F32 b) {
     Float16 halves[2 * kLanes];

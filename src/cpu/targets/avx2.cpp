@@ -4,6 +4,7 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kAvx2Target = make_target<avx2::Layer>(&kAvx2Quant, &kAvx2Elements);
+constinit const Target kAvx2Target =
+    make_target<avx2::Layer>(&kAvx2Quant, &kAvx2Elements, &kAvx2Attention);
 
 }  // namespace cliffless::cpu

@@ -4,6 +4,7 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kAvx512Target = make_target<avx512::Layer>(&kAvx512Quant, &kAvx512Elements);
+constinit const Target kAvx512Target =
+    make_target<avx512::Layer>(&kAvx512Quant, &kAvx512Elements, &kAvx512Attention);
 
 }  // namespace cliffless::cpu

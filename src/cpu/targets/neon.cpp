@@ -4,6 +4,7 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kNeonTarget = make_target<neon::Layer>(&kNeonQuant, &kNeonElements);
+constinit const Target kNeonTarget =
+    make_target<neon::Layer>(&kNeonQuant, &kNeonElements, &kNeonAttention);
 
 }  // namespace cliffless::cpu

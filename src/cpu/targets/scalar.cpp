@@ -4,6 +4,7 @@
 
 namespace cliffless::cpu {
 
-constinit const Target kScalarTarget = make_target<scalar::Layer>(&kScalarQuant, &kScalarElements);
+constinit const Target kScalarTarget =
+    make_target<scalar::Layer>(&kScalarQuant, &kScalarElements, &kScalarAttention);
 
 }  // namespace cliffless::cpu

@@ -30,7 +30,7 @@ std::optional<Stored> stored(const Operand& x, Index rows, Index cols) {
 
 /// Turned round if C lies by rows, since BLAS has it by columns.
 Job by_columns(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   return {job.device, p, column_pitch(transposed(p.c), p.n, p.m).has_value()};
 }
 
@@ -39,8 +39,8 @@ int type_of(DType dtype) {
 }
 
 /// The last batch axis is cuBLASLt's, and the others are a loop.
-Index inner_batch(const Problem& p) { return p.batch.empty() ? 1 : p.batch.back(); }
-Index inner_stride(const Problem& p, const Operand& x) {
+Index inner_batch(const ProductProblem& p) { return p.batch.empty() ? 1 : p.batch.back(); }
+Index inner_stride(const ProductProblem& p, const Operand& x) {
   return p.batch.empty() ? 0 : x.batch_strides[p.batch.size() - 1];
 }
 
@@ -55,7 +55,7 @@ std::uint32_t alignment_of(const Operand& x, Index address, Index pitch) {
 class Description {
  public:
   Description(const Job& job, const std::array<Index, 3>& addresses, Index bias) : job_(job) {
-    const Problem& p = job.p;
+    const ProductProblem& p = job.p;
     check(cublas().DescInit(&product_, sizeof product_,
                             job.real_bytes == 8 ? COMPUTE_64F : COMPUTE_32F,
                             type_of(p.accumulator_type())));
@@ -93,7 +93,7 @@ class Description {
   }
 
   void multiply(CudaStream& stream, const Algorithm& algorithm, const Scratch& workspace,
-                const std::array<Index, 3>& addresses, const Arguments& arguments) {
+                const std::array<Index, 3>& addresses, const ProductArguments& arguments) {
     const std::array wide = {arguments.alpha * arguments.complex_alpha.re,
                              arguments.complex_alpha.im, arguments.beta, arguments.beta_imag};
     std::array<float, 4> narrow{};
@@ -154,7 +154,7 @@ std::optional<Index> column_pitch(const Operand& x, Index rows, Index cols) {
 
 const char* gemm_unsupported(const Job& job) {
   const Job turned = by_columns(job);
-  const Problem& p = turned.p;
+  const ProductProblem& p = turned.p;
   const bool widens = is_16_bits(p.a.dtype) && p.c.dtype == DType::f32;
   if (p.a.dtype != p.b.dtype || (p.c.dtype != p.a.dtype && !widens))
     return "cuBLASLt does not take this mix of types";
@@ -167,14 +167,14 @@ const char* gemm_unsupported(const Job& job) {
   return job.device.cuda.library_absence();
 }
 
-bool gemm_takes_bias(const Problem& p, const Arguments& arguments) {
+bool gemm_takes_bias(const ProductProblem& p, const ProductArguments& arguments) {
   return arguments.bias == nullptr ||
          (arguments.bias_type == p.c.dtype && (arguments.bias_stride == 1 || p.n == 1) &&
           p.batch.empty() && column_pitch(transposed(p.c), p.n, p.m));
 }
 
 double gemm_cycles(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const DeviceInfo& device = job.device;
   const bool narrow = is_16_bits(p.a.dtype) && device.cuda.tensor_lanes > 0;
   const auto aligned = [](const Operand& x, Index rows, Index cols) {
@@ -195,11 +195,11 @@ double gemm_cycles(const Job& job) {
          3 * kLaunchCycles * steps_of(p.batch_count() / inner_batch(p));
 }
 
-void gemm(Stream& any, const Job& job, const Arguments& arguments, Index choice) {
+void gemm(Stream& any, const Job& job, const ProductArguments& arguments, Index choice) {
   auto& stream = static_cast<CudaStream&>(any);
   const Context::Current current(stream.primary());
   const Job turned = by_columns(job);
-  const Problem& p = turned.p;
+  const ProductProblem& p = turned.p;
   std::array addresses = {address_of(arguments.a, arguments.offsets.a),
                           address_of(arguments.b, arguments.offsets.b),
                           address_of(arguments.c, arguments.offsets.c)};
@@ -221,7 +221,8 @@ void gemm(Stream& any, const Job& job, const Arguments& arguments, Index choice)
 
 namespace {
 
-void run_library(Stream& stream, const Job& job, const Values& values, const Arguments& arguments) {
+void run_library(Stream& stream, const Job& job, const Values& values,
+                 const ProductArguments& arguments) {
   if (gemm_takes_bias(job.p, arguments)) return gemm(stream, job, arguments, values[0]);
   const bool stages = kStaged.unsupported(job) == nullptr &&
                       kStaged.shape(job, kStaged.usual(job)).refusal == nullptr;

@@ -13,13 +13,13 @@ std::optional<Index> column_pitch(const Operand& x, Index rows, Index cols);
 const char* gemm_unsupported(const Job& job);
 
 /// Whether cuBLASLt can add the call's bias, if it has one.
-bool gemm_takes_bias(const Problem& problem, const Arguments& arguments);
+bool gemm_takes_bias(const ProductProblem& problem, const ProductArguments& arguments);
 
 double gemm_cycles(const Job& job);
 
 /// With the `choice`th of the algorithms that cuBLASLt offers, or its last. Where it offers none,
 /// with our own tiles.
-void gemm(Stream& any, const Job& job, const Arguments& arguments, Index choice);
+void gemm(Stream& any, const Job& job, const ProductArguments& arguments, Index choice);
 
 inline constexpr Parameter kChoiceParameter = {"choice", {0, 1, 2, 3}};
 

@@ -37,13 +37,12 @@ constexpr Family kScale = pass(
     });
 
 Job conversion(const Stream& stream, const Block& from, const Block& to) {
-  Problem p;
-  p.op = Op::convert;
+  ConvertProblem p;
   p.m = from.rows;
   p.n = from.cols;
-  p.a = from.x;
-  p.c = to.x;
-  return {stream.device(), p, false};
+  p.x = from.x;
+  p.y = to.x;
+  return {stream.device(), p};
 }
 
 }  // namespace
@@ -54,7 +53,7 @@ void convert_block(Stream& stream, const Block& from, const Block& to) {
 }
 
 void expand_block(Stream& stream, const Block& from, bool packed, const Block& to) {
-  Problem p;
+  ProductProblem p;
   p.packed = packed;
   p.m = p.k = from.rows;
   p.n = from.cols;
@@ -73,17 +72,18 @@ void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts
          {.a = from.data(), .c = to.data()});
 }
 
-void finish_sums(Stream& stream, const Job& job, Arguments arguments, const Block& sums) {
-  Problem p = job.p;
-  p.op = Op::convert;
+void finish_sums(Stream& stream, const Job& job, ProductArguments arguments, const Block& sums) {
+  ProductProblem p = job.p;
   p.packed = false;
   p.a = p.b = sums.x;
   arguments.a = sums.data();
   arguments.offsets.a = 0;
-  launch(stream, kFinish, {job.device, p, false}, {4, 4}, arguments);
+  Job finish(job.device, p, false);
+  finish.pass = {.converts = true};
+  launch(stream, kFinish, finish, {4, 4}, arguments);
 }
 
-void rescale_sums(Stream& stream, Job job, const Arguments& arguments, const Block& sums,
+void rescale_sums(Stream& stream, Job job, const ProductArguments& arguments, const Block& sums,
                   Index a_shifts, Index b_shifts) {
   Family rescale = kTiles;
   rescale.name = "rescale";

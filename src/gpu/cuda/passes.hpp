@@ -27,8 +27,8 @@ void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts
 
 /// These make the job's C, with all that the arguments add, from f32 sums that lie by rows, a row's
 /// length rounded up to 8 apart. The second's are of scaled operands.
-void finish_sums(Stream& stream, const Job& job, Arguments arguments, const Block& sums);
-void rescale_sums(Stream& stream, Job job, const Arguments& arguments, const Block& sums,
+void finish_sums(Stream& stream, const Job& job, ProductArguments arguments, const Block& sums);
+void rescale_sums(Stream& stream, Job job, const ProductArguments& arguments, const Block& sums,
                   Index a_shifts, Index b_shifts);
 
 }  // namespace cliffless::gpu::cuda

@@ -72,9 +72,9 @@ class Slabs {
   bool scaled_;
 };
 
-InPlace in_place(const Job& job, bool scaled, const Arguments& arguments) {
+InPlace in_place(const Job& job, bool scaled, const ProductArguments& arguments) {
   if (scaled) return {};
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const DType medium = Slabs::medium_of(job, scaled);
   const auto by_rows = [](const Operand& x, Index rows, Index cols, Index address) {
     return address % 16 == 0 && cols % 8 == 0 && has_rows_in_runs(x, rows, 8) &&
@@ -84,7 +84,7 @@ InPlace in_place(const Job& job, bool scaled, const Arguments& arguments) {
     return x.dtype == medium && p.k % 8 == 0 &&
            (by_rows(x, rows, cols, address) || by_rows(transposed(x), cols, rows, address));
   };
-  Problem one = p;
+  ProductProblem one = p;
   one.batch = {};
   return {ready(p.a, p.m, p.k, address_of(arguments.a, arguments.offsets.a)),
           p.n % 8 == 0 && ready(p.b, p.k, p.n, address_of(arguments.b, arguments.offsets.b)),
@@ -99,7 +99,7 @@ Block part_of(Block whole, Index i, Index j, Index rows, Index cols) {
 }
 
 Job product_of(const DeviceInfo& device, const Block& a, const Block& b, const Block& c) {
-  Problem p;
+  ProductProblem p;
   p.m = c.rows;
   p.n = c.cols;
   p.k = a.cols;
@@ -109,7 +109,8 @@ Job product_of(const DeviceInfo& device, const Block& a, const Block& b, const B
   return {device, p, false};
 }
 
-Arguments with_blocks(Arguments arguments, const Block& a, const Block& b, const Block& c) {
+ProductArguments with_blocks(ProductArguments arguments, const Block& a, const Block& b,
+                             const Block& c) {
   arguments.a = a.data();
   arguments.b = b.data();
   arguments.c = c.data();
@@ -120,7 +121,8 @@ Arguments with_blocks(Arguments arguments, const Block& a, const Block& b, const
 /// One call.
 class Stager {
  public:
-  Stager(Stream& stream, const Job& job, bool scaled, Staged plan, const Arguments& arguments)
+  Stager(Stream& stream, const Job& job, bool scaled, Staged plan,
+         const ProductArguments& arguments)
       : stream_(stream),
         job_(job),
         scaled_(scaled),
@@ -132,7 +134,7 @@ class Stager {
   }
 
   void multiply(Index index) {
-    const Problem& p = job_.p;
+    const ProductProblem& p = job_.p;
     const auto block = [&](const void* memory, Index offset, Operand x, Index rows, Index cols) {
       const Index address = address_of(memory, offset) + batch_offset(p, x, index);
       x.batch_strides = {};
@@ -149,7 +151,7 @@ class Stager {
         const Block slab_a = part_of(a, i, 0, slabs_.rows, p.k);
         if (j == 0 || slabs_.rows < p.m) ready_a = prepared(slab_a, Slabs::kA);
         const Block slab_c = part_of(c, i, j, slabs_.rows, slabs_.cols);
-        Arguments arguments = with_blocks(arguments_, slab_a, slab_b, slab_c);
+        ProductArguments arguments = with_blocks(arguments_, slab_a, slab_b, slab_c);
         arguments.offsets.bias += bytes_of(arguments.bias_type, j * arguments.bias_stride);
         multiply_slabs(ready_a, ready_b, slab_c, product_of(job_.device, slab_a, slab_b, slab_c),
                        arguments);
@@ -183,7 +185,7 @@ class Stager {
 
   /// `job` and `arguments` are those of the slabs as the caller has them.
   void multiply_slabs(const Block& a, const Block& b, const Block& c, const Job& job,
-                      const Arguments& arguments) {
+                      const ProductArguments& arguments) {
     if (slabs_.kept.c)
       return gemm(stream_, product_of(job.device, a, b, c), with_blocks(arguments, a, b, c),
                   choice_);
@@ -197,20 +199,20 @@ class Stager {
   const Job& job_;
   bool scaled_;
   Index choice_;
-  const Arguments& arguments_;
+  const ProductArguments& arguments_;
   Slabs slabs_;
   Scratch workspace_;
 };
 
 template <bool kScales>
-void run(Stream& stream, const Job& job, const Values& values, const Arguments& arguments) {
+void run(Stream& stream, const Job& job, const Values& values, const ProductArguments& arguments) {
   Stager stager(stream, job, kScales, fields_of<Staged>(values), arguments);
   for (Index index = 0; index < job.p.batch_count(); ++index) stager.multiply(index);
 }
 
 template <bool kScales>
 Shape shape(const Job& job, const Values& values) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index megabytes = fields_of<Staged>(values).megabytes;
   // A call's pointers or bias may leave nothing in place.
   if (!Slabs(job, kScales, megabytes, {}).fits)
@@ -223,15 +225,14 @@ Shape shape(const Job& job, const Values& values) {
       product_of(job.device, {0, rows, m, slabs.depth}, {0, transposed(rows), slabs.depth, n},
                  {0, {slabs.kept.c ? p.c.dtype : DType::f32, n, 1}, m, n});
   const auto copy = [&](bool kept, DType from, DType to, Index rows_moved, Index cols_moved) {
-    Problem pass;
-    pass.op = Op::convert;
+    ConvertProblem pass;
     pass.m = rows_moved;
     pass.n = cols_moved;
-    pass.a.dtype = from;
-    pass.c.dtype = to;
+    pass.x.dtype = from;
+    pass.y.dtype = to;
     return kept ? 0
                 : kLaunchCycles +
-                      1.2 * memory_cycles({job.device, pass, false}, steps_of(job.device.units));
+                      1.2 * memory_cycles({job.device, pass}, steps_of(job.device.units));
   };
   const double again = slabs.rows < p.m ? steps_of(ceil_div(p.n, slabs.cols)) : 1;
   return {.cycles =

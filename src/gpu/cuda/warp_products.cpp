@@ -50,7 +50,7 @@ Shape warps_shape(const Job& job, const Values& values) {
 }
 
 Values usual_warps(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index rm = p.m <= 4 ? p.m : p.m <= 6 ? 3 : 4;
   const Index rows = p.batch_count() * ceil_div(p.m, rm);
   // Fewer rows of weights a group where there would be too few groups to fill the device evenly.
@@ -113,7 +113,7 @@ Shape tensor_cores_shape(const Job& job, const Values& values) {
 }
 
 Values usual_tensor_cores(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   const Index rm = covering(ceil_div(p.m, 8), 4);
   const Index tiles = p.batch_count() * ceil_div(p.m, 8 * rm) * ceil_div(p.n, 32);
   const Index unroll = block_size(p.b.dtype) == 32 ? 1 : job.quantized() || rm == 4 ? 2 : 4;
@@ -141,7 +141,7 @@ const char* tensor_cores_unsupported(const Job& job) {
 }  // namespace
 
 std::optional<DType> narrow_type(const Job& job) {
-  const Problem& p = job.p;
+  const ProductProblem& p = job.p;
   if (p.accumulator_type() != DType::f32) return std::nullopt;
   if (job.quantized() ? p.accuracy == Accuracy::strict : p.a.dtype != p.b.dtype)
     return std::nullopt;

@@ -17,7 +17,7 @@ int main(int argc, char** argv) try {
   // Hundreds of candidates are not worth keeping.
   setenv("CLIFFLESS_CACHE_DIR", "/dev/null", 1);
   const Problem problem = parse_problem(argv[3], parse_device(argv[2]));
-  serve_trials(preferred_kernels(problem.device),
+  serve_trials(preferred_kernels(problem.device()),
                [&] { return workload_trials(problem, argv[4] == std::string_view("cold")); });
 } catch (const std::exception& error) {
   std::fprintf(stderr, "cliffless-trials: %s\n", error.what());

@@ -1,9 +1,11 @@
-#include "core/problem.hpp"
+#include "core/product_problem.hpp"
+
+#include "core/text.hpp"
 
 namespace cliffless {
 namespace {
 
-void merge_batch_axes(Problem& p) {
+void merge_batch_axes(ProductProblem& p) {
   const std::array<Operand*, 3> operands = {&p.a, &p.b, &p.c};
   Dims merged;
   for (int axis = 0; axis < p.batch.size(); ++axis) {
@@ -23,7 +25,7 @@ void merge_batch_axes(Problem& p) {
   p.batch = merged;
 }
 
-void fold_batch_into_rows(Problem& p) {
+void fold_batch_into_rows(ProductProblem& p) {
   while (!p.batch.empty()) {
     const int last = p.batch.size() - 1;
     if (p.b.batch_strides[last] != 0) return;
@@ -41,18 +43,39 @@ void fold_batch_into_rows(Problem& p) {
 
 }  // namespace
 
-Index Problem::batch_count() const {
-  Index count = 1;
-  for (const Index extent : batch) count *= extent;
-  return count;
-}
-
-double Problem::flops() const {
-  if (!is_product(op)) return 0;
+double ProductProblem::flops() const {
   return (is_complex(c.dtype) ? 8 : 2) * static_cast<double>(elements()) * static_cast<double>(k);
 }
 
-void simplify(Problem& p) {
+std::string ProductProblem::tuning_class() const {
+  return concat(a.dtype, '/', a.layout(), ':', b.dtype, '/', packed ? 'p' : b.layout(), ':',
+                c.dtype, '/', c.layout());
+}
+
+ProductProblem ProductProblem::awkward(Index most) const {
+  ProductProblem p = *this;
+  const bool batched = !batch.empty();
+  p.m = odd_size(m, most);
+  p.n = odd_size(n, 2 * most);
+  p.k = is_quantized(b.dtype) ? round_up(lesser(k, 8 * most), block_size(b.dtype))
+                              : odd_size(k, 8 * most);
+  p.batch = batched ? Dims{3} : Dims{};
+  p.a = a.compact(p.m, p.k, batched);
+  p.b = b.compact(p.k, p.n, batched && op != ProductOp::linear);
+  p.c = c.compact(p.m, p.n, batched);
+  simplify(p);
+  return p;
+}
+
+OperandViews ProductProblem::views() const {
+  const Operand unpacked{.dtype = b.dtype, .row_stride = 1, .col_stride = k};
+  OperandViews all({a.view(batch, m, k), (packed ? unpacked : b).view(batch, k, n)},
+                   c.view(batch, m, n));
+  all.packed = packed;
+  return all;
+}
+
+void simplify(ProductProblem& p) {
   if (!p.batch.empty()) {
     merge_batch_axes(p);
     fold_batch_into_rows(p);
