@@ -83,7 +83,7 @@ class QueryTile {
     float* total;
     float* part;
     RowSpan* spans;
-    const std::byte** lines;
+    FourLines* lines;
   } buffers_;
   Visibility visibility_;
 

@@ -25,12 +25,18 @@ struct ByteRows {
   CLIFFLESS_INLINE const std::byte* operator[](Index row) const { return data + row * stride; }
 };
 
-/// Cache lines to fetch beside the arithmetic: `per_turn` of them with each kTurnSteps steps.
+/// Four cache lines, `apart` bytes from each other.
+struct FourLines {
+  const std::byte* first;
+  Index apart;
+};
+
+/// What to fetch beside the arithmetic: `per_turn` entries with each kTurnSteps steps.
 struct UpcomingLines {
   static constexpr int kTurnSteps = 4;
 
-  const std::byte* const* next;
-  const std::byte* const* end;
+  const FourLines* next;
+  const FourLines* end;
   Index per_turn;
   bool into_l1;
 };

@@ -11,11 +11,12 @@ namespace cliffless::cpu {
 
 class LineList {
  public:
-  static constexpr Index kCapacity = 3072;
+  static constexpr Index kCapacity = 768;
 
-  explicit LineList(const std::byte** lines) : lines_(lines) {}
+  explicit LineList(FourLines* lines) : lines_(lines) {}
 
-  /// It leaves out a matrix that is contiguous along neither axis, and what it has no room for.
+  /// Its four quarters are fetched side by side. It leaves out a matrix that is contiguous along
+  /// neither axis, and what it has no room for.
   void add(Matrix x, Index rows, Index cols) {
     if (rows <= 0 || cols <= 0) return;
     if (x.col_stride != 1) {
@@ -24,13 +25,21 @@ class LineList {
       std::swap(rows, cols);
     }
     if (x.row_stride == cols) cols *= std::exchange(rows, 1);
-    const Index bytes = bytes_of(x.dtype, cols);
+    Index bytes = bytes_of(x.dtype, cols);
     const Index stride = bytes_of(x.dtype, x.row_stride);
+    Index apart = 0;
+    if (rows < 4) {
+      apart = bytes = round_up(ceil_div(bytes, 4), kCacheLine);
+    } else {
+      rows = ceil_div(rows, 4);
+      apart = rows * stride;
+    }
     for (Index row = 0; row < rows; ++row) {
       const std::byte* first = x.data + row * stride;
       const Index skew = std::bit_cast<Index>(first) & (kCacheLine - 1);
       const Index lines = lesser((skew + bytes + kCacheLine - 1) >> 6, kCapacity - count_);
-      for (Index i = 0; i < lines; ++i) lines_[count_ + i] = first + (i * kCacheLine - skew);
+      for (Index i = 0; i < lines; ++i)
+        lines_[count_ + i] = {first + (i * kCacheLine - skew), apart};
       count_ += lines;
     }
   }
@@ -46,7 +55,7 @@ class LineList {
   }
 
  private:
-  const std::byte** lines_;
+  FourLines* lines_;
   Index count_ = 0;
 };
 

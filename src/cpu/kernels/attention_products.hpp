@@ -32,12 +32,18 @@ class AttentionProducts {
   static constexpr int kLanes = V::kLanes;
   static constexpr int kTurn = UpcomingLines::kTurnSteps;
 
+  template <int kLevel>
+  CLIFFLESS_INLINE static void fetch(FourLines lines) {
+    CLIFFLESS_UNROLL
+    for (int i = 0; i < 4; ++i) prefetch_bytes<1, kLevel>(lines.first + i * lines.apart);
+  }
+
   CLIFFLESS_INLINE static void take_turn(UpcomingLines& ahead) {
-    const std::byte* const* stop = ahead.next + lesser(ahead.end - ahead.next, ahead.per_turn);
+    const FourLines* stop = ahead.next + lesser(ahead.end - ahead.next, ahead.per_turn);
     if (ahead.into_l1) {
-      for (; ahead.next != stop; ++ahead.next) prefetch_bytes<1, 1>(*ahead.next);
+      for (; ahead.next != stop; ++ahead.next) fetch<1>(*ahead.next);
     } else {
-      for (; ahead.next != stop; ++ahead.next) prefetch_bytes<1>(*ahead.next);
+      for (; ahead.next != stop; ++ahead.next) fetch<2>(*ahead.next);
     }
   }
 
