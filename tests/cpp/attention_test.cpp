@@ -102,7 +102,9 @@ TEST_P(Attention, IgnoresWhatHiddenKeysHold) {
 
 TEST_P(Attention, GivesTheSameBitsInAnyPlanAndFromAnEqualMask) {
   Dice dice(1);
-  for (const char* sizes : {"f32:6x1x2100x40:groups=2:sinks", "bf16:4x31x1100x16:groups=1:y=f32"}) {
+  for (const char* sizes : {"f32:6x1x2100x40:groups=2:sinks",
+                            "f32:6x2x1100x96:groups=3:batch=2:k=q8_0:v=q4_0:interleaved",
+                            "bf16:4x31x1100x16:groups=1:y=f32"}) {
     const AttentionCase implied(concat("attention:", sizes, ":window=900"));
     const std::string expected = implied.expect_right(options(), 1);
     AttentionCase given(concat("attention:", sizes, ":mask=bool"));
@@ -113,7 +115,7 @@ TEST_P(Attention, GivesTheSameBitsInAnyPlanAndFromAnEqualMask) {
     for (int round = 0; round < 12; ++round) {
       std::string plan = GetParam();
       for (const auto& [name, least, most] : {std::tuple("tm", 1, 70),
-                                              {"tg", 1, 2},
+                                              {"tg", 1, 4},
                                               {"split", 0, 2},
                                               {"copy", 0, 1},
                                               {"threads", 1, 8}})

@@ -54,6 +54,9 @@ class AttentionKernel final : public Kernel {
           segments > 1 && tiles == 1) {
         offer_tasks(ceil_div(groups, ceil_div(tasks, segments)),
                     ceil_div(segments, threads == 1 ? segments : 4 * tasks));
+        if (!prefills_ && AttentionLayout(target_, p, false, tm, false).interleaves())
+          offer_tasks(ceil_div(p.groups, ceil_div(threads, segments * groups / p.groups)),
+                      ceil_div(segments, tasks));
       }
       if (tiles * groups >= tasks || tm <= routines.lanes) break;
       most = lesser(most, tm);
@@ -85,10 +88,9 @@ class AttentionKernel final : public Kernel {
 
     const double far = cycles_per_byte(model_, p.traffic().total());
     const auto fetch = [&](const Operand& x, Index cols) {
-      // A task of a split takes the groups of a segment in turn, whose rows may lie between each
-      // other.
-      const bool gaps = x.row_stride != cols && (schedule.split == 0 || schedule.tg < p.groups);
-      return far * (to_double(bytes_of(x.dtype, cols)) + (gaps ? to_double(kCacheLine) : 0));
+      const Index abreast = schedule.abreast();
+      const double start = x.row_stride == abreast * cols ? 0 : cost.prefetched_run_start;
+      return far * (to_double(bytes_of(x.dtype, cols)) + start / to_double(abreast));
     };
     const double copied = to_double((layout.copies_keys ? layout.depth : 0) +
                                     (layout.copies_values ? layout.value_depth : 0)) /

@@ -25,7 +25,14 @@ struct AttentionLayout {
         copies_values(copy || !is_direct(p.v) || value_depth != p.value_depth) {}
 
   bool is_direct(const Operand& x) const {
-    return x.col_stride == 1 && (prefill ? x.dtype == DType::f32 : is_real(x.dtype));
+    return x.col_stride == 1 && (!prefill || x.dtype == DType::f32);
+  }
+
+  /// Whether a key's or a value's rows of all the groups follow each other, as in llama.cpp.
+  bool interleaves() const {
+    const int heads = p.batch.size();
+    return p.groups > 1 && p.k.col_stride == 1 && p.v.col_stride == 1 &&
+           p.k.batch_strides[heads] == p.depth && p.v.batch_strides[heads] == p.value_depth;
   }
 
   /// Numbers in a tile's Running, in whole cache lines.

@@ -7,7 +7,7 @@
 namespace cliffless::cpu {
 namespace {
 
-constexpr int kF32 = static_cast<int>(DType::f32);
+constexpr int kF32 = cache_type(DType::f32);
 
 ByteRows rows_at(const float* data, Index stride) {
   return {reinterpret_cast<const std::byte*>(data), stride * Index{sizeof(float)}};
@@ -58,7 +58,7 @@ QueryTile::QueryTile(const AttentionLayout& layout, const AttentionArguments& ar
 
 void QueryTile::widen(const Matrix& from, Index rows, Index cols, float* to, Index stride) const {
   if (is_quantized(from.dtype)) {
-    return layout_.routines.dequantize[from.dtype == DType::q4_0 ? 1 : 0](
+    return layout_.routines.dequantize[cache_type(from.dtype)](
         {from.data, bytes_of(from.dtype, from.row_stride)}, rows, cols, to, stride);
   }
   // The scalar target packs with narrower vectors than it attends with.
@@ -100,17 +100,24 @@ Range QueryTile::start(const Group& group, Range rows, Range keys, const NextTil
 
 UpcomingLines QueryTile::upcoming(const Block& block) const {
   LineList list(buffers_.lines);
-  const auto add_block = [&](const Group& group, Index first, Index end) {
-    const Index count = lesser(end, (first / kKeyBlock + 1) * kKeyBlock) - first;
-    if (count <= 0) return;
-    list.add(group.k.from(first, 0), count, p_.depth);
-    list.add(group.v.from(first, 0), count, p_.value_depth);
+  const auto add_keys = [&](const Group& group, Range keys, Index groups) {
+    if (keys.empty()) return;
+    list.add(group.k.from(keys.first, 0), keys.size(), groups * p_.depth);
+    list.add(group.v.from(keys.first, 0), keys.size(), groups * p_.value_depth);
   };
+  const auto first_block = [&](Index first, Index end) {
+    return Range{first, lesser(end, (first / kKeyBlock + 1) * kKeyBlock)};
+  };
+  if (next_ != nullptr && next_->groups > 1) {
+    add_keys(next_->group, next_->keys, next_->groups);
+    return list.over(turns(block), false);
+  }
   const Index left = keys_.end - block.keys.first;
   if (block.keys.end < keys_.end) {
-    add_block(*group_, block.keys.end, keys_.end);
+    add_keys(*group_, first_block(block.keys.end, keys_.end), 1);
   } else if (next_ != nullptr) {
-    add_block(next_->group, keys_.first + next_->shift, lesser(keys_.end + next_->shift, p_.keys));
+    add_keys(next_->group,
+             first_block(keys_.first + next_->shift, lesser(keys_.end + next_->shift, p_.keys)), 1);
   }
   // The output and the next queries are shared out among the last few blocks.
   const Index last = lesser(keys_.size(), kKeySegment);
@@ -120,13 +127,16 @@ UpcomingLines QueryTile::upcoming(const Block& block) const {
     list.add(group_->y, share, p_.value_depth);
     if (next_ != nullptr) list.add(next_->group.q, share, p_.depth);
   }
+  return list.over(turns(block), prefetch_into_l1_);
+}
 
+Index QueryTile::turns(const Block& block) const {
   const AttentionRoutines& routines = layout_.routines;
   const Index tiles = ceil_div(rows_.size(), routines.mr);
   const Index score_steps =
       layout_.prefill ? ceil_div(rows_.size(), routines.panel) * p_.depth / kKeyOverhang : tiles;
   const Index steps = score_steps + tiles * ceil_div(p_.value_depth, routines.nr);
-  return list.over(steps * block.keys.size() / UpcomingLines::kTurnSteps, prefetch_into_l1_);
+  return steps * block.keys.size() / UpcomingLines::kTurnSteps;
 }
 
 void QueryTile::open(Block& block) {
@@ -134,7 +144,7 @@ void QueryTile::open(Block& block) {
     const Matrix x = all.from(block.keys.first, 0);
     if (copy == nullptr)
       return Operands{
-          {x.data, x.row_stride * x.element_size()}, static_cast<int>(x.dtype), block.keys.first};
+          {x.data, bytes_of(x.dtype, x.row_stride)}, cache_type(x.dtype), block.keys.first};
     widen(x, block.keys.size(), cols, copy, stride);
     return Operands{rows_at(copy, stride), kF32, block.keys.first};
   };
@@ -250,7 +260,6 @@ void QueryTile::attend_panel(Block& block, Range panel, const Sight& sight,
 }
 
 void QueryTile::attend(Index segment, const Running& running) {
-  clear(layout_, running, rows_.size());
   const Range keys = keys_.within({segment * kKeySegment, (segment + 1) * kKeySegment});
   if (keys.empty()) return;
   const Index width = layout_.routines.panel;
@@ -270,8 +279,10 @@ void QueryTile::attend(Index segment, const Running& running) {
 void QueryTile::attend_and_finish(Range segments) {
   const Running total = layout_.running_at(buffers_.total);
   const Running part = layout_.running_at(buffers_.part);
+  clear(layout_, total, rows_.size());
   attend(segments.first, total);
   for (Index segment = segments.first + 1; segment < segments.end; ++segment) {
+    clear(layout_, part, rows_.size());
     attend(segment, part);
     layout_.routines.merge(total, part, rows_.size(), layout_.value_depth);
   }

@@ -11,7 +11,10 @@ namespace cliffless::cpu {
 struct NextTile {
   Group group;
   /// How far its keys are beyond this one's.
-  Index shift;
+  Index shift = 0;
+  /// If there are several, these keys of so many interleaved groups are fetched, and nothing else.
+  Index groups = 1;
+  Range keys{};
 };
 
 class QueryTile {
@@ -25,7 +28,7 @@ class QueryTile {
   /// `next` may be null. Both are used until the next call.
   Range start(const Group& group, Range rows, Range keys, const NextTile* next);
 
-  /// One segment, from nothing.
+  /// Adds the keys of one segment.
   void attend(Index segment, const Running& running);
 
   /// All that `start` returned, and the output.
@@ -54,6 +57,7 @@ class QueryTile {
   void widen(const Matrix& from, Index rows, Index cols, float* to, Index stride) const;
   void open(Block& block);
   UpcomingLines upcoming(const Block& block) const;
+  Index turns(const Block& block) const;
   void attend_panel(Block& block, Range panel, const Sight& sight, const Running& running);
   const float* load_bias(const Block& block, Range panel, Range keys) const;
   void weigh(Block& block, Range panel, const Sight& sight, const Scores& scores,

@@ -17,6 +17,13 @@ inline constexpr Index kKeySegment = 512;
 inline constexpr Index kKeyOverhang = 8;
 inline constexpr Index kMostPanelRows = 48;
 
+/// Numbers the types of keys and values for the tables below.
+constexpr int cache_type(DType dtype) {
+  return is_quantized(dtype) ? kRealTypes + (dtype == DType::q4_0 ? 1 : 0)
+                             : static_cast<int>(dtype);
+}
+inline constexpr int kCacheTypes = cache_type(DType::q4_0) + 1;
+
 /// Rows of keys or values, `stride` bytes apart.
 struct ByteRows {
   const std::byte* data;
@@ -79,13 +86,12 @@ struct Running {
 };
 
 struct AttentionRoutines {
-  /// The routines of one kernel. Tables by type have f32 alone in `prefill`, and also f16 and bf16
-  /// in `decode`.
+  /// The routines of one kernel. Tables by type have f32 alone in `prefill`.
   struct Steps {
     /// scale · q·k. `keys` starts at the first key. In `prefill` the queries are transposed, a
     /// panel's rows wide; in `decode` they are `stride` apart, and `depth` is in whole vectors.
-    void (*score[kRealTypes])(const float* queries, Index stride, Index depth, float scale,
-                              ByteRows keys, const Scores& scores, UpcomingLines& ahead);
+    void (*score[kCacheTypes])(const float* queries, Index stride, Index depth, float scale,
+                               ByteRows keys, const Scores& scores, UpcomingLines& ahead);
     /// x becomes cap · tanh(x). `mask` must follow.
     void (*cap)(const Scores& scores, float cap);
     /// In `decode` it is also needed for a part of a block.
@@ -94,8 +100,8 @@ struct AttentionRoutines {
     /// each row gets the factor for its earlier values.
     void (*exponentiate[2])(const Scores& scores, const Running& running, float* factors);
     /// values = factor · values + the new ones by their weights. `cols` is in whole vectors.
-    void (*weigh[kRealTypes])(const Scores& weights, ByteRows values, Index cols,
-                              const float* factors, const Running& running, UpcomingLines& ahead);
+    void (*weigh[kCacheTypes])(const Scores& weights, ByteRows values, Index cols,
+                               const float* factors, const Running& running, UpcomingLines& ahead);
   };
 
   int lanes;
@@ -106,8 +112,8 @@ struct AttentionRoutines {
   Steps decode;
   Steps prefill;
   /// q8_0 and q4_0 to f32.
-  void (*dequantize[2])(ByteRows from, Index rows, Index cols, float* to, Index stride);
-  bool (*is_finite[kRealTypes])(ByteRows values, Index rows, Index cols);
+  void (*dequantize[kCacheTypes])(ByteRows from, Index rows, Index cols, float* to, Index stride);
+  bool (*is_finite[kCacheTypes])(ByteRows values, Index rows, Index cols);
   /// Adds a later part to a total. The part's values may be null, for zeros.
   void (*merge)(const Running& total, const Running& part, Index rows, Index cols);
   /// Divides the values by the sums.

@@ -50,11 +50,18 @@ class Tasks {
             const Index tile = task % each / s_.shares;
             const Index begin = first + task / each * s_.split;
             const Range own = taken.within({begin, begin + s_.split});
-            for_each_group(tile, task % s_.shares,
-                           {own.first * kKeySegment, lesser(own.end * kKeySegment, layout_.p.keys)},
+            const Range keys{own.first * kKeySegment,
+                             lesser(own.end * kKeySegment, layout_.p.keys)};
+            const auto attend = [&](QueryTile& queries, Index group, Index segment, bool starts) {
+              const Running sums_of_segment = running(tile, group, 1 + segment - first);
+              if (starts) clear(layout_, sums_of_segment, s_.rows_of(tile).size());
+              queries.attend(segment, sums_of_segment);
+            };
+            if (s_.abreast() > 1) return for_each_block(tile, task % s_.shares, keys, attend);
+            for_each_group(tile, task % s_.shares, keys,
                            [&](QueryTile& queries, Index group, Range /*seen*/) {
                              for (Index segment = own.first; segment < own.end; ++segment)
-                               queries.attend(segment, running(tile, group, 1 + segment - first));
+                               attend(queries, group, segment, true);
                            });
           });
       constexpr Index kWorthSharing = 16 << 10;
@@ -89,6 +96,31 @@ class Tasks {
               wraps && s_.split > 0 ? keys.size() : 0};
       visit(queries, index,
             queries.start(group, s_.rows_of(tile), keys, wraps && s_.split == 0 ? nullptr : &next));
+    }
+  }
+
+  /// Interleaved groups take each block in turn, so that memory is read in order. Each fetches a
+  /// part of the next block for all. It calls visit(tile, group, segment, whether that starts).
+  template <class Visit>
+  void for_each_block(Index tile, Index share, Range keys, Visit visit) const {
+    const Scratch scratch(Scratch::Use::task, QueryTile::bytes(layout_));
+    QueryTile queries(layout_, arguments_, prefetch_into_l1_, scratch.data());
+    const AttentionProblem& p = layout_.p;
+    const Index end = lesser((share + 1) * s_.tg, s_.groups);
+    for (Index first = share * s_.tg; first < end;) {
+      const Index count = lesser(end - first, p.groups - first % p.groups);
+      NextTile next{Group(p, arguments_, first), kKeyBlock, count};
+      const Index part = ceil_div(kKeyBlock, count);
+      for (Index origin = keys.first; origin < keys.end; origin += kKeyBlock) {
+        const Range after{origin + kKeyBlock, lesser(origin + 2 * kKeyBlock, p.keys)};
+        for (Index i = 0; i < count; ++i) {
+          const Group group(p, arguments_, first + i);
+          next.keys = after.within({after.first + i * part, after.first + (i + 1) * part});
+          queries.start(group, s_.rows_of(tile), keys.within({origin, after.first}), &next);
+          visit(queries, first + i, origin / kKeySegment, origin % kKeySegment == 0);
+        }
+      }
+      first += count;
     }
   }
 

@@ -15,6 +15,10 @@ struct AttentionSchedule {
   Range rows_of(Index tile) const { return {tile * tm, lesser((tile + 1) * tm, layout.p.rows())}; }
   /// The segments whose sums are held at once, or 0 if there is no room for any.
   Index wave() const;
+  /// The groups whose rows a task reads together.
+  Index abreast() const {
+    return split > 0 && !layout.prefill && layout.interleaves() ? lesser(tg, layout.p.groups) : 1;
+  }
   /// In all the waves.
   Index tasks() const {
     return tiles * shares * (split > 0 ? ceil_div(segments.size(), split) : 1);

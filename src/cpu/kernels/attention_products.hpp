@@ -1,9 +1,8 @@
 // Attention's two products, on the register tiles of the other products. `E` is a layer of
-// elements, and `S` the storage type of keys or values.
+// elements, and kType is that of the keys or values.
 #pragma once
 
-#include "cpu/attention/routines.hpp"
-#include "cpu/kernels/tile.hpp"
+#include "cpu/kernels/attention_vectors.hpp"
 
 namespace cliffless::cpu {
 
@@ -24,11 +23,12 @@ struct AttentionTiles {
   static_assert(kPanel <= kMostPanelRows && kPanelKeys <= kKeyOverhang);
 };
 
-template <class E, class S>
+template <class E, DType kType>
 class AttentionProducts {
   using Tiles = AttentionTiles<E>;
   using V = typename Tiles::V;
   using Reg = typename E::F32;
+  using Vector = VectorAt<E, kType>;
   static constexpr int kLanes = V::kLanes;
   static constexpr int kTurn = UpcomingLines::kTurnSteps;
 
@@ -77,10 +77,11 @@ class AttentionProducts {
   /// A tile's keys. Those past the last repeat it.
   template <int kKeys>
   CLIFFLESS_INLINE static void find_keys(ByteRows keys, Index first, Index count,
-                                         const S* (&rows)[kKeys]) {
+                                         const std::byte* (&rows)[kKeys]) {
+    rows[0] = keys[first];
     CLIFFLESS_UNROLL
-    for (int i = 0; i < kKeys; ++i)
-      rows[i] = opaque(reinterpret_cast<const S*>(keys[lesser(first + i, count - 1)]));
+    for (int i = 1; i < kKeys; ++i)
+      rows[i] = opaque(rows[i - 1] + (first + i < count ? keys.stride : 0));
   }
 
   template <int kCols>
@@ -92,7 +93,7 @@ class AttentionProducts {
     float* const peaks = scores.peaks;
     for (int j = 0; j < kCols; ++j) V::store(peaks + j * kLanes, V::splat(-__builtin_inff()));
     for (Index key = 0; key < count; key += kKeys) {
-      const S* rows[kKeys];
+      const std::byte* rows[kKeys];
       find_keys(keys, key, count, rows);
       Tile<V, kKeys, kCols> tile;
       tile.clear();
@@ -103,7 +104,9 @@ class AttentionProducts {
           depth, ahead,
           [&](int k) CLIFFLESS_LAMBDA {
             tile.add_outer_product(
-                [&](int i) CLIFFLESS_LAMBDA { return V::splat(read_as<float>(rows[i] + d + k)); },
+                [&](int i) CLIFFLESS_LAMBDA {
+                  return V::splat(read_as<float>(reinterpret_cast<const float*>(rows[i]) + d + k));
+                },
                 [&](int j)
                     CLIFFLESS_LAMBDA { return V::load(panel + k * Tiles::kPanel + j * kLanes); });
           },
@@ -135,14 +138,18 @@ class AttentionProducts {
     UpcomingLines ahead = upcoming;
     for (Index key = 0; key < count; key += 4) {
       take_turn(ahead);
-      const S* rows[4];
+      const std::byte* rows[4];
       find_keys(keys, key, count, rows);
       Tile<V, kRows, 4> tile;
       tile.clear();
-      for (Index d = 0; d < depth; d += kLanes) {
-        tile.add_outer_product([&](int i)
-                                   CLIFFLESS_LAMBDA { return V::load(queries + i * stride + d); },
-                               [&](int j) CLIFFLESS_LAMBDA { return V::load(rows[j] + d); });
+      for (Index step = 0; step < depth / kLanes / Vector::kInStep; ++step) {
+        CLIFFLESS_UNROLL
+        for (int part = 0; part < Vector::kInStep; ++part) {
+          const Index d = (step * Vector::kInStep + part) * kLanes;
+          tile.add_outer_product(
+              [&](int i) CLIFFLESS_LAMBDA { return V::load(queries + i * stride + d); },
+              [&](int j) CLIFFLESS_LAMBDA { return Vector(step, part).load(rows[j]); });
+        }
       }
       CLIFFLESS_UNROLL
       for (int i = 0; i < kRows; ++i) {
@@ -155,21 +162,21 @@ class AttentionProducts {
   }
 
   template <Index kRowStep, Index kKeyStep, int kRows, int kCols>
-  [[gnu::noinline]] static void weigh_tile(const float* weights, ByteRows values, Index count,
-                                           const float* factors, float* sums, Index stride,
-                                           UpcomingLines& upcoming) {
+  [[gnu::noinline]] static void weigh_tile(const float* weights, ByteRows values, Index vector,
+                                           Index count, const float* factors, float* sums,
+                                           Index stride, UpcomingLines& upcoming) {
     Tile<V, kRows, kCols> tile;
     tile.clear();
     UpcomingLines ahead = upcoming;
+    values.data += vector / Vector::kInStep * Vector::kStepBytes;
+    vector %= Vector::kInStep;
     take_steps(
         count, ahead,
         [&](int k) CLIFFLESS_LAMBDA {
           tile.add_outer_product(
               [&](int i)
                   CLIFFLESS_LAMBDA { return V::splat(weights[i * kRowStep + k * kKeyStep]); },
-              [&](int j) CLIFFLESS_LAMBDA {
-                return V::load(reinterpret_cast<const S*>(values.data) + j * kLanes);
-              });
+              [&](int j) CLIFFLESS_LAMBDA { return Vector(vector + j).load(values.data); });
           values.data = opaque(values[1]);
         },
         [&](int steps) CLIFFLESS_LAMBDA { weights = opaque(weights + steps * kKeyStep); });
@@ -206,10 +213,9 @@ class AttentionProducts {
   static void weigh(const Scores& weights, ByteRows values, Index cols, const float* factors,
                     const Running& running, UpcomingLines& ahead) {
     in_even_pieces<Tiles::kVectors>(cols / kLanes, [&](Index vector, auto width) CLIFFLESS_LAMBDA {
-      const ByteRows strip{values.data + vector * kLanes * Index{sizeof(S)}, values.stride};
       in_even_pieces<Tiles::kMr>(weights.rows, [&](Index row, auto height) CLIFFLESS_LAMBDA {
         weigh_tile<kRowStep, kKeyStep, decltype(height)::value, decltype(width)::value>(
-            weights.data + row * kRowStep + weights.first * kKeyStep, strip,
+            weights.data + row * kRowStep + weights.first * kKeyStep, values, vector,
             weights.end - weights.first, factors + row, running.from(row).values + vector * kLanes,
             running.stride, ahead);
       });
@@ -219,40 +225,27 @@ class AttentionProducts {
   static bool is_finite(ByteRows values, Index rows, Index cols) {
     typename E::U32 bits{};
     for (Index i = 0; i < rows; ++i) {
-      for (Index j = 0; j < cols; j += kLanes)
-        bits |= typename E::U32(Reg(V::load(reinterpret_cast<const S*>(values[i]) + j)) * 0.0F);
+      for (Index j = 0; j < cols / kLanes; ++j)
+        bits |= typename E::U32(Reg(Vector(j).load(values[i])) * 0.0F);
     }
     std::uint32_t all = 0;
     for (int i = 0; i < kLanes; ++i) all |= bits[i];
     return all << 1 == 0;
   }
-};
 
-/// Blocks of q8_0 or q4_0, whose rows are along D and not, as packed weights are, across it.
-template <class E, DType kFormat>
-void dequantize_rows(ByteRows from, Index rows, Index cols, float* to, Index stride) {
-  using V = typename AttentionTiles<E>::V;
-  using L = Lanes<V::kLanes>;
-  constexpr Index kBytes = size_of(kFormat);
-  for (Index i = 0; i < rows; ++i, to += stride) {
-    const std::byte* block = from[i];
-    for (Index j = 0; j < cols; j += 32, block += kBytes) {
-      const float scale = V::load_first(reinterpret_cast<const Float16*>(block), 1)[0];
-      const auto store = [&](int at, typename L::I32 codes) CLIFFLESS_LAMBDA {
-        write_as(to + j + at, __builtin_convertvector(codes, typename L::F32) * scale);
-      };
-      CLIFFLESS_UNROLL
-      for (int at = 0; at < kBytes - 2; at += V::kLanes) {
-        const typename L::I32 bytes = E::load_signed_bytes(block + 2 + at);
-        if constexpr (kFormat == DType::q8_0) {
-          store(at, bytes);
-        } else {
-          store(at, (bytes & 15) - 8);
-          store(at + 16, (bytes >> 4 & 15) - 8);
-        }
+  static void dequantize(ByteRows from, Index rows, Index cols, float* to, Index stride) {
+    for (Index i = 0; i < rows; ++i, to += stride) {
+      for (Index step = 0; step < cols / block_size(kType); ++step) {
+        typename V::Reg block[Vector::kInStep];
+        CLIFFLESS_UNROLL
+        for (int part = 0; part < Vector::kInStep; ++part)
+          block[part] = Vector(step, part).load(from[i]);
+        CLIFFLESS_UNROLL
+        for (int part = 0; part < Vector::kInStep; ++part)
+          V::store(to + (step * Vector::kInStep + part) * kLanes, block[part]);
       }
     }
   }
-}
+};
 
 }  // namespace cliffless::cpu

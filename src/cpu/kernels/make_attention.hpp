@@ -20,26 +20,29 @@ consteval AttentionRoutines make_attention() {
                  {Softmax::template exponentiate_decode<false>,
                   Softmax::template exponentiate_decode<true>},
                  {}},
-      .prefill = {{AttentionProducts<E, float>::score_prefill},
+      .prefill = {{AttentionProducts<E, DType::f32>::score_prefill},
                   Softmax::cap_prefill,
                   Softmax::mask_prefill,
                   {Softmax::template exponentiate_prefill<false>,
                    Softmax::template exponentiate_prefill<true>},
-                  {AttentionProducts<E, float>::template weigh<1, Tiles::kPanel>}},
-      .dequantize = {dequantize_rows<E, DType::q8_0>, dequantize_rows<E, DType::q4_0>},
+                  {AttentionProducts<E, DType::f32>::template weigh<1, Tiles::kPanel>}},
+      .dequantize = {},
       .is_finite = {},
       .merge = Softmax::merge,
       .normalize = Softmax::normalize};
-  const auto add = [&]<class S>(const S* type) {
-    using Products = AttentionProducts<E, S>;
-    const auto index = static_cast<int>(dtype_of(type));
-    routines.decode.score[index] = Products::score_decode;
-    routines.decode.weigh[index] = Products::template weigh<kScoreRowStride, 1>;
-    routines.is_finite[index] = Products::is_finite;
+  const auto add = [&]<DType kType>() {
+    using Products = AttentionProducts<E, kType>;
+    constexpr int kIndex = cache_type(kType);
+    routines.decode.score[kIndex] = Products::score_decode;
+    routines.decode.weigh[kIndex] = Products::template weigh<kScoreRowStride, 1>;
+    routines.is_finite[kIndex] = Products::is_finite;
+    if constexpr (is_quantized(kType)) routines.dequantize[kIndex] = Products::dequantize;
   };
-  add(static_cast<float*>(nullptr));
-  add(static_cast<Float16*>(nullptr));
-  add(static_cast<BFloat16*>(nullptr));
+  add.template operator()<DType::f32>();
+  add.template operator()<DType::f16>();
+  add.template operator()<DType::bf16>();
+  add.template operator()<DType::q8_0>();
+  add.template operator()<DType::q4_0>();
   return routines;
 }
 
