@@ -3,7 +3,8 @@
 //
 //   cliffless_fit NAME [STEP]...
 //
-// The steps are `time`, `fit`, `again` and `judge`. `seed=N` before `time` draws other problems.
+// The steps are `time`, `add`, `fit`, `again` and `judge`. `seed=N` before them draws other
+// problems.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -33,13 +34,22 @@ void save(const PlanTimings& timings, const std::string& path) {
   std::filesystem::rename(path + ".part", path);
 }
 
-void time_cpu(const std::string& path, unsigned seed) {
+void check_cpu(const PlanTimings& timings, const std::string& path) {
+  const TimedCpu now = this_cpu();
+  if (now.architecture != timings.cpu.architecture || now.vendor != timings.cpu.vendor ||
+      now.sets != timings.cpu.sets || now.threads != timings.cpu.threads)
+    refuse(path, " is of another CPU, or of other instruction sets or threads");
+}
+
+/// Times the problems of a seed that the timings lack.
+void add_problems(PlanTimings& timings, const std::string& path, unsigned seed) {
   open<std::ofstream>(path + ".part");
-  PlanTimings timings(this_cpu());
-  const std::vector<Problem> problems = draw_problems(seed);
+  std::vector<Problem> problems = draw_problems(seed);
+  for (const TimedProblem& timed : timings.problems) std::erase(problems, timed.problem);
+  std::size_t done = 0;
   for (const Problem& problem : problems) {
     timings.problems.push_back(time_plans(timings, problem, 1));
-    std::fprintf(stderr, "\rTimed %zu of %zu problems", timings.problems.size(), problems.size());
+    std::fprintf(stderr, "\rTimed %zu of %zu problems", ++done, problems.size());
   }
   std::fputs("\n", stderr);
   save(timings, path);
@@ -48,10 +58,7 @@ void time_cpu(const std::string& path, unsigned seed) {
 /// Among hundreds of choices, the worst losses are often noise. The longer measurement replaces
 /// the first, whatever it says. With a `part`, it takes the problems whose words have that instead.
 void time_again(PlanTimings& timings, const std::string& path, std::string_view part) {
-  const TimedCpu now = this_cpu();
-  if (now.architecture != timings.cpu.architecture || now.vendor != timings.cpu.vendor ||
-      now.sets != timings.cpu.sets || now.threads != timings.cpu.threads)
-    refuse(path, " is of another CPU, or of other instruction sets or threads");
+  check_cpu(timings, path);
   std::set<const TimedProblem*> doubtful;
   if (part.empty()) {
     const Losses losses = losses_by_model(timings);
@@ -92,15 +99,22 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
       continue;
     }
     if (step == "time") {
-      time_cpu(path, seed);
+      PlanTimings fresh(this_cpu());
+      add_problems(fresh, path, seed);
       timings.reset();
       continue;
     }
-    if (step != "fit" && step != "judge" && step != "again" && !step.starts_with("again="))
-      refuse("'", step, "' is no step; use time, fit, again, again=TEXT, judge or seed=N");
+    if (step != "add" && step != "fit" && step != "judge" && step != "again" &&
+        !step.starts_with("again="))
+      refuse("'", step, "' is no step; use time, add, fit, again, again=TEXT, judge or seed=N");
     if (!timings) {
       auto file = open<std::ifstream>(path);
       timings.emplace(file);
+    }
+    if (step == "add") {
+      check_cpu(*timings, path);
+      add_problems(*timings, path, seed);
+      continue;
     }
     if (step.starts_with("again")) {
       time_again(*timings, path, std::string_view(step).substr(lesser(std::ssize(step), 6)));
@@ -129,7 +143,7 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
 
 int main(int argc, char** argv) try {
   if (argc < 2)
-    cliffless::refuse("usage: cliffless_fit NAME [seed=N] [time] [fit] [again] [judge]");
+    cliffless::refuse("usage: cliffless_fit NAME [seed=N] [time] [add] [fit] [again] [judge]");
   cliffless::fit::run(argv[1],
                       argc > 2 ? std::vector<std::string>(argv + 2, argv + argc)
                                : std::vector<std::string>{"time", "fit", "again", "fit", "judge"});

@@ -170,6 +170,11 @@ void add_attention(Drawing& d) {
   });
 }
 
+/// Strassen's algorithm gains only beyond the other products' sizes.
+void add_large(Drawing& d) {
+  d.add(3, 1e11, [&] { return word({"matmul:f32", shape({d.size(2200, 2900)}), ":relaxed"}); });
+}
+
 }  // namespace
 
 std::vector<Problem> draw_problems(unsigned seed) {
@@ -178,6 +183,7 @@ std::vector<Problem> draw_problems(unsigned seed) {
   add_layers(drawing);
   add_elements(drawing);
   add_attention(drawing);
+  add_large(drawing);
   return std::move(drawing.problems);
 }
 

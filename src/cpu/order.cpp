@@ -59,7 +59,8 @@ Order strict_order(const Problem& problem, bool has_bf16_dot) {
       return {(rows_adjacent || p.n < 48) && p.m >= 8 ? "across" : "along"};
     }
     Order operator()(const AttentionProblem& p) const {
-      return {p.rows() <= 10 ? "decode" : "prefill"};
+      // `prefill` has to widen other keys into a copy.
+      return {p.rows() <= (p.k.dtype == DType::f32 ? 12 : 20) ? "decode" : "prefill"};
     }
   };
   return problem.visit(Rule{has_bf16_dot});

@@ -89,6 +89,7 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_cvtepu8_epi16
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtpd_ps
+#undef _mm512_zextsi256_si512
 #undef _mm512_stream_si512
 #undef _mm512_cmpgt_epu16_mask
 
@@ -114,6 +115,7 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm512_cvtepu8_epi16(v) CLIFFLESS_BY_HALVES(__m512i, __m128i, v, _mm256_cvtepu8_epi16(x))
 #define _mm512_cvtepi8_epi32(v) \
   CLIFFLESS_BY_HALVES(__m512i, long long, v, _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(x)))
+#define _mm512_zextsi256_si512(v) _mm512_inserti64x4(_mm512_setzero_si512(), v, 0)
 #define _mm512_cvtpd_ps(v) CLIFFLESS_BY_HALVES(__m256, __m256d, v, _mm256_cvtpd_ps(x))
 #define _mm512_cmpgt_epu16_mask cliffless::emulation::greater_halves
 #define _mm512_stream_si512 cliffless::emulation::aligned_store
