@@ -38,13 +38,17 @@ class Attention:
             )
         heads, queries, keys, depth = map(int, match.group(2, 3, 4, 5))
         groups, batch = int(match[6] or heads), int(match[7] or 1)
-        return Attention(match[1], heads, queries, keys, depth, groups, batch, bool(match[8]), bool(match[9]))
+        return Attention(
+            match[1], heads, queries, keys, depth, groups, batch, bool(match[8]), bool(match[9])
+        )
 
     def __str__(self) -> str:
         options = f":groups={self.groups}" * (self.groups != self.heads)
         options += f":batch={self.batch}" * (self.batch > 1)
         options += "".join(f":{flag}" for flag in FLAGS if getattr(self, flag))
-        return f"attention:{self.type}:{self.heads}x{self.queries}x{self.keys}x{self.depth}{options}"
+        return (
+            f"attention:{self.type}:{self.heads}x{self.queries}x{self.keys}x{self.depth}{options}"
+        )
 
     @property
     def kind(self) -> "Attention":
@@ -57,7 +61,9 @@ class Attention:
         return 4 * self.batch * self.heads * scores * self.depth
 
     def q(self) -> Array:
-        return random((self.batch, self.heads, self.queries, self.depth), self.type, 0, MALLOC_OFFSET)
+        return random(
+            (self.batch, self.heads, self.queries, self.depth), self.type, 0, MALLOC_OFFSET
+        )
 
     def y(self) -> Array:
         return zeros((self.batch, self.heads, self.queries, self.depth), self.type, MALLOC_OFFSET)

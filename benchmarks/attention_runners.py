@@ -24,8 +24,13 @@ class Operands(ctypes.Structure):
 def ours(case: Attention) -> Iterator[Way]:
     q, caches, y = case.q(), case.caches(), case.y()
     sizes = [getattr(case, name) for name in SIZES]
-    jobs = [Operands(case.type.encode(), *sizes, *(x.ctypes.data for x in (q, k, v, y))) for k, v in caches]
-    for way in native("cliffless", "attention_job", [(ctypes.byref(job),) for job in jobs], (q, caches)):
+    jobs = [
+        Operands(case.type.encode(), *sizes, *(x.ctypes.data for x in (q, k, v, y)))
+        for k, v in caches
+    ]
+    for way in native(
+        "cliffless", "attention_job", [(ctypes.byref(job),) for job in jobs], (q, caches)
+    ):
         yield Way(way.time, lambda: y)
 
 

@@ -33,7 +33,9 @@ def judge_one_query(results: Results) -> Iterator[Verdict]:
 ATTENTION_SUITES = {
     "prompts": Suite(
         [
-            Attention(type, heads, length, length, depth, heads, causal=causal, relaxed=type == "bf16")
+            Attention(
+                type, heads, length, length, depth, heads, causal=causal, relaxed=type == "bf16"
+            )
             for type in ("f32", "bf16")
             for heads, length in ((16, 512), (8, 2048), (2, 8192))
             for depth in (64, 128)
@@ -55,7 +57,12 @@ ATTENTION_SUITES = {
         [
             Attention(type, 4 * groups, 1, keys, depth, groups)
             for type in ("f32", "f16", "bf16")
-            for groups, keys, depth in ((8, 2048, 128), (2, 8192, 64), (1, 32768, 128), (8, 32768, 64))
+            for groups, keys, depth in (
+                (8, 2048, 128),
+                (2, 8192, 64),
+                (1, 32768, 128),
+                (8, 32768, 64),
+            )
         ],
         ATTENTION_RIVALS,
         judge_one_query,

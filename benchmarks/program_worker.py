@@ -99,9 +99,7 @@ class Llama:
             "flash_attn": True,
             "verbose": False,
         }
-        self.open: Callable[..., Any] = lambda **more: llama_cpp.Llama(
-            str(path), **options, **more
-        )
+        self.open: Callable[..., Any] = lambda **more: llama_cpp.Llama(str(path), **options, **more)
         self.model = self.open(n_ctx=LONG_PROMPTS["llama"] + CONTEXT)
         self.scorer: Any = None
         self.tokens = self.model.tokenize(TEXT.encode())

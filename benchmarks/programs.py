@@ -81,7 +81,11 @@ for _kind in ("Q4_0", "Q4_K_M"):
 
 def run(race: Race, rounds: int, has_bf16: bool, other: Path | None) -> Iterator[Verdict]:
     names = [race.stock, *(f"{race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
-    rivals = [f"{race.stock.replace('llama', 'bench', 1)}:{other}"] if other and race.needs_beside_other else []
+    rivals = (
+        [f"{race.stock.replace('llama', 'bench', 1)}:{other}"]
+        if other and race.needs_beside_other
+        else []
+    )
     names += rivals
     contestants = []
     try:
@@ -121,7 +125,9 @@ def main() -> int:
     parser.add_argument("races", nargs="*", default=RACES, help=", ".join(RACES))
     parser.add_argument("--rounds", type=int, default=5, help="of prompts; generation has 3x")
     parser.add_argument("--avx2", action="store_true")
-    parser.add_argument("--llama-bench", type=Path, help="another one to race in Q4_0-long, such as ik_llama.cpp's")
+    parser.add_argument(
+        "--llama-bench", type=Path, help="another one to race in Q4_0-long, such as ik_llama.cpp's"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.races) - set(RACES):
         parser.error(f"there is no race {unknown.pop()!r}")

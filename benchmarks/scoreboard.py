@@ -1,4 +1,4 @@
-"""Races about 200 problems of every operation against the best peer for each, and sums them up.
+"""Races about 200 products, conversions and softmaxes against the best peer for each.
 
 Run benchmarks/setup first, and this with the Python that it installs:
 

@@ -56,6 +56,12 @@ def judge_packed_bf16(results: Results) -> Iterator[Verdict]:
     yield worst("against our f32", results, lambda r: r.ratio("as_f32"), 1)
 
 
+def judge_matrix(results: Results) -> Iterator[Verdict]:
+    dense = [r for r in results if not r.case.quantized]
+    yield worst("against oneDNN", dense, speedup, 1)
+    yield mean("against ggml", [r for r in results if r.case.quantized], speedup, 1.5)
+
+
 def judge_quantized(results: Results) -> Iterator[Verdict]:
     yield mean("against ggml", results, speedup, 1.5)
     yield worst("against ggml", [r for r in results if not r.reads_at_limit], speedup, 0.97)
@@ -199,6 +205,15 @@ PRODUCT_SUITES = {
         [Case("bf16", 1 << power, 4096, 4096, transposed=True, packed=True) for power in range(12)],
         ["onednn", "as_f32", "fma", "dot", "read"],
         judge_packed_bf16,
+    ),
+    # For AMX, and Arm's matrix instructions.
+    "matrix": Suite(
+        [Case("bf16", n, n, n, relaxed=True) for n in (256, 512, 1024, 2048)]
+        + [Case("bf16", 128, 4096, 4096, transposed, relaxed=True) for transposed in (False, True)]
+        + [Case("bf16", 512, 4096, 4096, transposed=True, relaxed=True, packed=True)]
+        + [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in (4, 8, 16, 32, 512)],
+        ["onednn", "ggml"],
+        judge_matrix,
     ),
     "complex": Suite(
         [Case(type, n, n, n) for type in COMPLEX for n in (256, 383, 512, 1024, 1537, 2048)],

@@ -3,7 +3,7 @@ add_library(cliffless_blas_objects OBJECT
   arguments.cpp choice.cpp errors.cpp exports.cpp host.cpp lu.cpp products.cpp rank_k.cpp
   shared_pool.cpp)
 target_link_libraries(cliffless_blas_objects PRIVATE cliffless_options)
-add_library(cliffless_blas SHARED $<TARGET_OBJECTS:cliffless_blas_objects> ../src/platform/amx.cpp)
+add_library(cliffless_blas SHARED $<TARGET_OBJECTS:cliffless_blas_objects> ../src/platform/deference.cpp)
 add_library(cliffless::blas ALIAS cliffless_blas)
 target_link_libraries(cliffless_blas PRIVATE $<BUILD_INTERFACE:cliffless_options> cliffless_shared
                                              ${CMAKE_DL_LIBS})

@@ -7,7 +7,7 @@
 
 #include "core/lazy.hpp"
 #include "host.hpp"
-#include "platform/amx.hpp"
+#include "platform/deference.hpp"
 #include "platform/gang.hpp"
 #include "shared_pool.hpp"
 
@@ -39,7 +39,7 @@ Variables read_variables() {
   const std::string_view takes = text("CLIFFLESS_BLAS_TAKES");
   if (!takes.empty() && takes != "all" && takes != "auto")
     throw std::invalid_argument("CLIFFLESS_BLAS_TAKES must be 'auto' or 'all'");
-  return {takes == "all", !text("CLIFFLESS_NUM_THREADS").empty(), defers_to_amx()};
+  return {takes == "all", !text("CLIFFLESS_NUM_THREADS").empty(), deference_to_host().bf16};
 }
 
 constinit Lazy<Variables> variables;

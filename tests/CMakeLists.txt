@@ -30,8 +30,12 @@ target_link_libraries(cliffless_tests PRIVATE cliffless_test_objects cliffless_s
 # The suite runs once on each target, and is skipped where the CPU lacks it. An extension for
 # integer dot products changes only the quantized kernels, and one for bf16 only those on that type.
 function(add_suite name program isa)
-  if(isa MATCHES "vnni|dot")
-    set(filter --gtest_filter=*Quantized*)
+  if(isa MATCHES "vnni|dot|i8mm")
+    set(filter --gtest_filter=*Quantized*:Admission.*)
+  elseif(isa STREQUAL neonbf16)
+    set(filter --gtest_filter=*neonbf16_*:Bf16*:Dispatch.*:Admission.*:*AllThatTheTableHolds)
+  elseif(isa STREQUAL amx)
+    set(filter --gtest_filter=*amx_*:MatrixUnit.*:Bf16.*:SameBits.*:Pack.*:SixteenBit*:Differential.*:Dispatch.*:*Quantized*)
   elseif(isa MATCHES bf16)
     set(filter --gtest_filter=*bf16_*:Bf16*:SameBits.From*:SameBits.ForARow*:Pack.*:Convert.*:SixteenBit*:Random*:Differential.*:Dispatch.*:*AllThatTheTableHolds)
   elseif(CLIFFLESS_SANITIZER STREQUAL thread)
@@ -68,11 +72,12 @@ if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
   target_link_libraries(cliffless_tests_emulated PRIVATE cliffless_test_objects)
   foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
     set(objects cliffless_${source})
-    if(source MATCHES avx512)
+    if(source MATCHES "avx512|amx")
       set(objects cliffless_${source}_emulated)
       cliffless_add_target(${objects} ${source} -mavx2 -mfma -mf16c -O1 -Wno-psabi -Wno-ignored-attributes)
       target_compile_definitions(${objects} PRIVATE
-        CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp")
+        CLIFFLESS_AVX512_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avx512.hpp"
+        CLIFFLESS_AMX_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/tiles.hpp")
     elseif(source MATCHES avxvnni)
       set(objects cliffless_${source}_emulated)
       cliffless_add_target(${objects} ${source} -mavx2 -mfma -mf16c -O1)
@@ -81,8 +86,13 @@ if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
     endif()
     target_sources(cliffless_tests_emulated PRIVATE $<TARGET_OBJECTS:${objects}>)
   endforeach()
-  foreach(isa avx512bf16 avx512vnni avx512 avxvnni)
+  foreach(isa amx avx512bf16 avx512vnni avx512 avxvnni)
     add_suite(${isa}_emulated cliffless_tests_emulated ${isa})
+  endforeach()
+  foreach(fault refused wrong)
+    add_test(NAME amx_${fault} COMMAND cliffless_tests_emulated --gtest_filter=FaultyMatrixUnit.*)
+    set_tests_properties(amx_${fault} PROPERTIES ENVIRONMENT "CLIFFLESS_MAX_ISA=amx;EMULATED_AMX=${fault}"
+                         FAIL_REGULAR_EXPRESSION "SKIPPED;not used.*not used")
   endforeach()
 
   # CPUs whose model promises more than their feature bits do.
@@ -94,6 +104,17 @@ if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
     add_test(NAME cpu_${cpu} COMMAND ${QEMU_X86_64} -L /usr/x86_64-linux-gnu -cpu ${cpu}
              $<TARGET_FILE:cliffless_tests> --gtest_brief=1 --gtest_filter=Dispatch.*)
     set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa})
+  endforeach()
+endif()
+
+if(CMAKE_CROSSCOMPILING AND neon IN_LIST CLIFFLESS_ISAS)
+  # CPUs without the matrix instructions.
+  foreach(row neoverse-n1:neondot cortex-a72:neon)
+    string(REPLACE ":" ";" row ${row})
+    list(GET row 0 cpu)
+    list(GET row 1 isa)
+    add_test(NAME cpu_${cpu} COMMAND cliffless_tests --gtest_brief=1 --gtest_filter=Dispatch.*)
+    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT "QEMU_CPU=${cpu};EXPECTED_ISA=${isa}")
   endforeach()
 endif()
 
@@ -109,7 +130,7 @@ if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
   set_target_properties(cliffless_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
   if(CLIFFLESS_BLAS)
-    add_library(cliffless_blas_on_amx SHARED $<TARGET_OBJECTS:cliffless_blas_objects> emulation/amx.cpp)
+    add_library(cliffless_blas_on_amx SHARED $<TARGET_OBJECTS:cliffless_blas_objects> emulation/deference.cpp)
     target_link_libraries(cliffless_blas_on_amx PRIVATE cliffless_options cliffless_shared ${CMAKE_DL_LIBS})
   endif()
 

@@ -3,6 +3,8 @@
 #if defined(__AVX__)
 #include <immintrin.h>
 #endif
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "job.hpp"
 
@@ -83,6 +85,27 @@ Job* arithmetic_job(std::int64_t flops, Step step) {
   });
 }
 
+#if defined(__AMX_BF16__)
+Job* tile_job(std::int64_t flops) {
+  return new Job([=] {
+#pragma omp parallel
+    {
+      // Palette 1, and eight tiles of 16 rows of 64 bytes.
+      static constexpr std::uint64_t kConfig[8] = {1, 0, 0x0040004000400040, 0x0040004000400040,
+                                                   0, 0, 0x1010101010101010};
+      _tile_loadconfig(kConfig);
+      for (std::int64_t left = flops / omp_get_num_threads(); left > 0; left -= 4 * 16384) {
+        _tile_dpbf16ps(0, 4, 6);
+        _tile_dpbf16ps(1, 4, 7);
+        _tile_dpbf16ps(2, 5, 6);
+        _tile_dpbf16ps(3, 5, 7);
+      }
+      _tile_release();
+    }
+  });
+}
+#endif
+
 }  // namespace
 
 /// `flops` of f32 FMAs.
@@ -90,8 +113,14 @@ extern "C" Job* fma_job(std::int64_t flops) {
   return arithmetic_job(flops, [](Vector sum, Vector x) { return sum * x + x; });
 }
 
-/// `flops` of `vdpbf16ps`, which has twice as many in an instruction. Null if the CPU lacks it.
+/// `flops` of AMX's `tdpbf16ps`, or else of `vdpbf16ps`, which has twice as many as an FMA. Null if
+/// the CPU has neither.
 extern "C" Job* bf16_dot_job([[maybe_unused]] std::int64_t flops) {
+#if defined(__AMX_BF16__)
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  if (syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0) return tile_job(flops);
+#endif
 #if defined(__AVX512BF16__)
   return arithmetic_job(flops / 2, [](Vector sum, Vector x) {
     return Vector(_mm512_dpbf16_ps(sum, __m512bh(x), __m512bh(x)));

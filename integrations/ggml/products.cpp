@@ -28,7 +28,7 @@ bool Products::takes(const ggml_tensor& node) {
   const ggml_tensor& x = *node.src[1];
   if (!is_ours(w) || node.type != GGML_TYPE_F32 || !dtype_of(x) || is_quantized(*dtype_of(x)))
     return false;
-  if (settings().defers_to_amx && w.type != GGML_TYPE_F32 && w.type != GGML_TYPE_F16) return false;
+  if (settings().deference.int8 && is_quantized(*dtype_of(w))) return false;
   return node.op == GGML_OP_MUL_MAT ? w.ne[2] == 1
                                     : static_cast<Index>(x.nb[0]) == size_of(*dtype_of(x));
 }

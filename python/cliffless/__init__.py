@@ -16,7 +16,16 @@ from ._core import (
     set_default_threads,
 )
 from ._model import Model, load
-from ._operations import attention, convert, dequantize, linear, log_softmax, matmul, quantize, softmax
+from ._operations import (
+    attention,
+    convert,
+    dequantize,
+    linear,
+    log_softmax,
+    matmul,
+    quantize,
+    softmax,
+)
 from ._packed import PackedMatrix, pack, unpack
 from ._quantized import QuantizedMatrix
 from ._tune import Candidate, Tuning, tune

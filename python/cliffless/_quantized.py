@@ -80,8 +80,10 @@ class QuantizedMatrix:
         return QuantizedMatrix(data, self._format, (*data.shape[:-1], self._shape[-1]))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
-        raise TypeError("a QuantizedMatrix can only be the w of linear(), or the k or v of attention(); "
-            "else dequantize() it")
+        raise TypeError(
+            "a QuantizedMatrix can only be the w of linear(), or the k or v of attention(); "
+            "else dequantize() it"
+        )
 
     def __repr__(self) -> str:
         return f"<cliffless.QuantizedMatrix {self._format} {self._shape}>"

@@ -41,7 +41,21 @@ def of_attention(q: DType, out: Any, accuracy: str, *settings: Any) -> Any:
     rows = _empty(q, 0, 0)
     scale, window, softcap = settings or (None, None, None)
     return _core.attention(
-        rows, rows, rows, None, False, scale, window, softcap, None, None, out, accuracy, 1, None, None
+        rows,
+        rows,
+        rows,
+        None,
+        False,
+        scale,
+        window,
+        softcap,
+        None,
+        None,
+        out,
+        accuracy,
+        1,
+        None,
+        None,
     ).dtype
 
 

@@ -17,7 +17,7 @@ NB_MODULE(_core, module) {
   module.def("set_default_threads", cliffless::set_default_threads, nb::arg("threads"),
              "For the whole process. 0 takes it back.");
   module.attr("MAX_THREADS") = cliffless::kMaxThreads;
-  module.def("defers_to_amx", [] { return cliffless::settings().defers_to_amx; });
+  module.def("defers_bf16", [] { return cliffless::settings().deference.bf16; });
   nb::list types;
   for (int i = 0; i <= static_cast<int>(cliffless::DType::u64); ++i)
     types.append(numpy_dtype(static_cast<cliffless::DType>(i)));

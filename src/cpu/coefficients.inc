@@ -103,6 +103,25 @@ COEFFICIENT(decoded_step, "cycles")
 COEFFICIENT(interleaved_step, "cycles")
 COEFFICIENT(rounded_activation, "cycles")
 
+// A matrix unit: one instruction, and what it adds if both operands come from L2.
+COEFFICIENT(matrix_step, "cycles")
+COEFFICIENT(matrix_l2, "share")
+// Starting and storing a square of sums, and configuring the tiles for a task.
+COEFFICIENT(matrix_square, "cycles")
+COEFFICIENT(matrix_start, "cycles")
+// Packing one cache line of an operand.
+COEFFICIENT(matrix_copied_line, "cycles")
+COEFFICIENT(matrix_transposed_line, "cycles")
+COEFFICIENT(matrix_decoded_line, "cycles")
+// Attention's softmax, for a vector of scores.
+COEFFICIENT(matrix_score, "cycles")
+// The time of far data: the passing operand, the kept one, the sums between slabs, and C.
+COEFFICIENT(matrix_read, "factor")
+COEFFICIENT(matrix_kept_read, "factor")
+COEFFICIENT(matrix_sums_read, "factor")
+COEFFICIENT(matrix_output, "factor")
+COEFFICIENT(matrix_run_start, "bytes")
+
 // Strassen's algorithm: for each block that a sum or a product involves.
 COEFFICIENT(strassen_fma, "cycles")
 COEFFICIENT(strassen_output_tile, "cycles")

@@ -18,6 +18,10 @@ struct Layout {
     /// The earlier term is the high half, which is the one that `vdpbf16ps` adds first. An odd K
     /// ends with a zero.
     pairs,
+    /// `pairs` with each two rows of words interleaved, so that four terms of a column lie
+    /// together.
+    /// An odd last row stays as it is.
+    quads,
     /// Quantized blocks, interleaved as quant/routines.hpp says.
     blocks,
   };

@@ -35,6 +35,8 @@ struct PairPacking {
   /// The way back: rounds sums to bf16, subnormals too. Rows are contiguous, and two vectors long
   /// at least.
   void (*narrow)(const float* from, Index stride, Index rows, Index cols, Strided<void> to);
+  /// For a kernel on `quads`: turns whole panels of `pairs` into that, in place.
+  void (*to_quads)(float* first, Index panels, Index steps, Index width) = nullptr;
 
   CLIFFLESS_INLINE const ForType& operator[](DType real) const {
     return for_type[static_cast<int>(real)];
@@ -43,7 +45,16 @@ struct PairPacking {
 
 struct MicroKernel {
   /// Which of the structs below it is, and so which drivers can call it.
-  enum class Role : std::uint8_t { gemm, packed_gemm, strassen, gemv, dot, dequantizing, int8 };
+  enum class Role : std::uint8_t {
+    gemm,
+    packed_gemm,
+    strassen,
+    gemv,
+    dot,
+    dequantizing,
+    int8,
+    matrix
+  };
 
   Role role;
   Features features;
@@ -62,9 +73,11 @@ struct MicroKernel {
   /// Of summation, as docs/accuracy.md names it.
   std::string_view order;
   Instruction instruction;
-  /// Set if its layouts are `pairs`. Its instruction then flushes subnormals: see
+  /// Set if its layouts are `pairs` or `quads`. Its instruction then flushes subnormals: see
   /// dense/subnormals.hpp.
   const PairPacking* pair_packing = nullptr;
+  /// Whether its roundings are such that no other kernel could stand in for it with the same bits.
+  bool is_relaxed = false;
   /// The most columns that it leaves to kernels/edge.hpp.
   int edge = 0;
 };

@@ -35,6 +35,7 @@ CpuModel model_for(std::string_view vendor, std::string_view architecture, int l
     return std::array{model.lanes == std::max(lanes, 8),
                       own && model.architecture == architecture,
                       own && family_of(model.architecture) == family_of(architecture),
+                      own && model.caches.l2 == reported.l2,
                       model.is_default,
                       own,
                       model.vendor == kUsualVendor};

@@ -47,7 +47,8 @@ struct Coefficients {
 struct CpuModel {
   std::string_view name;
   /// The CPUs that it is for, as `cpu_identity` names them, with kernels of this many f32 lanes. It
-  /// also serves others of its family and width, and if `is_default` the rest of its vendor's.
+  /// also serves others of its family and width, above all with its size of L2, and if `is_default`
+  /// the rest of its vendor's.
   std::string_view vendor;
   std::string_view architecture;
   int lanes;

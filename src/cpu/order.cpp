@@ -44,6 +44,17 @@ Order order_of_product(const ProductProblem& p, bool has_bf16_dot) {
 
 }  // namespace
 
+bool suits_matrix_unit(const Problem& problem) {
+  if (!problem.is<ProductProblem>()) return false;
+  const auto& given = problem.as<ProductProblem>();
+  if (given.a.dtype != DType::bf16 || given.b.dtype != DType::bf16) return false;
+  if (given.packed) return true;
+  const Stack stack(given);
+  const ProductProblem& p = stack.flat();
+  return (p.b.row_stride == 1 || p.b.col_stride == 1) && lesser(p.m, p.n) >= 5 && p.k >= 16 &&
+         p.m * p.n >= 256;
+}
+
 Order strict_order(const ProductProblem& problem, bool has_bf16_dot) {
   return order_of_product(Stack(problem).flat(), has_bf16_dot);
 }

@@ -3,22 +3,25 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cpu/amx/routines.hpp"
 #include "cpu/elements/routines.hpp"
 #include "cpu/quant/routines.hpp"
 #include "platform/settings.hpp"
 
 namespace cliffless::cpu {
 
+extern const MatrixKernel kAmxGemm;
 extern const GemmKernel<float> kAvx512Bf16Gemm;
-extern const PackedGemmKernel<float> kAvx512Bf16PackedGemm;
+extern const PackedGemmKernel<float> kAvx512Bf16PackedGemm, kNeonBf16PackedGemm;
 extern const ElementRoutines kAvx512Bf16Conversions;
-extern const Int8Kernel kAvx512VnniInt8, kAvx512Int8, kAvxVnniInt8, kAvx2Int8, kNeonDotInt8,
-    kNeonInt8, kScalarInt8;
+extern const Int8Kernel kAvx512VnniInt8, kAvx512Int8, kAvxVnniInt8, kAvx2Int8, kNeonI8mmInt8,
+    kNeonDotInt8, kNeonInt8, kScalarInt8;
 
 namespace {
 
 constexpr InstructionSet kSets[] = {
 #if defined(__x86_64__) && !defined(CLIFFLESS_WITHOUT_avx512)
+    {Isa::amx, &kAvx512Target, false, {&kAmxGemm}},
     {Isa::avx512_bf16,
      &kAvx512Target,
      false,
@@ -32,6 +35,8 @@ constexpr InstructionSet kSets[] = {
     {Isa::avx2, &kAvx2Target, true, {&kAvx2Int8}},
 #endif
 #if defined(__aarch64__) && !defined(CLIFFLESS_WITHOUT_neon)
+    {Isa::neon_bf16, &kNeonTarget, false, {&kNeonBf16PackedGemm}},
+    {Isa::neon_i8mm, &kNeonTarget, false, {&kNeonI8mmInt8}},
     {Isa::neon_dot, &kNeonTarget, true, {&kNeonDotInt8}},
     {Isa::neon, &kNeonTarget, true, {&kNeonInt8}},
 #endif
@@ -56,6 +61,11 @@ std::vector<const MicroKernel*> InstructionSet::micro_kernels() const {
     all.push_back(&target->quant->dequantizing);
   }
   return all;
+}
+
+const MatrixKernel* InstructionSet::matrix_unit() const {
+  return own[0]->role == MicroKernel::Role::matrix ? static_cast<const MatrixKernel*>(own[0])
+                                                   : nullptr;
 }
 
 std::span<const InstructionSet> instruction_sets() { return kSets; }

@@ -9,6 +9,8 @@
 
 namespace cliffless::cpu {
 
+struct MatrixKernel;
+
 /// The kernels that have one name, such as "avx512bf16".
 struct InstructionSet {
   Isa isa;
@@ -22,6 +24,8 @@ struct InstructionSet {
   const ElementRoutines* conversions = nullptr;
 
   std::vector<const MicroKernel*> micro_kernels() const;
+  /// Null unless that is what it adds.
+  const MatrixKernel* matrix_unit() const;
 };
 
 /// The fastest first.

@@ -110,7 +110,10 @@ std::optional<std::string> check_query(const AttentionClaim& claim, Dims at) {
   const auto keys = static_cast<double>(claim.k.shape[row]);
   const auto depth = static_cast<double>(claim.q.shape.back());
   const bool precise = claim.accuracy == Accuracy::strict && claim.y.dtype == DType::f32;
-  const double relative = std::expm1(2 * (depth + 12) * scores.magnitude * 0x1p-24) +
+  const auto rounding = [&](const View& x) { return claim.shortcuts.rounding_of(x.dtype); };
+  const double in_scores = (depth + 12) * 0x1p-24 + rounding(claim.q) + rounding(claim.k);
+  const double in_weights = claim.shortcuts.rounding_of(DType::f32) + rounding(claim.v);
+  const double relative = std::exp(2 * in_scores * scores.magnitude) * (1 + in_weights) - 1 +
                           (320 + keys / 16) * 0x1p-24 + (precise ? 0 : 0x1p-16);
   const FloatFormat output = format_of(claim.y.dtype);
   for (std::size_t d = 0; d < got.size(); ++d) {

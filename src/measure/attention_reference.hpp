@@ -4,7 +4,7 @@
 #include <cliffless/attention.hpp>
 #include <string>
 
-#include "core/arithmetic.hpp"
+#include "measure/reference.hpp"
 
 namespace cliffless {
 
@@ -17,6 +17,7 @@ struct AttentionClaim {
   View y;
   AttentionSettings settings;
   Accuracy accuracy = Accuracy::strict;
+  Shortcuts shortcuts{};
 };
 
 /// Describes an element that is outside the bound of docs/accuracy.md, if it finds one. It checks

@@ -17,9 +17,10 @@ namespace {
 constexpr Index kLeastShare = 16 << 10;
 
 LimitProbe instruction_probe(double flops, const cpu::MicroKernel& kernel, int threads) {
-  const char* name = kernel.role == cpu::MicroKernel::Role::int8 ? "int8 dot"
-                     : kernel.a_type == DType::bf16              ? "bf16 dot"
-                                                                 : "FMA";
+  const char* name = kernel.role == cpu::MicroKernel::Role::int8     ? "int8 dot"
+                     : kernel.role == cpu::MicroKernel::Role::matrix ? "AMX"
+                     : kernel.a_type == DType::bf16                  ? "bf16 dot"
+                                                                     : "FMA";
   return {name, [flops, instruction = kernel.instruction, threads] {
             constexpr Index kCount = 480'000;
             const Index tasks = Index{8} * threads;

@@ -52,9 +52,9 @@ struct Check {
     return find_error(p, in[0], views.output, most_terms / kElementTerms);
   }
   Error operator()(const AttentionProblem& p) const {
-    return find_error(
-        AttentionClaim{in[0], in[1], in[2], views.output, p.settings_for(views), p.accuracy},
-        most_terms);
+    return find_error(AttentionClaim{in[0], in[1], in[2], views.output, p.settings_for(views),
+                                     p.accuracy, shortcuts},
+                      most_terms);
   }
 };
 

@@ -118,8 +118,11 @@ Dot dot_at(const ProductClaim& claim, const Dims& at, Index depth) {
       }
     }
   }
-  if (claim.shortcuts.rounds_to_bf16)
-    dot.rounded = rounding_of(DType::bf16).relative * dot.magnitude;
+  if (claim.shortcuts.rounds_to_bf16) {
+    dot.rounded =
+        (claim.shortcuts.rounding_of(claim.a.dtype) + claim.shortcuts.rounding_of(claim.b.dtype)) *
+        dot.magnitude;
+  }
   return dot;
 }
 

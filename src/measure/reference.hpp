@@ -16,8 +16,13 @@ namespace cliffless {
 struct Shortcuts {
   /// As Kernel::levels gives them.
   std::optional<int> levels{};
-  /// It may round `a` to bf16.
+  /// It may round its operands to bf16.
   bool rounds_to_bf16 = false;
+
+  /// What that may change an element of this type by, relatively.
+  double rounding_of(DType dtype) const {
+    return rounds_to_bf16 && dtype != DType::bf16 ? 0x1p-8 : 0;
+  }
 };
 
 /// The claim that c = alpha·a·b + beta·addend. All have one rank, two or more, and one batch

@@ -28,9 +28,8 @@ Index copies_for(const Problem& problem, bool cold) {
 
 Shortcuts shortcuts_of(const Problem& problem, const Plan& plan) {
   const cpu::MicroKernel* kernel = plan.kernel->micro_kernel(problem);
-  return {plan.kernel->levels(plan), problem.is<ProductProblem>() &&
-                                         may_round_activations(problem.as<ProductProblem>()) &&
-                                         kernel != nullptr && kernel->a_type == DType::bf16};
+  return {plan.kernel->levels(plan), problem.accuracy() == Accuracy::relaxed && kernel != nullptr &&
+                                         kernel->a_type == DType::bf16};
 }
 
 Shortcuts shortcuts_of(const Problem& problem, int threads, std::string_view forced) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/lazy.hpp"
+#include "cpu/admission.hpp"
 #include "cpu/attention/kernel.hpp"
 #include "cpu/dense/dense_kernel.hpp"
 #include "cpu/elements/kernels.hpp"
@@ -50,12 +51,14 @@ std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
     for (const cpu::Family* family :
          {&cpu::kDirect, &cpu::kTiled, &cpu::kResident, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot,
           &cpu::kComplexGemv, &cpu::kComplexDot, &cpu::kStrassen, &cpu::kThreeProducts,
-          &cpu::kDequantizing, &cpu::kInt8}) {
+          &cpu::kDequantizing, &cpu::kInt8, &cpu::kMatrix}) {
       auto kernel = std::make_unique<cpu::DenseKernel>(model, set, packer, *family);
       const cpu::MicroKernel* record = kernel->first_micro_kernel();
       if (record != nullptr) add(std::move(kernel), record->a_type);
     }
     if (set.conversions != nullptr) add(cpu::make_convert_kernel(model, set, false), DType::bf16);
+    if (set.matrix_unit() != nullptr)
+      add(cpu::make_attention_kernel(model, set, true), DType::bf16);
     if (!set.complete) continue;
     for (const bool transposes : {false, true})
       add(cpu::make_convert_kernel(model, set, transposes), DType::f32);
@@ -71,7 +74,7 @@ const std::vector<Record>& kernel_table(Device device) {
   if (device.kind == Device::Kind::cpu) {
     return cpu_table.get([] {
       return make_cpu_table(cpu::cpu_model(),
-                            [](const cpu::InstructionSet& set) { return cpu::unavailable(set); });
+                            [](const cpu::InstructionSet& set) { return cpu::not_admitted(set); });
     });
   }
   const int index = gpu::info_of(device).id.index;
@@ -80,10 +83,17 @@ const std::vector<Record>& kernel_table(Device device) {
 }
 
 Order strict_order(const Problem& problem, std::span<const Record> table) {
-  // That instruction set comes first, if the build has it.
-  const Record& first = table.front();
-  return cpu::strict_order(problem,
-                           first.preferred && first.kernel->target() == name_of(Isa::avx512_bf16));
+  // Those instruction sets come first, if the build has them: AMX's kernels, and then the others.
+  const auto has = [&](const Record& record, Isa isa) {
+    return record.preferred && record.kernel->target() == name_of(isa);
+  };
+  const Kernel& first = *table.front().kernel;
+  if (has(table.front(), Isa::amx) && cpu::suits_matrix_unit(problem) &&
+      first.unsupported(problem) == nullptr)
+    return {first.order()};
+  const auto other = std::ranges::find_if(
+      table, [](const Record& record) { return record.kernel->target() != name_of(Isa::amx); });
+  return cpu::strict_order(problem, has(*other, Isa::avx512_bf16));
 }
 
 std::vector<const Kernel*> preferred_kernels(Device device) {

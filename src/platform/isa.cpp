@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -22,16 +24,19 @@ struct Named {
 };
 
 /// An x86 name limits nothing on Arm, and an Arm name leaves x86 only the scalar kernels.
-constexpr Features kArm = kNeon | kNeonDot;
-constexpr std::array<Named, 8> kIsas = {
+constexpr Features kArm = kNeon | kNeonDot | kNeonI8mm | kNeonBf16;
+constexpr std::array<Named, 11> kIsas = {
     {{"scalar", 0},
      {"neon", kNeon},
-     {"neondot", kArm},
+     {"neondot", kNeon | kNeonDot},
+     {"neoni8mm", kNeon | kNeonDot | kNeonI8mm},
+     {"neonbf16", kArm},
      {"avx2", kArm | kAvx2},
      {"avxvnni", kArm | kAvx2 | kAvxVnni},
      {"avx512", kArm | kAvx2 | kAvx512},
      {"avx512vnni", kArm | kAvx2 | kAvx512 | kAvx512Vnni},
-     {"avx512bf16", kArm | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16}}};
+     {"avx512bf16", kArm | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16},
+     {"amx", kArm | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16 | kAmx}}};
 
 const Named& entry_of(Isa isa) { return kIsas[static_cast<std::size_t>(isa)]; }
 
@@ -56,10 +61,17 @@ Features detect_features() {
     return found;
   if (__builtin_cpu_supports("avx512vnni")) found |= kAvx512Vnni;
   if ((extended & bit_AVX512BF16) != 0) found |= kAvx512Bf16;
+  constexpr unsigned kTilesAndBf16 = 1U << 24 | 1U << 22;
+  if ((cpuid(7, 0)[3] & kTilesAndBf16) == kTilesAndBf16) found |= kAmx;
   return found | kAvx512;
 }
 #else
-Features detect_features() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? kArm : kNeon; }
+Features detect_features() {
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return kNeon;
+  const auto more = getauxval(AT_HWCAP2);
+  return kNeon | kNeonDot | ((more & HWCAP2_I8MM) != 0 ? kNeonI8mm : 0) |
+         ((more & HWCAP2_BF16) != 0 ? kNeonBf16 : 0);
+}
 #endif
 
 constinit Lazy<Features> the_features;
@@ -67,6 +79,16 @@ constinit Lazy<Features> the_features;
 }  // namespace
 
 Features cpu_features() { return the_features.get(detect_features); }
+
+bool request_tile_registers() {
+#if defined(__x86_64__)
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 
 std::string_view name_of(Isa isa) { return entry_of(isa).name; }
 

@@ -19,6 +19,10 @@ inline constexpr Features kAvxVnni = 1U << 3;
 inline constexpr Features kAvx512 = 1U << 4;
 inline constexpr Features kAvx512Vnni = 1U << 5;
 inline constexpr Features kAvx512Bf16 = 1U << 6;
+/// Its tiles and their bf16 products. See `request_tile_registers`.
+inline constexpr Features kAmx = 1U << 7;
+inline constexpr Features kNeonI8mm = 1U << 8;
+inline constexpr Features kNeonBf16 = 1U << 9;
 }  // namespace feature
 
 constexpr bool includes(Features all, Features some) { return (all & some) == some; }
@@ -26,16 +30,23 @@ constexpr bool includes(Features all, Features some) { return (all & some) == so
 /// What the CPU and the operating system run. Instructions go by feature bits, never by model.
 Features cpu_features();
 
+/// Linux lets a process use AMX only after this. It refuses if a signal stack is too small for
+/// them.
+bool request_tile_registers();
+
 /// The first part of a kernel's name, and the values of CLIFFLESS_MAX_ISA.
 enum class Isa : std::uint8_t {
   scalar,
   neon,
   neon_dot,
+  neon_i8mm,
+  neon_bf16,
   avx2,
   avx_vnni,
   avx512,
   avx512_vnni,
-  avx512_bf16
+  avx512_bf16,
+  amx
 };
 
 std::string_view name_of(Isa isa);

@@ -6,7 +6,6 @@
 
 #include "core/lazy.hpp"
 #include "core/text.hpp"
-#include "platform/amx.hpp"
 #include "platform/cores.hpp"
 #include "platform/gang.hpp"
 #include "platform/topology.hpp"
@@ -48,7 +47,7 @@ Settings read_settings() {
       refuse("CLIFFLESS_MAX_ISA: ", error.what());
     }
   }
-  result.defers_to_amx = defers_to_amx();
+  result.deference = deference_to_host();
   const auto verbose = variable("CLIFFLESS_VERBOSE");
   result.verbose = !verbose.empty() && verbose != "0";
   if (const auto folder = variable("CLIFFLESS_CACHE_DIR"); !folder.empty()) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "platform/deference.hpp"
 #include "platform/isa.hpp"
 
 namespace cliffless {
@@ -12,8 +13,7 @@ struct Settings {
   int cores = 1;
   int threads = 1;
   std::optional<Isa> max_isa;
-  /// See amx.hpp.
-  bool defers_to_amx = false;
+  Deference deference;
   bool verbose = false;
   /// For tuning records; empty if there is none.
   std::filesystem::path cache_folder;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "measure/attention_reference.hpp"
+#include "measure/workload.hpp"
 #include "tensor_support.hpp"
 
 namespace cliffless::test {
@@ -54,8 +55,11 @@ struct AttentionCase {
     const std::string around = y.surroundings();
     options.accuracy = problem.accuracy;
     const auto& in = views.inputs;
+    const Shortcuts shortcuts = shortcuts_of(
+        problem, options.threads > 0 ? options.threads : default_threads(), options.plan);
     attention(in[0], in[1], in[2], y.view(), settings, options);
-    EXPECT_EQ(find_error(AttentionClaim{in[0], in[1], in[2], y.view(), settings, problem.accuracy},
+    EXPECT_EQ(find_error(AttentionClaim{in[0], in[1], in[2], y.view(), settings, problem.accuracy,
+                                        shortcuts},
                          most_terms)
                   .value_or(""),
               "");

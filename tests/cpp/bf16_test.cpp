@@ -1,18 +1,17 @@
 // Products of bf16, whose dot-product instruction sums as FMAs do but flushes subnormals.
 #include <cmath>
 
+#include "bf16_support.hpp"
 #include "core/problem_text.hpp"
 #include "cpu/dense/subnormals.hpp"
 #include "cpu/model.hpp"
 #include "plan/planner.hpp"
 #include "plan/table.hpp"
-#include "support.hpp"
 
 namespace cliffless::test {
 namespace {
 
 using enum DType;
-using Values = std::vector<double>;
 
 /// The kernels that compete on a micro-kernel for pairs, or those on FMAs that sum in its order.
 std::vector<const Kernel*> kernels_in_lanes(bool on_pairs) {
@@ -22,27 +21,6 @@ std::vector<const Kernel*> kernels_in_lanes(bool on_pairs) {
     return record.order != "lanes" || kernel->family() == "direct" || (record.kr == 2) != on_pairs;
   });
   return kernels;
-}
-
-/// x·wᵀ in f32, with the weights packed or not.
-std::string bytes_of_linear(const Guarded& x, const Guarded& w, bool packed, const Options& options,
-                            Values* values = nullptr) {
-  const Guarded y(f32, {x.view().shape[0], w.view().shape[0]}, {NAN});
-  packed ? linear(x.view(), pack(w.view()), y.view(), {}, options)
-         : linear(x.view(), w.view(), y.view(), {}, options);
-  if (values != nullptr) *values = y.values();
-  return y.bytes();
-}
-
-/// Random signs and digits, with exponents from `least` to `most`, and a zero now and then.
-Values spread(Dice& dice, Index count, Index least, Index most) {
-  Values values;
-  while (std::ssize(values) < count) {
-    const double digits = dice.one_in(9) ? 0 : static_cast<double>(dice.between(128, 255));
-    values.push_back(std::ldexp(dice.one_in(2) ? digits : -digits,
-                                static_cast<int>(dice.between(least, most)) - 7));
-  }
-  return values;
 }
 
 TEST(Bf16, SubnormalsAreExactAtEveryM) {
@@ -69,6 +47,26 @@ TEST(Bf16, SubnormalsAreExactAtEveryM) {
   }
 }
 
+TEST(Bf16, AKernelThatRoundsToOddServesOnlyRelaxed) {
+  std::vector<const Kernel*> kernels = real_product_kernels();
+  std::erase_if(kernels, [](const Kernel* kernel) { return kernel->target() != "neonbf16"; });
+  if (kernels.empty()) GTEST_SKIP();
+  const std::string plan = kernels.front()->name();
+  EXPECT_FALSE(applies("matmul:bf16:256", plan));
+  for (const char* word : {"matmul:bf16:256:relaxed", "linear:bf16:64x1024x1024:relaxed"})
+    EXPECT_EQ(choose_plan(parse_problem(word), 2).kernel, kernels.front()) << word;
+  for (const char* rest :
+       {"17x50x301", "33x70x1102:unpacked", "9x40x35:y=bf16", "40x49x257:tnn:unpacked"})
+    expect_right(concat("linear:bf16:", rest, ":relaxed"),
+                 {.options = {.plan = plan}, .bias = f32});
+  for (const bool packed : {false, true}) {
+    Values y;
+    bytes_of_linear(Guarded(bf16, {9, 1}, {0x1p-70}), Guarded(bf16, {50, 1}, {0x1p-70}), packed,
+                    {.accuracy = Accuracy::relaxed, .plan = plan}, &y);
+    EXPECT_EQ(y, Values(450, 0x1p-140));
+  }
+}
+
 class Bf16Pairs : public testing::Test {
  protected:
   void SetUp() override {
@@ -85,22 +83,9 @@ TEST_F(Bf16Pairs, HaveTheBitsOfFmas) {
     const Index m = dice.between(1, 60);
     const Index n = dice.between(1, 150);
     const Index k = dice.between(1, 600);
-    // Ordinary numbers; those on either side of the rule; and one subnormal product among ordinary
-    // ones.
-    const Index least = round % 3 == 1 ? dice.between(-66, -52) : -20;
-    Values a = spread(dice, m * k, least, least + 6);
-    Values b = spread(dice, n * k, least, least + 6);
-    if (round % 3 == 2) {
-      const Index row = dice.between(0, n - 1) * k;
-      std::fill_n(b.begin() + row, k, 0);
-      b[row + dice.between(0, k - 1)] = 0x1p-131;
-    }
-    const Guarded x(bf16, {m, k}, dice.one_in(4) ? Dims{1, m} : Dims{k, 1},
-                    Placement::ends_at_guard, 0);
-    const Guarded w(bf16, {n, k}, dice.one_in(2) ? Dims{1, n} : Dims{k, 1},
-                    Placement::ends_at_guard, 0);
-    x.fill(a);
-    w.fill(b);
+    const auto [a, b] = near_subnormals(dice, round, m, n, k);
+    const Guarded x = in_either_order(dice, {m, k}, a);
+    const Guarded w = in_either_order(dice, {n, k}, b);
     const std::string expected = bytes_of_linear(x, w, false, {.plan = on_fmas});
     for (const Kernel* kernel : on_pairs) {
       const bool blocked = kernel->family() == "blocked";
@@ -188,6 +173,7 @@ TEST_F(Bf16Pairs, LeaveActivationsThatBf16CannotHold) {
 }
 
 TEST_F(Bf16Pairs, AreChosenWhereTheirInstructionIsFast) {
+  if (has_matrix_unit()) GTEST_SKIP();
   const bool fast = cpu::cpu_model().cost.bf16_dot < 2;
   for (const char* word : {"matmul:bf16:256", "matmul:bf16:4096", "matmul:bf16:192x3584x3584:nt",
                            "matmul:bf16:24x3584x3584:nt", "linear:bf16:64x4096x4096:x=bf16",

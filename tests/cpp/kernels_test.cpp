@@ -11,7 +11,8 @@ namespace {
 class EveryKernel : public testing::TestWithParam<const Kernel*> {
  protected:
   /// Returns whether the kernel took the problem.
-  bool check(const std::string& word, Call call = {}, const std::string& parameters = "") {
+  bool check(std::string word, Call call = {}, const std::string& parameters = "") {
+    if (record_for(DType::bf16).is_relaxed) word += ":relaxed";
     // Each shape of a device's tiles is a program to compile, so these tests keep to a small one.
     const std::string plan =
         GetParam()->name() +
@@ -164,7 +165,8 @@ TEST(Dispatch, RunsTheBestTargetThatTheFeatureBitsAllow) {
   for (const Record& record : kernel_table()) {
     const std::string plan = record.kernel->name();
     for (const char* word : {"matmul:f32:20x40x30", "matmul:f16:9x33x70:nt", "matmul:bf16:9x33x70",
-                             "matmul:f64:4", "linear:q8_0:5x33x64:relaxed"}) {
+                             "matmul:f64:4", "matmul:bf16:9x33x70:relaxed",
+                             "linear:q4_0:9x33x64:relaxed", "linear:q8_0:5x33x64:relaxed"}) {
       const Call call{.options = {.plan = plan}, .placement = Placement::starts_at_guard};
       if (record.unavailable != nullptr) {
         expect_refusal([&] { expect_right(word, call); }, {plan, record.unavailable});
@@ -182,7 +184,9 @@ TEST(Dispatch, EachCapAllowsWhatItDidWhenTheyWereInOneLine) {
     const Isa most = parse_isa(kLine[cap]);
     for (std::size_t each = 0; each < kLine.size(); ++each)
       EXPECT_EQ(allows(most, parse_isa(kLine[each])), each <= cap) << cap << ' ' << each;
-    EXPECT_FALSE(allows(most, Isa::avx_vnni) || allows(most, Isa::avx512_bf16));
+    EXPECT_FALSE(allows(most, Isa::avx_vnni) || allows(most, Isa::avx512_bf16) ||
+                 allows(most, Isa::amx));
+    EXPECT_EQ(allows(most, Isa::neon_i8mm) || allows(most, Isa::neon_bf16), cap > 2);
   }
   EXPECT_TRUE(allows(Isa::avx_vnni, Isa::avx2) && !allows(Isa::avx_vnni, Isa::avx512));
   EXPECT_TRUE(allows(Isa::avx512_bf16, Isa::avx512_vnni));

@@ -102,7 +102,7 @@ TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
   for (const Kernel* kernel : preferred_kernels(tested_device())) {
     for (const char* word : {"matmul:f32:64:relaxed", "matmul:c64:64:relaxed", "matmul:bf16:64",
                              "matmul:f16:64", "linear:q4_0:32:relaxed", "convert:f32:bf16:9x9:t",
-                             "softmax:f32:9", "attention:f32:1x9x9x8"}) {
+                             "softmax:f32:9", "attention:f16:1x9x9x8:relaxed"}) {
       if (applies(word, kernel->name())) tested.push_back(kernel);
     }
     EXPECT_NE(std::ranges::count(tested, kernel), 0) << kernel->name();
@@ -111,7 +111,8 @@ TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
 
 TEST(QuantizedKernels, AreThoseOfTheInstructionSetUnderTest) {
   const std::optional<Isa> cap = settings().max_isa;
-  if (on_device() || !cap || cap == Isa::avx512_bf16) GTEST_SKIP();
+  if (on_device() || !cap || cap == Isa::avx512_bf16 || cap == Isa::amx || cap == Isa::neon_bf16)
+    GTEST_SKIP();
   EXPECT_EQ(choose_plan(parse_problem("linear:q4_0:4x64x64:relaxed"), 1, "qint").kernel->target(),
             name_of(*cap));
 }

@@ -207,10 +207,11 @@ std::vector<const Kernel*> real_product_kernels() {
   for (const Kernel* kernel : preferred_kernels(tested_device())) {
     const cpu::MicroKernel* record = kernel->micro_kernel(parse_problem("matmul:f32:64"));
     if (record != nullptr && !is_real(record->b_type)) continue;
-    const std::string word = record == nullptr
-                                 ? "matmul:f32:64"
-                                 : concat("matmul:", record->b_type, ":64:a=", record->a_type,
-                                          ":c=", record->accumulator);
+    const std::string word =
+        record == nullptr
+            ? "matmul:f32:64"
+            : concat("matmul:", record->b_type, ":64:a=", record->a_type,
+                     ":c=", record->accumulator, record->is_relaxed ? ":relaxed" : "");
     if (applies(word, kernel->name())) kernels.push_back(kernel);
   }
   return kernels;

@@ -102,9 +102,14 @@ bool applies(const std::string& word, const std::string& plan);
 /// The families of the target or device under test that can solve it.
 std::vector<std::string> kernels_for(const std::string& word);
 
-/// The kernels under test that take a strict real product. On the CPU, it is one of the types that
-/// their micro-kernel's record names.
+/// The kernels under test that take a real product by the classical algorithm. On the CPU, it is
+/// one of the types that their micro-kernel's record names.
 std::vector<const Kernel*> real_product_kernels();
+
+/// Whether it is among the kernels under test.
+inline bool has_matrix_unit() {
+  return std::ranges::count(kernels_for("matmul:bf16:64"), "matrix") > 0;
+}
 
 /// Expects std::invalid_argument with all of `words` in its message.
 void expect_refusal(FunctionRef<void()> call, const std::vector<std::string>& words);

@@ -64,6 +64,20 @@ template <class Reg>
   return mask;
 }
 
+template <class Reg>
+[[gnu::noinline]] static Reg masked_shuffle(Reg kept, std::uint64_t mask, Reg from, Reg places) {
+  std::uint8_t bytes[3][64];
+  std::memcpy(bytes[0], &kept, sizeof kept);
+  std::memcpy(bytes[1], &from, sizeof from);
+  std::memcpy(bytes[2], &places, sizeof places);
+  for (unsigned i = 0; i < 64; ++i) {
+    if ((mask >> i & 1) != 0)
+      bytes[0][i] = bytes[2][i] < 128 ? bytes[1][i / 16 * 16 + bytes[2][i] % 16] : 0;
+  }
+  std::memcpy(&kept, bytes[0], sizeof kept);
+  return kept;
+}
+
 static __m128i truncate_to_16(__m256i v) {
   const __m256i low = _mm256_and_si256(v, _mm256_set1_epi32(0xFFFF));
   return _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
@@ -92,6 +106,7 @@ static __m128i truncate_to_16(__m256i v) {
 #undef _mm512_zextsi256_si512
 #undef _mm512_stream_si512
 #undef _mm512_cmpgt_epu16_mask
+#undef _mm512_mask_shuffle_epi8
 
 // These stand in for the intrinsics.
 #define CLIFFLESS_BY_HALVES(Result, In, v, expression) \
@@ -118,4 +133,5 @@ static __m128i truncate_to_16(__m256i v) {
 #define _mm512_zextsi256_si512(v) _mm512_inserti64x4(_mm512_setzero_si512(), v, 0)
 #define _mm512_cvtpd_ps(v) CLIFFLESS_BY_HALVES(__m256, __m256d, v, _mm256_cvtpd_ps(x))
 #define _mm512_cmpgt_epu16_mask cliffless::emulation::greater_halves
+#define _mm512_mask_shuffle_epi8 cliffless::emulation::masked_shuffle
 #define _mm512_stream_si512 cliffless::emulation::aligned_store

@@ -15,7 +15,9 @@ SETTINGS = [{}, {"causal": True, "scale": 0.3}, {"window": 3, "softcap": 2.0}]
 
 def operands():
     torch.manual_seed(0)
-    q, k, v, mask, sinks = (torch.randn(s) for s in [(2, 4, 5, 8), (2, 7, 8), (1, 2, 7, 3), (5, 7), (4,)])
+    q, k, v, mask, sinks = (
+        torch.randn(s) for s in [(2, 4, 5, 8), (2, 7, 8), (1, 2, 7, 3), (5, 7), (4,)]
+    )
     mask[:, 1] = -torch.inf
     return [q, k, v, mask, sinks]
 
@@ -50,8 +52,12 @@ def test_pytorch_values_and_gradients(settings, compiled):
 
     torch.compiler.reset()
     inputs = [x.requires_grad_() for x in with_unused_nans()]
-    y = (torch.compile(attend, fullgraph=True, backend="aot_eager") if compiled else attend)(*inputs)
-    torch.testing.assert_close([y, *torch.autograd.grad(y.square().sum(), inputs)], expected_for(settings))
+    y = (torch.compile(attend, fullgraph=True, backend="aot_eager") if compiled else attend)(
+        *inputs
+    )
+    torch.testing.assert_close(
+        [y, *torch.autograd.grad(y.square().sum(), inputs)], expected_for(settings)
+    )
     with torch.no_grad():
         assert torch.equal(attend(*inputs), y)
 
@@ -80,7 +86,10 @@ def test_jax_maps_any_operand(mapped):
 
 def test_quantized_caches_pass_gradients_to_the_queries():
     torch.manual_seed(0)
-    q, cache = torch.randn(2, 3, 32, requires_grad=True), cliffless.quantize(torch.randn(1, 9, 32), "q8_0")
+    q, cache = (
+        torch.randn(2, 3, 32, requires_grad=True),
+        cliffless.quantize(torch.randn(1, 9, 32), "q8_0"),
+    )
     dense = cliffless.dequantize(cache)
     (expected,) = torch.autograd.grad(cliffless.attention(q, dense, dense).sum(), q)
     (ours,) = torch.autograd.grad(cliffless.attention(q, cache, cache).sum(), q)

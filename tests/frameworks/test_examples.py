@@ -37,7 +37,7 @@ def output_of(name, *arguments):
 def test_torch_accelerate():
     lines = output_of("torch_accelerate.py")
     reports = [line for line in lines if "211" in line]
-    assert "211 bf16" in reports[0] or cliffless._core.defers_to_amx()
+    assert "211 bf16" in reports[0] or cliffless._core.defers_bf16()
     assert "211 q8_0" in reports[-1]
     assert ["Paris" in line for line in lines if re.match(r"cliffless: [\d.]+ s", line)] == [
         True

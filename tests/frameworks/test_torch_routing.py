@@ -39,20 +39,40 @@ class Attend(nn.Module):
 
 def test_transformers_with_padding_and_a_cache(calls):
     config = transformers.LlamaConfig(
-        hidden_size=64, intermediate_size=32, num_attention_heads=4, num_key_value_heads=2, num_hidden_layers=1, vocab_size=50
+        hidden_size=64,
+        intermediate_size=32,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        num_hidden_layers=1,
+        vocab_size=50,
     )
     stock = transformers.LlamaForCausalLM(config).eval()
     model = accelerate(copy.deepcopy(stock))
     tokens, mask = torch.randint(50, (2, 9)), torch.tensor([[1] * 9, [0] * 3 + [1] * 6])
-    options = {"max_new_tokens": 2, "min_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
+    options = {
+        "max_new_tokens": 2,
+        "min_new_tokens": 2,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+    }
     expected = stock.generate(tokens, attention_mask=mask, **options).logits
     assert calls == []
-    torch.testing.assert_close(model.generate(tokens, attention_mask=mask, **options).logits, expected)
+    torch.testing.assert_close(
+        model.generate(tokens, attention_mask=mask, **options).logits, expected
+    )
     assert calls == [(2, 2, 9, 16), (2, 2, 10, 16)]
     assert functional.scaled_dot_product_attention is STOCK
 
 
-@pytest.mark.parametrize("more", [{}, {"is_causal": True}, {"scale": 2.0}, {"attn_mask": torch.tensor([[True] * 4 + [False] * 3])}])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"is_causal": True},
+        {"scale": 2.0},
+        {"attn_mask": torch.tensor([[True] * 4 + [False] * 3])},
+    ],
+)
 def test_any_model_that_calls_the_function(calls, more):
     q, k = torch.randn(2, 5, 3, 8).transpose(1, 2), torch.randn(2, 3, 7, 8)
     model = pickle.loads(pickle.dumps(accelerate(accelerate(Attend()))))

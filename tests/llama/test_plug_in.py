@@ -14,10 +14,8 @@ from program_models import quantize, write_random
 ROOT = Path(__file__).parents[2]
 HOST = Path(llama_cpp.__file__).parents[1]
 TOKENS = list(range(5, 45))
-# On a CPU with AMX, the plug-in would otherwise take nothing.
-os.environ.setdefault(
-    "CLIFFLESS_MAX_ISA", "avx512bf16" if os.uname().machine == "x86_64" else "neondot"
-)
+# On a CPU with matrix instructions, the plug-in would otherwise take no quantized weights.
+os.environ.setdefault("CLIFFLESS_MAX_ISA", "amx")
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,9 @@ def reference(q, k, v, added=0):
     return shares / shares.sum(-1, keepdims=True) @ v
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-6), (np.float16, 2e-3), (bfloat16, 2e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "error"), [(np.float32, 2e-6), (np.float16, 2e-3), (bfloat16, 2e-2)]
+)
 @pytest.mark.parametrize("queries", [1, 30])
 def test_a_cache_is_read_where_it_lies(dtype, error, queries):
     q = normal(2, queries, 6, 24, dtype=dtype).swapaxes(1, 2)
@@ -24,7 +26,9 @@ def test_a_cache_is_read_where_it_lies(dtype, error, queries):
     y = cliffless.attention(q, k, v[..., :10], causal=True)
     assert (y.shape, y.dtype) == ((2, 6, queries, 10), dtype)
     hidden = np.where(np.tri(queries, 70, 70 - queries), 0, -np.inf)
-    np.testing.assert_allclose(y.astype(np.float64), reference(q, k, v[..., :10], hidden), atol=error)
+    np.testing.assert_allclose(
+        y.astype(np.float64), reference(q, k, v[..., :10], hidden), atol=error
+    )
     for mask in (hidden, hidden == 0, (hidden == 0).tolist(), hidden.astype(bfloat16)):
         assert cliffless.attention(q, k, v[..., :10], mask).tobytes() == y.tobytes()
 
@@ -34,11 +38,17 @@ def test_quantized_keys_and_values(format):
     q, out = normal(4, 3, 64), np.empty((4, 3, 64), np.float32)
     k, v = (cliffless.quantize(x, format)[:, :50] for x in normal(2, 2, 80, 64))
     assert cliffless.attention(q, k, v, out=out) is out
-    np.testing.assert_allclose(out, reference(q, cliffless.dequantize(k), cliffless.dequantize(v)), atol=2e-6)
+    np.testing.assert_allclose(
+        out, reference(q, cliffless.dequantize(k), cliffless.dequantize(v)), atol=2e-6
+    )
 
 
 def test_settings():
-    q, k, v = np.array([[0], [100]], np.float32), np.ones((2, 1), np.float32), np.array([[2], [6]], np.float32)
+    q, k, v = (
+        np.array([[0], [100]], np.float32),
+        np.ones((2, 1), np.float32),
+        np.array([[2], [6]], np.float32),
+    )
     assert cliffless.attention(q, k, v, window=1).tolist() == [[2], [6]]
     assert cliffless.attention(q, k, v, window=1, scale=0, sinks=[0.0]).tolist() == [[1], [3]]
     assert cliffless.attention(q, k, v, window=1, softcap=3, sinks=[3.0])[1] == 3

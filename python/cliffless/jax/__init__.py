@@ -34,4 +34,13 @@ attention = _in_jax(_operations.attention)
 quantize = _in_jax(_operations.quantize)
 dequantize = _in_jax(_operations.dequantize)
 
-__all__ = ["attention", "convert", "dequantize", "linear", "log_softmax", "matmul", "quantize", "softmax"]
+__all__ = [
+    "attention",
+    "convert",
+    "dequantize",
+    "linear",
+    "log_softmax",
+    "matmul",
+    "quantize",
+    "softmax",
+]

@@ -30,13 +30,17 @@ Operands = tuple[Array, Array, Array, Array | None, Array | None]
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2, 3))
 def _fused(operands: Operands, shape: tuple[int, ...], settings: Settings, options: Options) -> Any:
-    attributes = {k: np.float64(v) if isinstance(v, float) else v for k, v in settings._asdict().items()}
+    attributes = {
+        k: np.float64(v) if isinstance(v, float) else v for k, v in settings._asdict().items()
+    }
     given = {"has_mask": operands[3] is not None, "has_sinks": operands[4] is not None}
     arrays = (x for x in operands if x is not None)
     return _ffi._call("attention", shape, options, *arrays, **attributes, **given)
 
 
-def _unfused(operands: Operands, shape: tuple[int, ...], settings: Settings, options: Options) -> Any:
+def _unfused(
+    operands: Operands, shape: tuple[int, ...], settings: Settings, options: Options
+) -> Any:
     q, k, v, mask, sinks = operands
     wide = options.giving(np.float32)
     queries, keys = q.shape[-2], k.shape[-2]
@@ -76,7 +80,9 @@ def _backward(
         mixed: Any = [x if y is None else y for x, y in zip(operands, floats, strict=True)]
         return _unfused(mixed, shape, settings, options)
 
-    floats = [x if x is not None and jnp.issubdtype(x.dtype, jnp.floating) else None for x in operands]
+    floats = [
+        x if x is not None and jnp.issubdtype(x.dtype, jnp.floating) else None for x in operands
+    ]
     return (tuple(jax.vjp(of_floats, floats)[1](grad)[0]),)
 
 

@@ -178,7 +178,8 @@ def attention(
     shape = tuple(_core.attention_shape(q.shape, k.shape, v.shape))
     scores = (*shape[:-1], k.shape[-2])
     if mask is not None and any(
-        size not in (1, whole) for size, whole in zip_longest(mask.shape[::-1], scores[::-1], fillvalue=1)
+        size not in (1, whole)
+        for size, whole in zip_longest(mask.shape[::-1], scores[::-1], fillvalue=1)
     ):
         raise ValueError(f"attention: the mask {mask.shape} does not broadcast to {scores}")
     heads = q.shape[-3:-2] or (1,)

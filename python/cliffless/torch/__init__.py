@@ -3,7 +3,16 @@
 The operations here are cliffless's own, which take and return tensors.
 """
 
-from .._operations import attention, convert, dequantize, linear, log_softmax, matmul, quantize, softmax
+from .._operations import (
+    attention,
+    convert,
+    dequantize,
+    linear,
+    log_softmax,
+    matmul,
+    quantize,
+    softmax,
+)
 from . import _gradients  # noqa: F401
 from ._accelerate import Report, accelerate
 from ._layer import PackedLinear

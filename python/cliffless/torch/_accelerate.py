@@ -61,13 +61,8 @@ def _obstacle(layer: Any, classes: tuple[type, ...], weights: str | None) -> str
         return f"its weights are {weight.dtype} and {weight.layout}"
     if weight.device.type not in ("cpu", "cuda"):
         return f"its weights are on {weight.device}"
-    if (
-        weights is None
-        and weight.dtype is torch.bfloat16
-        and weight.is_cpu
-        and _core.defers_to_amx()
-    ):
-        return "PyTorch has this CPU's AMX for bfloat16"
+    if weights is None and weight.dtype is torch.bfloat16 and weight.is_cpu and _core.defers_bf16():
+        return "PyTorch has this CPU's matrix instructions for bfloat16"
     return None
 
 

@@ -244,7 +244,9 @@ def _attention(
         for x, format in ((k, k_format), (v, v_format))
     )
     settings = mask, causal, scale, window, softcap, sinks
-    return _core.attention(q, keys, values, *settings, None, out_dtype, accuracy, threads, plan, None)
+    return _core.attention(
+        q, keys, values, *settings, None, out_dtype, accuracy, threads, plan, None
+    )
 
 
 def _fake_attention(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Tensor:

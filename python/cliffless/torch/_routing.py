@@ -34,7 +34,7 @@ def _covers(q: Any, k: Any, v: Any, mask: Any, is_causal: bool, enable_gqa: bool
         and q.dim() == k.dim() == v.dim() > 2
         and (enable_gqa or q.shape[-3] == k.shape[-3])
         and not (is_causal and (mask is not None or q.shape[-2] > k.shape[-2]))
-        and not (q.dtype is torch.bfloat16 and q.shape[-2] >= 16 and _core.defers_to_amx())
+        and not (q.dtype is torch.bfloat16 and q.shape[-2] >= 16 and _core.defers_bf16())
     )
 
 

@@ -1,5 +1,6 @@
 #include "cpu/attention/kernel.hpp"
 
+#include "cpu/admission.hpp"
 #include "cpu/attention/query_tile.hpp"
 #include "cpu/attention/schedule.hpp"
 #include "cpu/costs.hpp"
@@ -19,13 +20,23 @@ class AttentionKernel final : public Kernel {
   AttentionKernel(const CpuModel& model, const InstructionSet& set, bool prefills)
       : Kernel(name_of(set.isa), prefills ? "prefill" : "decode"),
         model_(model),
+        set_(set),
         target_(*set.target),
-        prefills_(prefills) {}
+        unit_(set.matrix_unit()),
+        prefills_(prefills && unit_ == nullptr) {}
 
   bool serves(const Problem& problem) const override { return problem.is<AttentionProblem>(); }
   std::span<const Parameter> parameters() const override { return kParameters; }
   std::string_view order() const override { return family(); }
-  const char* unsupported(const Problem& /*problem*/) const override { return nullptr; }
+  const MicroKernel* micro_kernel(const Problem& /*problem*/) const override { return unit_; }
+
+  const char* unsupported(const Problem& problem) const override {
+    if (unit_ == nullptr) return nullptr;
+    const auto& p = problem.as<AttentionProblem>();
+    if (p.accuracy == Accuracy::strict) return "it needs relaxed accuracy";
+    if (p.k.dtype == DType::f32 || p.v.dtype == DType::f32) return "it does not round an f32 cache";
+    return p.depth == 0 ? "the keys are empty" : matrix_unit_refusal(set_);
+  }
 
   void candidates(const Problem& given, int threads,
                   FunctionRef<void(const Plan&)> offer) const override {
@@ -35,15 +46,15 @@ class AttentionKernel final : public Kernel {
     // A tile's queries and sums stay in L2.
     const Index fitting =
         model_.blocks.large / ((p.depth + p.value_depth + 16) * Index{sizeof(float)});
-    for (Index most = greater(fitting, routines.panel);; most /= 2) {
-      const Index tm = lesser(
-          even_piece(p.rows(), most, most < routines.panel ? routines.lanes : routines.panel),
-          p.rows());
+    const Index panel = unit_ != nullptr ? kMatrixSquare : routines.panel;
+    for (Index most = greater(fitting, panel);; most /= 2) {
+      const Index tm =
+          lesser(even_piece(p.rows(), most, most < panel ? routines.lanes : panel), p.rows());
       const Index tiles = ceil_div(p.rows(), tm);
       const auto offer_tasks = [&](Index tg, Index split) {
         for (const bool copy : {false, true}) {
           const Plan plan{this, threads, {tm, lesser(tg, kLargest), lesser(split, kLargest), copy}};
-          const AttentionLayout in_place(target_, p, prefills_, tm, false);
+          const AttentionLayout in_place(target_, p, prefills_, tm, false, unit_);
           if (!copy || (prefills_ && !(in_place.copies_keys && in_place.copies_values)))
             offer(plan);
         }
@@ -54,7 +65,8 @@ class AttentionKernel final : public Kernel {
           segments > 1 && tiles == 1) {
         offer_tasks(ceil_div(groups, ceil_div(tasks, segments)),
                     ceil_div(segments, threads == 1 ? segments : 4 * tasks));
-        if (!prefills_ && AttentionLayout(target_, p, false, tm, false).interleaves())
+        if (!prefills_ && unit_ == nullptr &&
+            AttentionLayout(target_, p, false, tm, false, nullptr).interleaves())
           offer_tasks(ceil_div(p.groups, ceil_div(threads, segments * groups / p.groups)),
                       ceil_div(segments, tasks));
       }
@@ -92,12 +104,9 @@ class AttentionKernel final : public Kernel {
       const double start = x.row_stride == abreast * cols ? 0 : cost.prefetched_run_start;
       return far * (to_double(bytes_of(x.dtype, cols)) + start / to_double(abreast));
     };
-    const double copied = to_double((layout.copies_keys ? layout.depth : 0) +
-                                    (layout.copies_values ? layout.value_depth : 0)) /
-                          layout.routines.lanes;
     const double keys =
         overlapped(seen * key_cost(layout, schedule.tm) * rows / to_double(schedule.tm) +
-                       passing * copied * cost.copied_vector,
+                       passing * copy_cost(layout),
                    passing * (fetch(p.k, p.depth) + fetch(p.v, p.value_depth)));
     const double ends = rows * vectors * cost.transposed_vector + 2 * cost.copy_call;
     const double scan = p.mask ? rows / to_double(p.heads_a_group()) *
@@ -146,17 +155,38 @@ class AttentionKernel final : public Kernel {
 
   AttentionLayout layout_of(const Problem& problem, const Plan& plan) const {
     const auto& p = problem.as<AttentionProblem>();
-    return {target_, p, prefills_, rows_of(p, plan), plan.values[kCopy] != 0};
+    return {target_, p, prefills_, rows_of(p, plan), plan.values[kCopy] != 0, unit_};
   }
 
   static AttentionSchedule schedule_of(const AttentionLayout& layout, const Plan& plan) {
     return {layout, rows_of(layout.p, plan), plan.values[kTg], plan.values[kSplit]};
   }
 
+  /// Of one key and its value.
+  double copy_cost(const AttentionLayout& layout) const {
+    const Coefficients& cost = model_.cost;
+    const auto widened = [&](bool copies, Index cols) {
+      return copies ? cost.copied_vector * to_double(cols) / layout.routines.lanes : 0;
+    };
+    if (unit_ == nullptr)
+      return widened(layout.copies_keys, layout.depth) +
+             widened(layout.copies_values, layout.value_depth);
+    return widened(layout.p.k.dtype != DType::bf16, layout.depth + layout.value_depth) +
+           (to_double(layout.depth) * cost.matrix_transposed_line +
+            to_double(layout.value_depth) * cost.matrix_copied_line) /
+               kMatrixStep;
+  }
+
   /// The arithmetic of one key with a tile's rows.
   double key_cost(const AttentionLayout& layout, Index rows) const {
     const Coefficients& cost = model_.cost;
     const double lanes = layout.routines.lanes;
+    if (unit_ != nullptr) {
+      const Index terms = round_up(layout.depth, kMatrixStep) + layout.value_depth;
+      return (to_double(layout.rows * terms) / kMatrixStep / kMatrixTile * cost.matrix_step +
+              to_double(rows) * cost.matrix_score) /
+             kMatrixTile;
+    }
     const double weighing = to_double(rows * layout.value_depth) / lanes * cost.packed_fma;
     if (!prefills_) {
       return weighing + to_double(rows) * (to_double(layout.depth) / lanes * cost.dot_fma +
@@ -172,7 +202,10 @@ class AttentionKernel final : public Kernel {
   }
 
   const CpuModel& model_;
+  const InstructionSet& set_;
   const Target& target_;
+  /// If it has one, it is `prefill` on that.
+  const MatrixKernel* unit_;
   bool prefills_;
 };
 

@@ -1,7 +1,7 @@
 // How a plan of attention lays out its working memory.
 #pragma once
 
-#include "cpu/attention/routines.hpp"
+#include "cpu/amx/routines.hpp"
 #include "cpu/attention/visibility.hpp"
 #include "cpu/elements/move.hpp"
 
@@ -9,9 +9,11 @@ namespace cliffless::cpu {
 
 struct AttentionLayout {
   /// `copy` widens keys and values into the cache even if they could be read in place.
+  /// With a matrix `unit`, the rest is laid out for `decode`, which takes what that cannot.
   AttentionLayout(const Target& on, const AttentionProblem& problem, bool prefills, Index tile_rows,
-                  bool copy)
+                  bool copy, const MatrixKernel* unit)
       : target(on),
+        matrix(unit),
         routines(*on.attention),
         steps(prefills ? routines.prefill : routines.decode),
         p(problem),
@@ -42,6 +44,7 @@ struct AttentionLayout {
   }
 
   const Target& target;
+  const MatrixKernel* matrix;
   const AttentionRoutines& routines;
   const AttentionRoutines::Steps& steps;
   const AttentionProblem& p;

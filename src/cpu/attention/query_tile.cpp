@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpu/amx/packing.hpp"
+
 namespace cliffless::cpu {
 namespace {
 
@@ -34,6 +36,12 @@ Index QueryTile::Buffers::place(const AttentionLayout& layout, std::byte* memory
   take(bias, panel * kScoreRowStride);
   take(bias_rows, panel * kScoreRowStride);
   take(clean_values, kKeyBlock * layout.value_stride);
+  if (layout.matrix == nullptr) return used;
+  take(packed_queries, round_up(layout.rows, kMatrixSquare) * band_stride(layout.depth));
+  take(packed_keys, kKeySegment * padded_words(layout.depth));
+  take(packed_values, kKeySegment / 2 * round_up(layout.value_depth, kMatrixSquare));
+  take(score_squares, kMatrixSquare * kKeySegment);
+  take(weights, kMatrixSquare * band_stride(kKeySegment));
   return used;
 }
 
@@ -95,6 +103,7 @@ Range QueryTile::start(const Group& group, Range rows, Range keys, const NextTil
   keys_ = visibility_.look(group, rows, keys);
   if (keys_.empty()) return {};
   load_queries();
+  if (layout_.matrix != nullptr) pack_queries();
   return {keys_.first / kKeySegment, ceil_div(keys_.end, kKeySegment)};
 }
 
@@ -155,13 +164,13 @@ void QueryTile::open(Block& block) {
   block.ahead = upcoming(block);
 }
 
-const float* QueryTile::load_bias(const Block& block, Range panel, Range keys) const {
+const float* QueryTile::load_bias(Index origin, Range panel, Range keys) const {
   const ElementRoutines& elements = *layout_.target.elements;
   group_->mask.for_each_matrix(
       {rows_.first + panel.first, rows_.first + panel.end},
       [&](const Matrix& all, Index count, Index first, Index step) {
         const Matrix from = all.from(0, keys.first);
-        float* to = buffers_.bias_rows + first * kScoreRowStride + (keys.first - block.origin);
+        float* to = buffers_.bias_rows + first * kScoreRowStride + (keys.first - origin);
         const Index stride = step * kScoreRowStride;
         if (from.dtype != DType::boolean)
           return convert_rows(elements, from, count, keys.size(),
@@ -173,9 +182,18 @@ const float* QueryTile::load_bias(const Block& block, Range panel, Range keys) c
         }
       });
   if (!layout_.prefill) return buffers_.bias_rows;
-  elements.f32.transpose({buffers_.bias_rows, kScoreRowStride}, panel.size(),
-                         keys.end - block.origin, {buffers_.bias, layout_.routines.panel});
+  elements.f32.transpose({buffers_.bias_rows, kScoreRowStride}, panel.size(), keys.end - origin,
+                         {buffers_.bias, layout_.routines.panel});
   return buffers_.bias;
+}
+
+RowMasks QueryTile::masks_for(Index origin, Range panel, const Sight& sight) {
+  if (!sight.biased) return {first_, end_, nullptr, slopes_, 0};
+  for (Index i = 0; p_.has_slopes && i < panel.size(); ++i)
+    slopes_[i] =
+        arguments_.slopes[group_->first_head + (rows_.first + panel.first + i) % group_->q.heads];
+  return {first_, end_, load_bias(origin, panel, sight.keys), slopes_,
+          hiding_value(group_->mask.first_head.dtype)};
 }
 
 Scores QueryTile::rows_of(const Scores& scores, Index first, Index count) const {
@@ -249,11 +267,7 @@ void QueryTile::attend_panel(Block& block, Range panel, const Sight& sight,
       std::fill_n(first_, panel.size(), static_cast<float>(scores.first));
       std::fill_n(end_, panel.size(), static_cast<float>(scores.end));
     }
-    for (Index i = 0; p_.has_slopes && i < panel.size(); ++i)
-      slopes_[i] =
-          arguments_.slopes[group_->first_head + (rows_.first + panel.first + i) % group_->q.heads];
-    steps.mask(scores, {first_, end_, sight.biased ? load_bias(block, panel, sight.keys) : nullptr,
-                        slopes_, sight.biased ? hiding_value(group_->mask.first_head.dtype) : 0});
+    steps.mask(scores, masks_for(block.origin, panel, sight));
   }
   steps.exponentiate[precise_ ? 1 : 0](scores, running, factors_);
   weigh(block, panel, sight, scores, running);
@@ -262,6 +276,10 @@ void QueryTile::attend_panel(Block& block, Range panel, const Sight& sight,
 void QueryTile::attend(Index segment, const Running& running) {
   const Range keys = keys_.within({segment * kKeySegment, (segment + 1) * kKeySegment});
   if (keys.empty()) return;
+  if (layout_.matrix != nullptr) {
+    if (attend_on_matrix_unit(keys, running)) return;
+    clear(layout_, running, rows_.size());
+  }
   const Index width = layout_.routines.panel;
   for (Index origin = keys.first / kKeyBlock * kKeyBlock; origin < keys.end; origin += kKeyBlock) {
     Block block{origin, keys.within({origin, origin + kKeyBlock})};

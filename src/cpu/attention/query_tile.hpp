@@ -17,6 +17,8 @@ struct NextTile {
   Range keys{};
 };
 
+class PrefetchList;
+
 class QueryTile {
  public:
   static Index bytes(const AttentionLayout& layout);
@@ -28,7 +30,7 @@ class QueryTile {
   /// `next` may be null. Both are used until the next call.
   Range start(const Group& group, Range rows, Range keys, const NextTile* next);
 
-  /// Adds the keys of one segment.
+  /// Adds the keys of one segment. On a matrix unit, `running` must be clear.
   void attend(Index segment, const Running& running);
 
   /// All that `start` returned, and the output.
@@ -59,12 +61,22 @@ class QueryTile {
   UpcomingLines upcoming(const Block& block) const;
   Index turns(const Block& block) const;
   void attend_panel(Block& block, Range panel, const Sight& sight, const Running& running);
-  const float* load_bias(const Block& block, Range panel, Range keys) const;
+  const float* load_bias(Index origin, Range panel, Range keys) const;
+  RowMasks masks_for(Index origin, Range panel, const Sight& sight);
   void weigh(Block& block, Range panel, const Sight& sight, const Scores& scores,
              const Running& running);
   void weigh_carefully(const Block& block, Range panel, const Scores& scores,
                        const Running& running);
   Scores rows_of(const Scores& scores, Index first, Index count) const;
+
+  // On a matrix unit, which takes a whole segment at a time: query_tile_matrix.cpp.
+  void pack_queries();
+  int pack_cache(const Matrix& all, Range keys, bool transposes, float* to) const;
+  Lookahead plan_fetches(PrefetchList& list, Range keys, Index band, Index squares) const;
+  bool has_finite_values(Range keys) const;
+  void adjust_scores(Range band, Range keys, Index squares, float* factors);
+  /// Returns false if the unit could not do it within the error bound.
+  bool attend_on_matrix_unit(Range keys, const Running& running);
 
   const AttentionLayout& layout_;
   const AttentionProblem& p_;
@@ -88,6 +100,11 @@ class QueryTile {
     float* part;
     RowSpan* spans;
     FourLines* lines;
+    float* packed_queries;
+    float* packed_keys;
+    float* packed_values;
+    float* score_squares;
+    float* weights;
   } buffers_;
   Visibility visibility_;
 
@@ -95,6 +112,7 @@ class QueryTile {
   const NextTile* next_ = nullptr;
   Range rows_;
   Range keys_;
+  int least_query_exponent_ = 0;
   /// For each row of a panel.
   alignas(kCacheLine) float first_[kMostPanelRows]{};
   float end_[kMostPanelRows]{};

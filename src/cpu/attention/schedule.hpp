@@ -17,7 +17,9 @@ struct AttentionSchedule {
   Index wave() const;
   /// The groups whose rows a task reads together.
   Index abreast() const {
-    return split > 0 && !layout.prefill && layout.interleaves() ? lesser(tg, layout.p.groups) : 1;
+    return split > 0 && !layout.prefill && layout.matrix == nullptr && layout.interleaves()
+               ? lesser(tg, layout.p.groups)
+               : 1;
   }
   /// In all the waves.
   Index tasks() const {

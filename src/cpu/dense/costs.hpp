@@ -39,9 +39,9 @@ inline double adding_cost(const CpuModel& model, Index chunks, Index bytes) {
   return to_double(chunks) * model.cost.partial_sum_byte * to_double(bytes);
 }
 
-/// The time of the micro-kernel's instruction, where an FMA's is 1.
+/// The micro-kernel's time for one step of a vector of sums, where an FMA's is 1.
 inline double instruction_time(const Product& product) {
-  return product.in_pairs() ? product.model->cost.bf16_dot : 1;
+  return product.in_pairs() ? product.model->cost.bf16_dot * 2 / product.kernel->kr : 1;
 }
 
 /// Cycles to widen or narrow rows x cols that are in cache.

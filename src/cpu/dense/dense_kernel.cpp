@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/admission.hpp"
 #include "cpu/dense/costs.hpp"
 #include "cpu/dense/schedule.hpp"
 #include "cpu/dense/stack.hpp"
@@ -29,11 +30,25 @@ std::size_t slot_of(DType accumulator) {
   return (part_of(accumulator) == DType::f64 ? 1 : 0) + (is_complex(accumulator) ? 2 : 0);
 }
 
+/// Why a micro-kernel on pairs cannot take these types, or null.
+const char* unsuited_types(const ProductProblem& problem, const MicroKernel& kernel) {
+  const bool decodes = kernel.role == MicroKernel::Role::matrix && is_quantized(problem.b.dtype);
+  if ((problem.b.dtype != kernel.b_type && !decodes) ||
+      problem.accumulator_type() != kernel.accumulator)
+    return "it is for bf16 operands and f32 accumulators";
+  if (decodes) return problem.accuracy == Accuracy::strict ? "it needs relaxed accuracy" : nullptr;
+  return problem.a.dtype != kernel.a_type && !may_round_activations(problem)
+             ? "A is not bf16, and may not be rounded to it"
+             : nullptr;
+}
+
 /// Why a micro-kernel on pairs cannot take the operands, or null.
 const char* unsuited_to_pairs(const Product& whole) {
+  if (whole.quantized()) return nullptr;
   if (whole.b.dtype != whole.kernel->b_type) return "it rounds only A";
   const auto scattered = [](const Matrix& x) { return x.row_stride != 1 && x.col_stride != 1; };
-  return scattered(whole.a) || (!whole.packed && scattered(whole.b))
+  return (scattered(whole.a) && whole.kernel->role != MicroKernel::Role::matrix) ||
+                 (!whole.packed && scattered(whole.b))
              ? "an operand is contiguous along neither axis"
              : nullptr;
 }
@@ -44,6 +59,7 @@ DenseKernel::DenseKernel(const CpuModel& model, const InstructionSet& set, const
                          const Family& family)
     : Kernel(name_of(set.isa), family.name),
       model_(model),
+      set_(set),
       target_(*set.target),
       packer_(packer),
       family_(family),
@@ -90,18 +106,16 @@ const char* DenseKernel::unsupported(const Problem& given) const {
            : kind == kComplex                        ? "the product is complex"
                                                      : "the product is real";
   }
-  if ((family_.takes & kOnlyRelaxed) != 0 && problem.accuracy == Accuracy::strict)
+  if (((family_.takes & kOnlyRelaxed) != 0 || first_micro_kernel()->is_relaxed) &&
+      problem.accuracy == Accuracy::strict)
     return "it needs relaxed accuracy";
   if (const MicroKernel& kernel = *first_micro_kernel(); kernel.pair_packing != nullptr) {
-    if (problem.b.dtype != kernel.b_type || problem.accumulator_type() != kernel.accumulator)
-      return "it is for bf16 operands and f32 accumulators";
-    if (problem.a.dtype != kernel.a_type && !may_round_activations(problem))
-      return "A is not bf16, and may not be rounded to it";
+    if (const char* reason = unsuited_types(problem, kernel)) return reason;
   }
   if (problem.packed &&
       target_.weights_layout(problem.b.dtype) != packer_.weights_layout(problem.b.dtype))
     return "B is packed for another target";
-  return nullptr;
+  return family_.role == MicroKernel::Role::matrix ? matrix_unit_refusal(set_) : nullptr;
 }
 
 void DenseKernel::candidates(const Problem& given, int threads,
@@ -115,7 +129,7 @@ void DenseKernel::candidates(const Problem& given, int threads,
       blocking.swap = swap;
       blocking.tm = lesser(blocking.tm, kLargestValue / 2);
       blocking.tn = lesser(blocking.tn, kLargestValue / 2);
-      if (!whole.c.is_plain(whole.accumulator)) {
+      if (accumulator_bytes(whole.tile(0, 0, 1, 1)) > 0) {
         // Buffered accumulators should stay in L2 if K is short, and may go to L3 if it repays
         // that.
         const Index room = std::clamp<Index>(whole.k << 12, model_.blocks.resident / 2,
@@ -191,11 +205,12 @@ const char* DenseKernel::refusal(const Problem& given, const Plan& plan) const {
   const Blocking blocking = blocking_of(plan);
   if (blocking.swap != 0 && !can_swap(problem)) return "a packed or quantized B cannot be swapped";
   const Product whole = product_of(problem, blocking.swap);
-  if (const Index chunk = family_.chunk; blocking.kc % chunk != 0) {
+  if (const Index chunk = family_.depth_unit(); blocking.kc % chunk != 0) {
     return chunk == 1024  ? "kc is not a multiple of 1024"
            : chunk == 512 ? "kc is not a multiple of 512"
            : chunk == 256 ? "kc is not a multiple of 256"
-                          : "kc is not a multiple of 128";
+           : chunk == 128 ? "kc is not a multiple of 128"
+                          : "kc is not a multiple of 32";
   }
   if (const char* reason = whole.in_pairs() ? unsuited_to_pairs(whole) : nullptr) return reason;
   if (const char* reason = family_.refusal(whole, blocking)) return reason;
@@ -282,7 +297,7 @@ Plan DenseKernel::refit(const Plan& plan, const Problem& from, const Problem& to
   const auto within = [](Index block, Index old_size, Index size) {
     return lesser(block >= old_size ? size : lesser(block, size), kLargestValue);
   };
-  const Index chunk = family_.chunk;
+  const Index chunk = family_.depth_unit();
   blocking.kc = round_up(within(blocking.kc, before.k, after.k),
                          blocking.kc % chunk == 0 || blocking.kc >= before.k ? chunk : 1);
   blocking.mc = within(blocking.mc, lesser(blocking.tm, before.m), blocking.tm);

@@ -51,6 +51,7 @@ class DenseKernel final : public Kernel {
                      FunctionRef<void(const Plan&)> offer) const;
 
   const CpuModel& model_;
+  const InstructionSet& set_;
   const Target& target_;
   const Target& packer_;
   const Family& family_;

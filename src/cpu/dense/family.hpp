@@ -51,10 +51,12 @@ struct TaskState {
   Repeat repeat{};
   /// Whether that one comes from memory.
   bool from_memory = false;
+  /// For a product that `finishes_itself`, in the shape of its C. Its data may be null.
+  Matrix bias{};
 };
 
 /// Applies the product to the accumulators at `sums`, and leaves its own `c` alone. Complex ones
-/// are pairs of `T`.
+/// are pairs of `T`. If `sums` has no data, the product `finishes_itself`.
 template <class T>
 using Compute = void (*)(const Product& part, const Blocking& blocking, const Epilogue<T>& sums,
                          const TaskState& task);
@@ -103,6 +105,9 @@ struct Family {
   Compute<float> compute_f32;
   Compute<double> compute_f64 = nullptr;
 
+  /// What `kc` is a multiple of. A matrix unit resumes a chunk after any step.
+  Index depth_unit() const { return role == MicroKernel::Role::matrix ? 32 : chunk; }
+
   template <class T>
   Compute<T> compute() const {
     if constexpr (sizeof(T) == sizeof(float)) {
@@ -135,6 +140,8 @@ extern const Family kThreeProducts;
 /// Quantized weights times f32 activations, and times activations rounded to 8 bits.
 extern const Family kDequantizing;
 extern const Family kInt8;
+/// bf16 on a matrix unit, and whatever may be rounded to it.
+extern const Family kMatrix;
 
 /// What later blocks of K do to sums that an earlier one has updated.
 template <class T>

@@ -27,6 +27,12 @@ void write_from(const Product& part, T* from, Index stride, Index rows, Index co
   narrow(from, stride, rows, cols, {to.writable(), to.row_stride, to.col_stride});
 }
 
+/// Turns panels of `pairs` into what the micro-kernel takes.
+inline void finish_pairs(const Product& block, float* panels, Index count, Index width) {
+  if (const auto to_quads = block.kernel->pair_packing->to_quads)
+    to_quads(panels, ceil_div(count, width), block.steps(block.k), width);
+}
+
 // The rest return the least exponent of what they copied: see subnormals.hpp.
 
 /// Copies `count` columns of a matrix with the block's K running down it, into panels of `width`
@@ -35,9 +41,12 @@ template <class T>
 int pack_matrix(const Product& block, const Matrix& from, Index count, T* to, Index width) {
   const Packing<T> panels{to, width, block.steps(block.k) * width, width};
   if constexpr (std::is_same_v<T, float>) {
-    if (block.in_pairs())
-      return (*block.kernel->pair_packing)[from.dtype].panels(from.strided(), block.k, count,
-                                                              panels);
+    if (block.in_pairs()) {
+      const int least =
+          (*block.kernel->pair_packing)[from.dtype].panels(from.strided(), block.k, count, panels);
+      finish_pairs(block, to, count, width);
+      return least;
+    }
   }
   if (block.complex()) {
     pack_complex(*block.target, from, block.k, count, panels);
@@ -90,7 +99,9 @@ int pack_b(const Product& block, Index first, Index count, T* to) {
           {from, own, 1}, steps, cols, {place, width, 0, cols}, true);
     }
   }
-  return block.in_pairs() ? least_packed_exponent(block, first, count) : kNoExponent;
+  if (!block.in_pairs()) return kNoExponent;
+  finish_pairs(block, reinterpret_cast<float*>(to), count, width);
+  return least_packed_exponent(block, first, count);
 }
 
 }  // namespace cliffless::cpu

@@ -33,6 +33,8 @@ struct Product {
   /// that this part begins.
   const std::uint8_t* least_exponents = nullptr;
   Index first_column = 0;
+  /// Whether the micro-kernel adds the bias and rounds to C's type, with no buffer for the sums.
+  bool finishes_itself = false;
 
   /// The micro-kernel, as the struct of its role.
   template <class Record>

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/amx/routines.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/dense/packing.hpp"
 #include "cpu/dense/panels.hpp"
@@ -201,6 +202,13 @@ class Tasks {
 
   [[gnu::always_inline]] void run_tile(const Product& part, Index i, Index j,
                                        const Workspace& workspace) const {
+    if (part.finishes_itself) {
+      TaskState state = workspace.state;
+      state.bias = bias_from(i, j);
+      return compute_(
+          part, blocking_,
+          {nullptr, 0, static_cast<T>(arguments_.alpha), static_cast<T>(arguments_.beta)}, state);
+    }
     const Accumulators<T> sums(part, arguments_, workspace.scratch.data() + workspace.own,
                                accumulator_stride(part));
     sums.begin(bias_from(i, j));
@@ -310,11 +318,14 @@ Product orient(const CpuModel& model, const Target& target, const MicroKernel& k
     const Layout layout = target.weights_layout(problem.b.dtype);
     product.b.row_stride = layout.width;
     product.b.col_stride = padded_depth(layout, problem.k);
-    if (product.in_pairs() && arguments.b != nullptr) {
+    if (product.in_pairs() && product.b_is_paired() && arguments.b != nullptr) {
       product.least_exponents = static_cast<const std::uint8_t*>(arguments.b) +
                                 panels_bytes(layout, problem.b.dtype, problem.n, problem.k);
     }
   }
+  product.finishes_itself = kernel.role == MicroKernel::Role::matrix && !swap &&
+                            problem.k <= kMatrixChunk &&
+                            (product.c.is_plain(DType::f32) || product.c.is_plain(DType::bf16));
   if (swap) {
     std::swap(product.m, product.n);
     std::swap(product.conjugate_a, product.conjugate_b);
@@ -325,7 +336,7 @@ Product orient(const CpuModel& model, const Target& target, const MicroKernel& k
 }
 
 Index accumulator_bytes(const Product& part) {
-  return part.c.is_plain(part.accumulator)
+  return part.c.is_plain(part.accumulator) || part.finishes_itself
              ? 0
              : part.m * accumulator_stride(part) * size_of(part_of(part.accumulator));
 }

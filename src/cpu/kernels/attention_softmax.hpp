@@ -9,6 +9,7 @@ namespace cliffless::cpu {
 
 template <class E>
 class AttentionSoftmax {
+ protected:
   using Tiles = AttentionTiles<E>;
   using V = typename Tiles::V;
   using Reg = typename E::F32;

@@ -6,6 +6,11 @@
 
 namespace cliffless::cpu {
 
+template <class F>
+inline constexpr int kCodeBits = F::kBits > 3 ? F::kBits : 3;
+template <class L, class F>
+using Int8For = Int8<L, F::kGroup, kCodeBits<F>, F::kHasMin>;
+
 template <class L>
 consteval Int8Kernel make_int8() {
   Int8Kernel kernel{
@@ -15,10 +20,10 @@ consteval Int8Kernel make_int8() {
   kernel.b_layout = {Layout::Kind::blocks, kernel.lanes};
   kernel.instruction = {4 * kernel.lanes, probe_byte_products<L>};
   formats::for_each_format([&]<class F>(F) {
-    constexpr int kBits = F::kBits > 3 ? F::kBits : 3;
-    using Kernel = Int8<L, F::kGroup, kBits, F::kHasMin>;
+    using Kernel = Int8For<L, F>;
     using Packed = typename Decode<L, F>::Packed;
-    constexpr int kFactor = F::kHasMin ? 1 : -F::kZero - kRaiseOf<typename L::template Dot<kBits>>;
+    constexpr int kFactor =
+        F::kHasMin ? 1 : -F::kZero - kRaiseOf<typename L::template Dot<kCodeBits<F>>>;
     kernel.formats[F::kType] = {round_chunk<L, F::kGroup, kFactor>, Kernel::multiply,
                                 Kernel::template multiply_packed<Packed>,
                                 Kernel::template kFusedRows<Packed>};

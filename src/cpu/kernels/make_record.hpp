@@ -11,6 +11,12 @@ constexpr Features kCompiledFeatures =
 #if defined(__ARM_FEATURE_DOTPROD)
     feature::kNeonDot |
 #endif
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+    feature::kNeonI8mm |
+#endif
+#if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+    feature::kNeonBf16 |
+#endif
 #if defined(__AVX2__)
     feature::kAvx2 |
 #endif
@@ -25,6 +31,9 @@ constexpr Features kCompiledFeatures =
 #endif
 #if defined(__AVX512BF16__)
     feature::kAvx512Bf16 |
+#endif
+#if defined(__AMX_BF16__) || defined(__AMXBF16__)
+    feature::kAmx |
 #endif
     0;
 

@@ -157,6 +157,10 @@ class PackPairs {
   }
 };
 
+template <class L, class S>
+inline constexpr PairPacking::ForType kPackPairsFrom = {PackPairs<L, S>::panels,
+                                                        PackPairs<L, S>::rows};
+
 /// PairPacking::narrow. A row's last vector overlaps the one before it.
 template <class E>
 void narrow_to_bf16(const float* from, Index stride, Index rows, Index cols, Strided<void> to) {

@@ -143,6 +143,9 @@ class Groups {
         for (Index i = 0; i < count; ++i)
           kernel_.round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
       }
+      const auto pair_rows = chunk.kernel_as<Int8Kernel>().pair_rows;
+      if (pair_rows != nullptr && !decodes_in_registers<true>(chunk))
+        pair_rows(reinterpret_cast<RoundedChunk*>(to), chunk.m);
     }
   }
 

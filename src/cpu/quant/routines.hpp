@@ -93,6 +93,8 @@ struct Int8Kernel : MicroKernel {
     int fused_rows;
   };
   ByFormat<ForFormat> formats;
+  /// If not null, `multiply` takes rows that this has rearranged in place.
+  void (*pair_rows)(RoundedChunk* a, Index m) = nullptr;
 };
 
 struct QuantRoutines {

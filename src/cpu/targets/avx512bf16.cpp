@@ -5,21 +5,21 @@
 #include "cpu/simd/avx512_bf16.hpp"
 
 namespace cliffless::cpu {
-namespace {
 
 using L = avx512::LayerWithBf16;
 
-template <class S>
-constexpr PairPacking::ForType kPackFrom = {PackPairs<L, S>::panels, PackPairs<L, S>::rows};
-constexpr PairPacking kPacking = {{kPackFrom<float>, {}, {}, kPackFrom<BFloat16>},
-                                  narrow_to_bf16<avx512::ElementsWithBf16>};
+extern constinit const PairPacking kAvx512Bf16Packing = {
+    {kPackPairsFrom<L, float>, {}, {}, kPackPairsFrom<L, BFloat16>},
+    narrow_to_bf16<avx512::ElementsWithBf16>};
+
+namespace {
 
 constexpr MicroKernel on_pairs(MicroKernel record) {
   record.a_type = record.b_type = DType::bf16;
   record.kr = 2;
   record.a_layout.kind = record.b_layout.kind = Layout::Kind::pairs;
   record.instruction.multiplies *= 2;
-  record.pair_packing = &kPacking;
+  record.pair_packing = &kAvx512Bf16Packing;
   return record;
 }
 

@@ -1,0 +1,25 @@
+// Many rows take `smmla`. The few whose weights are decoded in registers keep to `sdot`.
+#include "cpu/kernels/int8_mmla.hpp"
+#include "cpu/kernels/make_int8.hpp"
+
+namespace cliffless::cpu {
+namespace {
+
+consteval Int8Kernel make_kernel() {
+  using L = neon::LayerWithI8mm;
+  Int8Kernel kernel = make_int8<L>();
+  kernel.kr = 8;
+  kernel.instruction = {32, L::probe};
+  kernel.pair_rows = pair_rounded_rows<L>;
+  formats::for_each_format([&]<class F>(F) {
+    kernel.formats[F::kType].multiply = Int8Mmla < L, F::kGroup, F::kHasMin ? 0 : F::kZero,
+    F::kHasMin, Int8For < L, F >> ::multiply;
+  });
+  return kernel;
+}
+
+}  // namespace
+
+extern constinit const Int8Kernel kNeonI8mmInt8 = make_kernel();
+
+}  // namespace cliffless::cpu
