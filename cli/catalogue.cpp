@@ -135,7 +135,7 @@ class Catalogue {
           concat("1..", top(64), "+1,", ladder(128, top(1024))));
     sizes("attention:*:8x100x#x64", "f32", concat("1..", top(72), "+1,", ladder(128, top(2048))));
     sizes("attention:*:8x100x100x#", "f32 f16",
-          concat("8..", top(136), "+4,", ladder(256, top(512))));
+          concat("8..", top(136), "+4,", ladder(top(256), top(512))));
     sizes("attention:f32:8x1x#x64:groups=2:kv=*", "f16 q8_0", ladder(16, top(16384)));
     sizes("attention:*:8x1x2048x#:groups=2", "bf16", concat("8..", top(136), "+4"));
   }

@@ -113,8 +113,9 @@ if(CMAKE_CROSSCOMPILING AND neon IN_LIST CLIFFLESS_ISAS)
     string(REPLACE ":" ";" row ${row})
     list(GET row 0 cpu)
     list(GET row 1 isa)
-    add_test(NAME cpu_${cpu} COMMAND cliffless_tests --gtest_brief=1 --gtest_filter=Dispatch.*)
-    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT "QEMU_CPU=${cpu};EXPECTED_ISA=${isa}")
+    add_test(NAME cpu_${cpu} COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu ${cpu}
+             $<TARGET_FILE:cliffless_tests> --gtest_brief=1 --gtest_filter=Dispatch.*)
+    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa})
   endforeach()
 endif()
 

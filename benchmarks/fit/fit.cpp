@@ -4,12 +4,15 @@
 #include "fit.hpp"
 
 #include <array>
+#include <bitset>
 #include <cmath>
 #include <iomanip>
 #include <ostream>
 #include <random>
 #include <utility>
 
+#include "core/problem_text.hpp"
+#include "core/text.hpp"
 #include "platform/parallel.hpp"
 
 namespace cliffless::fit {
@@ -31,6 +34,12 @@ constexpr double kErrorWeight = 0.1;
 constexpr double kDistanceWeight = 1e-4;
 /// Losses beyond this count far more, which keeps the worst one down.
 constexpr double kTolerated = 0.08;
+/// Of the annealing: its trials at each blur, and its temperature for a blur of 1.
+constexpr int kTrials = 4000;
+constexpr double kTemperature = 0.02;
+
+/// A set of kCoefficients.
+using Moved = std::bitset<kCoefficients.size()>;
 
 /// A problem's plans, of those that the planner may choose.
 struct Choice {
@@ -38,6 +47,13 @@ struct Choice {
   std::vector<TimedPlan> plans;
   /// The first ones. The others were not worth timing, and count as twice as slow as any of those.
   std::size_t timed;
+  /// Under the coefficients that were last accepted, and under those on trial.
+  struct Estimate {
+    std::vector<double> costs;
+    double badness;
+  } kept{}, tried{};
+  /// For each plan, the coefficients that its cost depends on.
+  std::vector<Moved> depends{};
 };
 
 Choice choice_for(const PlanTimings& timings, const TimedProblem& timed) {
@@ -55,13 +71,11 @@ Choice choice_for(const PlanTimings& timings, const TimedProblem& timed) {
 }
 
 /// Plans whose estimates are within about `blur` of the least share the choice.
-double badness(const Choice& choice, int most_threads, double blur) {
-  std::vector<double> costs;
+double badness(const Choice& choice, const std::vector<double>& costs, int most_threads,
+               double blur) {
   double error = 0;
-  for (const auto& [plan, cycles] : choice.plans) {
-    costs.push_back(plan.kernel->cost(*choice.problem, plan));
-    if (cycles > 0) error += std::pow(std::log(costs.back() / cycles), 2);
-  }
+  for (std::size_t i = 0; i < choice.timed; ++i)
+    error += std::pow(std::log(costs[i] / choice.plans[i].cycles), 2);
   double total = kErrorWeight * error / static_cast<double>(choice.timed);
   for (const int threads : {1, most_threads}) {
     double least_cost = INFINITY;
@@ -93,67 +107,125 @@ double rounded(double x) {
   return std::round(x / unit) * unit;
 }
 
+/// What the fit minimizes. A trial estimates again only the plans that its coefficients touch.
+class Objective {
+ public:
+  Objective(PlanTimings& timings, std::string_view part)
+      : cost_(timings.model.cost),
+        accepted_(cost_),
+        sensible_(cpu::model_for({}, {}, timings.model.lanes, {}).cost),
+        threads_(timings.cpu.threads) {
+    for (const TimedProblem& timed : timings.problems) {
+      if (to_string(timed.problem).find(part) == std::string::npos) continue;
+      if (Choice choice = choice_for(timings, timed); choice.timed > 0)
+        choices_.push_back(std::move(choice));
+    }
+  }
+
+  /// Estimates everything. Returns the coefficients that the timings say something of.
+  Moved start(double blur) {
+    blur_ = blur;
+    Moved all;
+    for (Choice& choice : choices_) {
+      choice.depends.resize(choice.plans.size());
+      choice.kept.costs.resize(choice.plans.size());
+      for (std::size_t i = 0; i < choice.plans.size(); ++i) {
+        choice.kept.costs[i] = cost_of(choice, i);
+        for (std::size_t c = 0; c < kCoefficients.size(); ++c) {
+          for (const double factor : {4.0, 0.25}) {
+            if (choice.depends[i][c]) break;
+            cost_.*kCoefficients[c].value *= factor;
+            choice.depends[i][c] = cost_of(choice, i) != choice.kept.costs[i];
+            cost_.*kCoefficients[c].value /= factor;
+          }
+        }
+        all |= choice.depends[i];
+      }
+      choice.kept.badness = badness(choice, choice.kept.costs, threads_, blur_);
+    }
+    value_ = total(&Choice::kept);
+    return all;
+  }
+
+  void scale(std::size_t coefficient, double factor) {
+    double& value = cost_.*kCoefficients[coefficient].value;
+    value = rounded(value * factor);
+    moved_[coefficient] = true;
+  }
+
+  /// Keeps what `scale` has changed if that gains, or loses less than `allowance`.
+  bool settle(double allowance = -1e-6) {
+    parallel_for({}, std::ssize(choices_), threads_, [&](Index at) {
+      Choice& choice = choices_[at];
+      choice.tried = choice.kept;
+      for (std::size_t i = 0; i < choice.plans.size(); ++i) {
+        if ((choice.depends[i] & moved_).any()) choice.tried.costs[i] = cost_of(choice, i);
+      }
+      if (choice.tried.costs != choice.kept.costs)
+        choice.tried.badness = badness(choice, choice.tried.costs, threads_, blur_);
+    });
+    moved_.reset();
+    const double now = total(&Choice::tried);
+    if (now >= value_ + allowance) {
+      cost_ = accepted_;
+      return false;
+    }
+    for (Choice& choice : choices_) std::swap(choice.kept, choice.tried);
+    accepted_ = cost_;
+    value_ = now;
+    return true;
+  }
+
+ private:
+  static double cost_of(const Choice& choice, std::size_t i) {
+    const Plan& plan = choice.plans[i].plan;
+    return plan.kernel->cost(*choice.problem, plan);
+  }
+
+  double total(Choice::Estimate Choice::*estimate) const {
+    double sum = 0;
+    for (const Choice& choice : choices_)
+      sum += (choice.*estimate).badness / static_cast<double>(choices_.size());
+    for (const Coefficient& c : kCoefficients)
+      sum += kDistanceWeight * std::pow(std::log(cost_.*c.value / sensible_.*c.value), 2);
+    return sum;
+  }
+
+  cpu::Coefficients& cost_;
+  cpu::Coefficients accepted_;
+  const cpu::Coefficients sensible_;
+  int threads_;
+  std::vector<Choice> choices_;
+  double blur_ = 0;
+  double value_ = 0;
+  Moved moved_;
+};
+
 }  // namespace
 
-void fit_model(PlanTimings& timings, std::span<const TimedProblem> problems) {
-  std::vector<Choice> choices;
-  for (const TimedProblem& timed : problems) {
-    if (Choice choice = choice_for(timings, timed); choice.timed > 0)
-      choices.push_back(std::move(choice));
-  }
-  cpu::Coefficients& cost = timings.model.cost;
-  const cpu::Coefficients sensible = cpu::model_for({}, {}, timings.model.lanes, {}).cost;
-  const auto objective = [&](double blur) {
-    std::vector<double> each(choices.size());
-    parallel_for({}, std::ssize(choices), timings.cpu.threads,
-                 [&](Index i) { each[i] = badness(choices[i], timings.cpu.threads, blur); });
-    double sum = 0;
-    for (const double value : each) sum += value / static_cast<double>(each.size());
-    for (const Coefficient& c : kCoefficients)
-      sum += kDistanceWeight * std::pow(std::log(cost.*c.value / sensible.*c.value), 2);
-    return sum;
-  };
-  // A coefficient that the timings say nothing of keeps its value.
-  std::vector<Coefficient> fitted;
-  for (const Coefficient& c : kCoefficients) {
-    const auto sum_of_costs = [&] {
-      double sum = 0;
-      for (const Choice& choice : choices) {
-        for (const auto& [plan, cycles] : choice.plans)
-          sum += std::log(plan.kernel->cost(*choice.problem, plan));
-      }
-      return sum;
-    };
-    const double before = sum_of_costs();
-    cost.*c.value *= 2;
-    if (sum_of_costs() != before) fitted.push_back(c);
-    cost.*c.value /= 2;
-  }
-  std::mt19937 random(choices.size());
-  for (const double blur :
-       {0.05, 0.05, 0.03, 0.03, 0.015, 0.015, 0.008, 0.008, 0.004, 0.004, 0.002}) {
-    double best = objective(blur);
-    for (const Coefficient& c : fitted) {
-      for (const double factor : {2.0, 1 / 2.0, 1.3, 1 / 1.3, 1.08, 1 / 1.08, 1.02, 1 / 1.02}) {
-        for (bool gains = true; gains;) {
-          const double before = std::exchange(cost.*c.value, rounded(cost.*c.value * factor));
-          const double now = objective(blur);
-          gains = now < best - 1e-6;
-          (gains ? best : cost.*c.value) = gains ? now : before;
-        }
-      }
+void fit_model(PlanTimings& timings, std::string_view part) {
+  Objective objective(timings, part);
+  std::mt19937 random(timings.problems.size());
+  const auto share = [&] { return (static_cast<double>(random()) + 0.5) / 0x1p32; };
+  for (const double blur : {0.05, 0.03, 0.03, 0.015, 0.015, 0.008, 0.008, 0.004, 0.004, 0.002}) {
+    const Moved telling = objective.start(blur);
+    std::vector<std::size_t> fitted;
+    for (std::size_t c = 0; c < kCoefficients.size(); ++c) {
+      if (telling[c] && std::string_view(kCoefficients[c].name).starts_with(part))
+        fitted.push_back(c);
     }
-    // Some gains need several coefficients to move together.
-    for (int trial = 0; trial < 600; ++trial) {
-      const cpu::Coefficients before = cost;
-      for (int moved = 0; moved < 3; ++moved) {
-        double& value = cost.*fitted[random() % fitted.size()].value;
-        value = rounded(value * std::exp2(static_cast<double>(random()) / 0x1p32 - 0.5));
-      }
-      if (const double now = objective(blur); now < best) {
-        best = now;
-      } else {
-        cost = before;
+    if (fitted.empty()) refuse("no coefficient and no timed problem have '", part, "' in common");
+    // Some gains need several coefficients to move together, or lie beyond a small loss.
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const double reach = std::exp2(1 - 4 * share());
+      for (int moved = 0; moved <= trial % 3; ++moved)
+        objective.scale(fitted[random() % fitted.size()], std::exp2(reach * (share() - 0.5)));
+      objective.settle(-kTemperature * blur * std::log(share()));
+    }
+    for (const std::size_t c : fitted) {
+      for (const double factor : {2.0, 1 / 2.0, 1.3, 1 / 1.3, 1.08, 1 / 1.08, 1.02, 1 / 1.02}) {
+        do objective.scale(c, factor);
+        while (objective.settle());
       }
     }
   }

@@ -6,8 +6,9 @@
 
 namespace cliffless::fit {
 
-/// Changes `timings.model` so that the planner loses little on these problems.
-void fit_model(PlanTimings& timings, std::span<const TimedProblem> problems);
+/// Changes `timings.model` so that the planner loses little. It takes the coefficients whose names
+/// start with `part`, and the problems whose words contain it.
+void fit_model(PlanTimings& timings, std::string_view part);
 
 /// As a file of src/cpu/models.
 void write_model(const cpu::CpuModel& model, std::ostream& file);

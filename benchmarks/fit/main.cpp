@@ -105,8 +105,9 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
       continue;
     }
     if (step != "add" && step != "fit" && step != "judge" && step != "again" &&
-        !step.starts_with("again="))
-      refuse("'", step, "' is no step; use time, add, fit, again, again=TEXT, judge or seed=N");
+        !step.starts_with("again=") && !step.starts_with("fit="))
+      refuse("'", step,
+             "' is no step; use time, add, fit, fit=NAME, again, again=TEXT, judge or seed=N");
     if (!timings) {
       auto file = open<std::ifstream>(path);
       timings.emplace(file);
@@ -132,7 +133,7 @@ void run(const std::string& name, const std::vector<std::string>& steps) {
     model.vendor = timings->cpu.vendor;
     model.architecture = timings->cpu.architecture;
     model.cycles_per_second = timings->cpu.cycles_per_second;
-    fit_model(*timings, timings->problems);
+    fit_model(*timings, std::string_view(step).substr(lesser(std::ssize(step), 4)));
     auto file = open<std::ofstream>(concat("src/cpu/models/", name, ".inc"));
     write_model(model, file);
   }

@@ -12,7 +12,8 @@ namespace cliffless {
 namespace {
 
 std::string name_of(cpu::Layout layout) {
-  constexpr std::array kKinds = {"strided", "panels", "pairs", "blocks"};
+  constexpr std::array kKinds = {"strided", "panels", "pairs", "quads", "blocks"};
+  static_assert(kKinds.size() == static_cast<std::size_t>(cpu::Layout::Kind::blocks) + 1);
   return concat("cpu/", kKinds[static_cast<std::size_t>(layout.kind)], layout.width);
 }
 

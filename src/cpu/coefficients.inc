@@ -20,7 +20,12 @@ COEFFICIENT(tile_run_start, "bytes")
 COEFFICIENT(prefetched_read, "factor")
 COEFFICIENT(row_streams_read, "factor")
 COEFFICIENT(column_read, "factor")
-// What prefetches take of the first if they go into L1.
+// The same for packed weights: in whole panels side by side, and a chunk of each panel at a time.
+COEFFICIENT(panel_streams_read, "factor")
+COEFFICIENT(panel_chunks_read, "factor")
+// How much of reading B again, for each later band of rows, is not hidden.
+COEFFICIENT(repeated_read, "share")
+// What prefetches take of `prefetched_read` if they go into L1.
 COEFFICIENT(l1_prefetch, "factor")
 // How much of a read is still waited for: while packing what was prefetched, and for C.
 COEFFICIENT(packing_wait, "share")
@@ -157,3 +162,15 @@ COEFFICIENT(softmax_piece, "cycles")
 COEFFICIENT(softmax_doubling, "cycles")
 COEFFICIENT(softmax_l2_doubling, "cycles")
 COEFFICIENT(softmax_read, "factor")
+
+// Attention: an FMA in its tiles, and in `decode`'s dot products; the softmax of a vector of scores;
+// a vector of a query or of its result; a row's share of a block of keys; and the start of a tile.
+COEFFICIENT(attention_fma, "cycles")
+COEFFICIENT(attention_dot_fma, "cycles")
+COEFFICIENT(attention_score, "cycles")
+COEFFICIENT(attention_end_vector, "cycles")
+COEFFICIENT(attention_block_row, "cycles")
+COEFFICIENT(attention_tile, "cycles")
+// Widening a vector of keys or values, and what reading them in place adds at a wide stride.
+COEFFICIENT(attention_copied_vector, "cycles")
+COEFFICIENT(attention_crowding, "share")

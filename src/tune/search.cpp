@@ -3,6 +3,7 @@
 // samples: the best of many noisy scores looks better than it is.
 #include "tune/search.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <optional>
@@ -20,6 +21,11 @@ constexpr double kConfirmed = 0.97;
 constexpr std::size_t kFinalists = 16;
 /// Less than this is not worth a record, however sure.
 constexpr double kLeastGain = 0.99;
+/// A plan gets another sample only while its score is within the next of these factors of the best.
+/// A descent has many plans to try, and looks only for better ones.
+using Margins = std::array<double, 5>;
+constexpr Margins kNearTheBest = {1.3, 1.15, 1.08, 1.04, 0};
+constexpr Margins kAheadOfTheBest = {1.1, 1.0, 0.99, 0.99, 0};
 /// In seconds.
 constexpr double kReportEvery = 0.1;
 constexpr double kAfterStop = 0.5;
@@ -146,10 +152,9 @@ class Search {
     return true;
   }
 
-  void try_plan(std::size_t index) {
+  void try_plan(std::size_t index, const Margins& margins = kNearTheBest) {
     if (entries_[index].tried || !check(index)) return;
-    // Only a plan that is near the best gets more samples.
-    for (const double within : {1.3, 1.15, 1.08, 1.04, 0.0}) {
+    for (const double within : margins) {
       if (!add_pair(index) || entries_[index].score > within * best_score_ || !has_time(1)) break;
     }
     if (entries_[index].ratios.size() == 5)
@@ -179,7 +184,7 @@ class Search {
       for (std::size_t index = 0; index < entries_.size() && centre->expanded; ++index) {
         if (entries_[index].tried || !are_neighbours(plan, space_.plans[index])) continue;
         if (!has_time(kScreened)) return;
-        try_plan(index);
+        try_plan(index, kAheadOfTheBest);
         centre->expanded = entries_[index].score > 0.97 * centre->score;
       }
     }

@@ -70,6 +70,8 @@ std::string any_word(Dice& dice) {
   const Index n = size();
   const Index k = size();
   if (dice.one_in(5)) return concat("softmax:f32:", m, 'x', n, dice.among({"", ":axis=0"}));
+  if (dice.one_in(5))
+    return concat("linear:bf16:", m, 'x', n, 'x', round_up(k, dice.among({1, 32})), ":x=bf16");
   std::string word = concat("matmul:", dice.among({"f32", "f64", "bf16", "f16", "c64", "c128"}));
   word += concat(':', m, 'x', n, 'x', k, dice.among({":nn", ":nt", ":tn", ":ttt"}));
   return word + dice.among({"", "", ":batch=3"});
@@ -78,7 +80,6 @@ std::string any_word(Dice& dice) {
 TEST(StrictOrder, IsKeptWithAnyModelOnAnyInstructionSet) {
   Dice dice(1);
   for (const cpu::InstructionSet& first : cpu::instruction_sets()) {
-    if (!first.complete) continue;
     cpu::CpuModel model = cpu::cpu_model();
     const std::vector<Record> table = make_cpu_table(
         model, [&](const cpu::InstructionSet& set) { return &set < &first ? "absent" : nullptr; });

@@ -62,20 +62,23 @@ TEST(Tuner, DescendsALargeSpaceWithinItsBudget) {
   const Plan goal = *std::find_if(space.plans.rbegin(), space.plans.rend(), [&](const Plan& plan) {
     return plan.kernel == space.plans[0].kernel && plan.values[0] == space.plans[0].values[0];
   });
-  Simulated trials(
-      [&](const Plan& plan) {
-        double seconds = plan.kernel == goal.kernel ? 0.02 : 0.04;
-        for (std::size_t i = 0; i < plan.values.size(); ++i)
-          seconds *= plan.values[i] == goal.values[i] ? 1 : 1.07;
-        return seconds;
-      },
-      1);
-  const Tuning tuning = run_search(space, trials);
-  EXPECT_LT(tuning.candidates.size(), space.plans.size() / 2);
-  const std::string wanted = to_string(goal);
-  EXPECT_EQ(tuning.best.plan.substr(0, tuning.best.plan.find(",threads")),
-            wanted.substr(0, wanted.find(",threads")));
-  EXPECT_LE(trials.now(), 60);
+  const auto seconds_of = [&](const Plan& plan) {
+    double seconds = plan.kernel == goal.kernel ? 0.02 : 0.04;
+    for (std::size_t i = 0; i < plan.values.size(); ++i)
+      seconds *= plan.values[i] == goal.values[i] ? 1 : 1.07;
+    return seconds;
+  };
+  const std::string wanted = to_string(goal).substr(0, to_string(goal).find(",threads"));
+  int found = 0;
+  for (int seed = 0; seed < 20; ++seed) {
+    Simulated trials(seconds_of, seed);
+    const Tuning tuning = run_search(space, trials);
+    EXPECT_LT(tuning.candidates.size(), space.plans.size() / 2);
+    EXPECT_LE(trials.now(), 60);
+    found += tuning.best.plan.starts_with(wanted + ",threads") ? 1 : 0;
+  }
+  // A plan whose first time is an outlier gets no second one.
+  EXPECT_GE(found, 17);
 }
 
 TEST(Tuner, KeepsNoWinnerOfNoiseAlone) {

@@ -63,7 +63,7 @@ def test_a_seed_changes_only_the_random_shapes():
 
 def test_the_cases_of_the_suites_read_back():
     for suite in race.SUITES.values():
-        assert [parse_case(str(case)) for case in suite.cases] == suite.cases
+        assert [race.suite_for(str(case)).cases[0] for case in suite.cases] == suite.cases
 
 
 @pytest.mark.parametrize("offset", [0, 16])

@@ -60,7 +60,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
       offer({.tm = passing(whole.n), .tn = lines, .mc = kMatrixSquare, .nc = lines, .kc = kc});
     // A row-major B needs wide groups, for the sake of long runs.
     const Index nc = by_rows ? round_up(kept / 8 / kc, kMatrixSquare) : kMatrixSquare;
-    if (whole.n > nc && (nc >= 128 || !by_rows))
+    if (reads_b_in_place(whole) || (whole.n > nc && (nc >= 128 || !by_rows)))
       offer({.tm = lines, .tn = passing(whole.m), .mc = lines, .nc = nc, .kc = kc});
   }
 }

@@ -108,7 +108,9 @@ class AttentionKernel final : public Kernel {
         overlapped(seen * key_cost(layout, schedule.tm) * rows / to_double(schedule.tm) +
                        passing * copy_cost(layout),
                    passing * (fetch(p.k, p.depth) + fetch(p.v, p.value_depth)));
-    const double ends = rows * vectors * cost.transposed_vector + 2 * cost.copy_call;
+    const double ends = rows * (vectors * cost.attention_end_vector +
+                                std::ceil(seen / kKeyBlock) * cost.attention_block_row) +
+                        cost.attention_tile;
     const double scan = p.mask ? rows / to_double(p.heads_a_group()) *
                                      to_double(p.keys * size_of(p.mask->dtype)) *
                                      (cost.l3_byte + cost.l2_line / kCacheLine)
@@ -166,7 +168,7 @@ class AttentionKernel final : public Kernel {
   double copy_cost(const AttentionLayout& layout) const {
     const Coefficients& cost = model_.cost;
     const auto widened = [&](bool copies, Index cols) {
-      return copies ? cost.copied_vector * to_double(cols) / layout.routines.lanes : 0;
+      return copies ? cost.attention_copied_vector * to_double(cols) / layout.routines.lanes : 0;
     };
     if (unit_ == nullptr)
       return widened(layout.copies_keys, layout.depth) +
@@ -187,18 +189,19 @@ class AttentionKernel final : public Kernel {
               to_double(rows) * cost.matrix_score) /
              kMatrixTile;
     }
-    const double weighing = to_double(rows * layout.value_depth) / lanes * cost.packed_fma;
+    const double weighing = to_double(rows * layout.value_depth) / lanes * cost.attention_fma;
     if (!prefills_) {
-      return weighing + to_double(rows) * (to_double(layout.depth) / lanes * cost.dot_fma +
-                                           cost.dot_reduction + cost.exponential_vector / lanes);
+      return weighing +
+             to_double(rows) * ((to_double(layout.depth) / lanes + 2) * cost.attention_dot_fma +
+                                cost.attention_score / lanes);
     }
     // Rows that are read in place crowd into a few of L1's sets, unless they follow each other.
     const AttentionProblem& p = layout.p;
     const bool crowded = (!layout.copies_keys && p.k.row_stride != p.depth) ||
                          (!layout.copies_values && p.v.row_stride > layout.routines.nr);
     return (weighing + to_double(layout.rows) / lanes *
-                           (to_double(p.depth) * cost.packed_fma + cost.exponential_vector)) *
-           (crowded ? 1 + cost.in_place_l2 : 1);
+                           (to_double(p.depth) * cost.attention_fma + cost.attention_score)) *
+           (crowded ? 1 + cost.attention_crowding : 1);
   }
 
   const CpuModel& model_;

@@ -30,16 +30,18 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   // Nothing prefetches C.
   work +=
       2 * model.cost.output_wait * fetch_cost(part, part.c, part.m, part.n, distance_of_c(whole));
-  // Every band of rows reads all of B again, half hidden by its arithmetic.
+  // Every band of rows reads all of B again, partly hidden by its arithmetic.
   const double bands = to_double(ceil_div(part.m * part.parts(), part.kernel->mr));
   const Index size = part.b.element_size();
   const Index bytes = part.k * part.n * size;
   const double again =
-      (bands - 1) * to_double(bytes) / 2 *
+      (bands - 1) * to_double(bytes) * model.cost.repeated_read *
       (cycles_per_byte(model, bytes) + (2 * bytes > model.blocks.large ? model.cost.l2_byte : 0));
   const double a = fetch_cost(part, part.a, part.m, part.k, distance_of_a(whole));
   const double b = to_double(bytes) * distance_of_b(whole);
-  if (part.packed) return overlapped(work / bands, b) + work - work / bands + again + a;
+  if (part.packed)
+    return overlapped(work / bands, model.cost.panel_streams_read * b) + work - work / bands +
+           again + a;
   // Few rows wait for L2, and a row of B that starts inside a line takes one more.
   const Index lines = ceil_div(part.n * size, kCacheLine) +
                       (part.n < whole.n && part.b.row_stride * size % kCacheLine != 0 ? 1 : 0);

@@ -83,7 +83,8 @@ double cost(const Product& whole, const Product& part, const Blocking& blocking)
   work += calls * (cost.band + (blocking.prefetch ? cost.prefetch_list : 0));
   if (!blocking.copy_b && !part.packed) work *= in_place_slowdown(part, depth);
   const double fetch_a = blocks * prefetch_cost(part, part.a, part.m, depth, distance_of_a(whole));
-  const double fetch_b = blocks * prefetch_b_cost(whole, depth, part.n);
+  const double fetch_b =
+      blocks * prefetch_b_cost(whole, depth, part.n) * (part.packed ? cost.panel_chunks_read : 1);
   // Later bands find the block pushed out of L2 by the next one.
   if (part.packed && !blocking.copy_b && fetch_b > 0 && part.m > 2 * band)
     work *= 1 + cost.in_place_l2;

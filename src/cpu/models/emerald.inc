@@ -23,6 +23,9 @@
      .prefetched_read = 1.31,  // factor
      .row_streams_read = 1.29,  // factor
      .column_read = 4.32,  // factor
+     .panel_streams_read = 1,  // factor
+     .panel_chunks_read = 1,  // factor
+     .repeated_read = 0.5,  // share
      .l1_prefetch = 0.785,  // factor
      .packing_wait = 1.16,  // share
      .output_wait = 0.204,  // share
@@ -114,4 +117,12 @@
      .softmax_doubling = 8.57,  // cycles
      .softmax_l2_doubling = 5.06,  // cycles
      .softmax_read = 0.432,  // factor
+     .attention_fma = 0.55,  // cycles
+     .attention_dot_fma = 0.8,  // cycles
+     .attention_score = 10,  // cycles
+     .attention_end_vector = 12,  // cycles
+     .attention_block_row = 25,  // cycles
+     .attention_tile = 1500,  // cycles
+     .attention_copied_vector = 3,  // cycles
+     .attention_crowding = 0.08,  // share
  }},
