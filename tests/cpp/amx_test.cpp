@@ -16,7 +16,7 @@ using enum DType;
 class MatrixUnit : public testing::Test {
  protected:
   void SetUp() override {
-    if (!has_matrix_unit()) GTEST_SKIP() << "there is no matrix unit";
+    if (!has_matrix_unit()) GTEST_SKIP();
   }
 
   static const cpu::MatrixKernel& unit() { return *cpu::instruction_sets().front().matrix_unit(); }

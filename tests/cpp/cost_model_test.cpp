@@ -33,6 +33,7 @@ TEST(CpuModels, TakeTheCachesThatTheSystemReports) {
 TEST(RecordedTimings, HoldThePlannerToItsLosses) {
   int judged = 0;
   for (const auto& entry : std::filesystem::directory_iterator(CLIFFLESS_TIMINGS)) {
+    if (entry.is_directory()) continue;
     SCOPED_TRACE(entry.path().string());
     std::ifstream file(entry.path());
     std::optional<PlanTimings> timings;

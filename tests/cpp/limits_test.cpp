@@ -55,8 +55,9 @@ TEST(Limits, AreNamedForTheInstructionAndTheMixOfBytes) {
        {std::tuple{"matmul:bf16:256", DType::bf16, "bf16 dot"},
         std::tuple{"linear:q4_0:64x256x256:relaxed", DType::q8_0, "int8 dot"}}) {
     const Problem problem = parse_problem(word);
-    const bool used = choose_plan(problem, 1).kernel->micro_kernel(problem)->a_type == type;
-    EXPECT_EQ(names_for(word)[0], used ? name : "FMA") << word;
+    const Kernel& kernel = *choose_plan(problem, 1).kernel;
+    const bool used = kernel.micro_kernel(problem)->a_type == type;
+    EXPECT_EQ(names_for(word)[0], kernel.target() == "amx" ? "AMX" : used ? name : "FMA") << word;
   }
 }
 

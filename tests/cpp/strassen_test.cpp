@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "core/problem_text.hpp"
+#include "cpu/model.hpp"
+#include "cpu/targets.hpp"
 #include "measure/reference.hpp"
 #include "plan/planner.hpp"
 #include "support.hpp"
@@ -118,8 +120,12 @@ TEST(Strassen, APlanFittedToALargerProblemStaysWithinItsParameters) {
 }
 
 TEST(Strassen, IsChosenByCostAndOnlyWhenRelaxed) {
-  const auto family = [](const char* word) {
-    return choose_plan(parse_problem(word), 2).kernel->family();
+  // With AMD's model: on Ice Lake it was slower at every size that was timed.
+  const cpu::CpuModel model = cpu::model_for("AuthenticAMD", "", cpu::best_target().lanes(), {});
+  const std::vector<Record> table =
+      make_cpu_table(model, [](const cpu::InstructionSet& set) { return cpu::unavailable(set); });
+  const auto family = [&](const char* word) {
+    return modelled_plan(parse_problem(word), 2, table).kernel->family();
   };
   EXPECT_EQ(family("matmul:f32:8192:relaxed"), "strassen");
   EXPECT_EQ(family("matmul:c128:2048:relaxed"), "3m");

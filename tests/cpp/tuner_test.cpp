@@ -148,7 +148,7 @@ TEST(Tuner, OffersOnlyPlansWithAStrictResultsBitsAtEverySizeOfTheirBucket) {
     return all.size();
   };
   EXPECT_EQ(orders("linear:q4_0:1x64x256"), 1U);
-  EXPECT_EQ(orders("linear:q4_0:1x64x256:relaxed"), 2U);
+  EXPECT_EQ(orders("linear:q4_0:1x64x256:relaxed"), has_matrix_unit() ? 3U : 2U);
 }
 
 TEST(Tuner, KeepsTheNumberOfTilesWhenItRefitsAPlan) {

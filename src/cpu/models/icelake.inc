@@ -1,4 +1,4 @@
-// Fitted to benchmarks/timings/icelake.txt.
+// Fitted to benchmarks/timings/noisy/icelake.txt.
 {.name = "icelake",
  .vendor = "GenuineIntel",
  .architecture = "cpu family 6, model 106",
