@@ -65,10 +65,10 @@ def write_random(
 
 def quantize(source: Path, kind: str) -> Path:
     """With llama.cpp's own quantizer, to such as Q4_K_M."""
-    import llama_cpp
-
     path = source.with_suffix(f".{kind}.gguf")
     if not path.exists():
+        import llama_cpp
+
         options = llama_cpp.llama_model_quantize_default_params()
         options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
         partial = path.with_suffix(".partial")
