@@ -2,9 +2,9 @@
 
     python3 benchmarks/inner_loops.py
 
-It reads the objects that `scripts/test` has built on x86-64, and needs Debian's llvm-22. For each kernel it
-takes the innermost loop with the most of the instruction, and prints that loop's share of the
-rate which the instruction has alone.
+It reads the objects that `scripts/test` has built on x86-64, and needs Debian's llvm-22. For each
+kernel it takes the innermost loop that is richest in the instruction, and prints that loop's share
+of the rate which the instruction has alone.
 """
 
 import re

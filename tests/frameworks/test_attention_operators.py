@@ -76,7 +76,7 @@ def test_jax_values_and_gradients(settings):
 @pytest.mark.parametrize("mapped", range(5))
 def test_jax_maps_any_operand(mapped):
     def attend(x):
-        q, k, v, mask, sinks = inputs[:mapped] + [x] + inputs[mapped + 1 :]
+        q, k, v, mask, sinks = *inputs[:mapped], x, *inputs[mapped + 1 :]
         return cliffless.jax.attention(q, k, v, mask, sinks=sinks)
 
     inputs = [jnp.asarray(x.numpy()) for x in operands()]

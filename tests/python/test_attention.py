@@ -61,7 +61,7 @@ def test_errors_name_their_cause():
         cliffless.attention(q, q[:3], q[:3])
     with pytest.raises(ValueError, match="q has type f64"):
         cliffless.attention(q.astype(np.float64), q, q)
-    with pytest.raises(TypeError, match="the mask has dtype int64.*or bool"):
+    with pytest.raises(TypeError, match=r"the mask has dtype int64.*or bool"):
         cliffless.attention(q, q, q, np.ones((3, 3), np.int64))
     with pytest.raises(ValueError, match="k has type q4_1"):
         cliffless.attention(normal(1, 32), cliffless.quantize(normal(3, 32), "q4_1"), q[0])

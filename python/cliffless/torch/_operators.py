@@ -219,7 +219,8 @@ _softmax_operator("log_softmax", True)
 
 def head_size(cache: Tensor, format: str) -> int:
     """Of keys or values, which come as their bytes if they have a format."""
-    return cache.shape[-1] // _core.row_bytes(format, 32) * 32 if format else cache.shape[-1]
+    stored: int = cache.shape[-1]
+    return stored // _core.row_bytes(format, 32) * 32 if format else stored
 
 
 def _attention(
@@ -250,7 +251,9 @@ def _attention(
 
 
 def _fake_attention(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Tensor:
-    v_format, out_dtype = (*rest[7:9], *("", None)[len(rest[7:9]) :])
+    # The dispatcher leaves out the last arguments if they have their defaults.
+    v_format = rest[7] if len(rest) > 7 else ""
+    out_dtype = rest[8] if len(rest) > 8 else None
     batch = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
     heads = (q.shape[-3:-2] or (1,)) if max(q.dim(), k.dim(), v.dim()) > 2 else ()
     shape = (*batch, *heads, q.shape[-2], head_size(v, v_format))

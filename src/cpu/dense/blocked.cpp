@@ -95,7 +95,7 @@ void variants(const Product& whole, FunctionRef<void(const Blocking&)> offer) {
   blocking.mc = lesser(round_up(whole.m, whole.lanes()), deep_lines / 2);
   const Index rows = even_piece(whole.m, blocking.mc, whole.lanes());
   blocking.kc = even_piece(whole.k, deep_lines / rows * kChunk, kChunk);
-  if (whole.packed) blocking.nc = 2 * whole.kernel->nr;
+  if (whole.packed) blocking.nc = Index{2} * whole.kernel->nr;
   if (lies_along_k(whole)) blocking.nc = whole.elements_in(whole.kernel->nr);
   offer(blocking);
 }

@@ -29,7 +29,7 @@ class AttentionProducts {
   using V = typename Tiles::V;
   using Reg = typename E::F32;
   using Vector = VectorAt<E, kType>;
-  static constexpr int kLanes = V::kLanes;
+  static constexpr Index kLanes = V::kLanes;
   static constexpr int kTurn = UpcomingLines::kTurnSteps;
 
   template <int kLevel>

@@ -13,7 +13,7 @@ class AttentionSoftmax {
   using Tiles = AttentionTiles<E>;
   using V = typename Tiles::V;
   using Reg = typename E::F32;
-  static constexpr int kLanes = V::kLanes;
+  static constexpr Index kLanes = V::kLanes;
   static constexpr Index kPanel = Tiles::kPanel;
   static constexpr float kInfinity = __builtin_inff();
 
