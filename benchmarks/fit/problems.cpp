@@ -175,6 +175,18 @@ void add_large(Drawing& d) {
   d.add(3, 1e11, [&] { return word({"matmul:f32", shape({d.size(2200, 2900)}), ":relaxed"}); });
 }
 
+/// People try these first, and their strides crowd into few cache sets. Any seed has them.
+void add_round_squares(Drawing& drawing) {
+  for (const char* type : {"f32", "f64"}) {
+    for (const int side : {128, 192, 256, 320, 384, 512}) {
+      for (const char* layout : {":nn", ":nt"}) {
+        const Problem problem = parse_problem(concat("matmul:", type, ':', side, layout));
+        if (std::ranges::count(drawing.problems, problem) == 0) drawing.problems.push_back(problem);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Problem> draw_problems(unsigned seed) {
@@ -184,6 +196,7 @@ std::vector<Problem> draw_problems(unsigned seed) {
   add_elements(drawing);
   add_attention(drawing);
   add_large(drawing);
+  add_round_squares(drawing);
   return std::move(drawing.problems);
 }
 
