@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdio>
-#include <cstring>
 
 #include "core/lazy.hpp"
 #include "core/text.hpp"

@@ -15,6 +15,12 @@ namespace cliffless::emulation {
   return _mm256_blendv_ps(v, _mm256_and_ps(sign, v), tiny);
 }
 
+/// The odd or the even bf16 of each word, as an operand.
+[[maybe_unused]] static __m256 element(__m256i words, bool odd) {
+  return flushed(
+      _mm256_castsi256_ps(_mm256_slli_epi32(odd ? _mm256_srli_epi32(words, 16) : words, 16)));
+}
+
 /// `vdpbf16ps`: an FMA of the odd elements, and then one of the even ones.
 template <class Reg>
 [[gnu::noinline]] static Reg dot_bf16(Reg sum, Reg a, Reg b) {
@@ -24,10 +30,6 @@ template <class Reg>
   std::memcpy(sums, &sum, sizeof sum);
   std::memcpy(x, &a, sizeof a);
   std::memcpy(y, &b, sizeof b);
-  const auto element = [](__m256i words, bool odd) {
-    return flushed(
-        _mm256_castsi256_ps(_mm256_slli_epi32(odd ? _mm256_srli_epi32(words, 16) : words, 16)));
-  };
   for (int half = 0; half < 2; ++half) {
     for (const bool odd : {true, false})
       sums[half] = flushed(

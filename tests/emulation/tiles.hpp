@@ -43,11 +43,6 @@ class Tiles {
     require(state.config.row_bytes[tile] % 4 == 0, "a row is not of whole words");
   }
 
-  static __m256 element(__m256i words, bool odd) {
-    return flushed(
-        _mm256_castsi256_ps(_mm256_slli_epi32(odd ? _mm256_srli_epi32(words, 16) : words, 16)));
-  }
-
   [[gnu::noinline]] static void multiply(int c, int a, int b) {
     for (const int tile : {c, a, b}) use(tile);
     const Configuration& shape = state.config;

@@ -19,8 +19,8 @@ class PackedMmla {
     return half == 0 ? vzip1q_f32(first, second) : vzip2q_f32(first, second);
   }
 
-  /// load_b(packed, j, is_last) gives the pair of columns `j` for a step, which is at `packed`. A
-  /// last row of words is given as it lies.
+  /// load_b(packed, j, is_half, columns) gives the two pairs of columns in vector `j`, for the step
+  /// at `packed`. A half step is an odd last row of words.
   template <int kVectors, class LoadB>
   CLIFFLESS_INLINE static void tile(const Block<float>& block, Index i, Lookahead& ahead,
                                     LoadB load_b) {

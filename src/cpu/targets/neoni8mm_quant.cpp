@@ -12,8 +12,9 @@ consteval Int8Kernel make_kernel() {
   kernel.instruction = {32, L::probe};
   kernel.pair_rows = pair_rounded_rows<L>;
   formats::for_each_format([&]<class F>(F) {
-    kernel.formats[F::kType].multiply = Int8Mmla < L, F::kGroup, F::kHasMin ? 0 : F::kZero,
-    F::kHasMin, Int8For < L, F >> ::multiply;
+    constexpr int kZero = F::kHasMin ? 0 : F::kZero;
+    using Kernel = Int8Mmla<L, F::kGroup, kZero, F::kHasMin, Int8For<L, F>>;
+    kernel.formats[F::kType].multiply = Kernel::multiply;
   });
   return kernel;
 }
