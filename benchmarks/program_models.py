@@ -13,10 +13,25 @@ from native import PEERS_FOLDER
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Four layers of a 7B Llama. A small vocabulary keeps the head to its share of a whole model.
 WIDE_MODEL = {"width": 4096, "hidden": 11008, "layers": 4, "vocabulary": 4096}
+#: Two layers with the width and the experts' size of Qwen3-30B-A3B.
+MOE_MODEL = {
+    "width": 2048,
+    "hidden": 768,
+    "layers": 2,
+    "vocabulary": 4096,
+    "experts": 64,
+    "used": 8,
+}
 
 
 def write_random(
-    path: Path, width: int, hidden: int, layers: int, vocabulary: int, experts: int = 0
+    path: Path,
+    width: int,
+    hidden: int,
+    layers: int,
+    vocabulary: int,
+    experts: int = 0,
+    used: int = 2,
 ) -> None:
     """A Llama in f16, whose first tokens are bytes."""
     writer = gguf.GGUFWriter(path, "llama")
@@ -33,7 +48,7 @@ def write_random(
     writer.add_token_types(kinds + [gguf.TokenType.NORMAL] * (vocabulary - len(tokens)))
     if experts:
         writer.add_expert_count(experts)
-        writer.add_expert_used_count(2)
+        writer.add_expert_used_count(used)
     random = np.random.default_rng(0)
 
     def add(name: str, *shape: int) -> None:
@@ -100,6 +115,6 @@ def model_file(name: str, kind: str) -> Path:
             ]
             subprocess.run(command, check=True, stdout=sys.stderr)
         else:
-            write_random(partial, **WIDE_MODEL)
+            write_random(partial, **(WIDE_MODEL if name == "wide" else MOE_MODEL))
         partial.rename(source)
     return quantize(source, kind)

@@ -156,6 +156,26 @@ typedef struct cliffless_attention_settings {
 typedef struct cliffless_packed cliffless_packed;
 typedef struct cliffless_model cliffless_model;
 
+enum {
+  CLIFFLESS_NO_ACTIVATION,
+  CLIFFLESS_RELU,
+  CLIFFLESS_GELU,
+  CLIFFLESS_GELU_TANH,
+  CLIFFLESS_SILU
+};
+
+/* The weights of a layer, and what follows their product. Exactly one of `w` and `packed_w` is
+ * given, and at most one of the gates. `bias` may be null. */
+typedef struct cliffless_layer {
+  const cliffless_view* w;
+  const cliffless_packed* packed_w;
+  const cliffless_view* gate;
+  const cliffless_packed* packed_gate;
+  const cliffless_view* bias;
+  int32_t activation;
+  void* reserved[4];
+} cliffless_layer;
+
 /* The message of this thread's last failure, or "". It lasts until the next one. */
 const char* cliffless_last_error(void);
 const char* cliffless_version(void);
@@ -181,6 +201,12 @@ cliffless_status cliffless_linear(const cliffless_view* x, const cliffless_view*
 cliffless_status cliffless_linear_packed(const cliffless_view* x, const cliffless_packed* w,
                                          const cliffless_view* y, const cliffless_view* bias,
                                          const cliffless_options* options);
+/* `linear` with an activation or a gate. */
+cliffless_status cliffless_linear_layer(const cliffless_view* x, const cliffless_layer* layer,
+                                        const cliffless_view* y, const cliffless_options* options);
+cliffless_status cliffless_grouped_linear(const cliffless_view* x, const cliffless_layer* experts,
+                                          const cliffless_view* ids, const cliffless_view* y,
+                                          const cliffless_options* options);
 
 /* Free the result with cliffless_packed_free(), which also takes null. */
 cliffless_status cliffless_pack(const cliffless_view* w, const cliffless_options* options,

@@ -1,9 +1,10 @@
 // ggml's FLASH_ATTN_EXT, as a call of `attention`.
 #pragma once
 
+#include <cliffless/options.hpp>
 #include <vector>
 
-#include "host.hpp"
+#include "tensors.hpp"
 
 namespace cliffless::ggml {
 

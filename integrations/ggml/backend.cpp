@@ -7,10 +7,10 @@
 #include <dlfcn.h>
 #include <ggml-impl.h>
 
-#include <cstring>
+#include <string_view>
 
-#include "attention.hpp"
 #include "buffers.hpp"
+#include "graph.hpp"
 #include "platform/per_thread.hpp"
 #include "platform/settings.hpp"
 #include "products.hpp"
@@ -33,80 +33,71 @@ PlugIn& plug_in() {
   return only;
 }
 
-struct Operations {
-  OpenMpTeam team = team_of(default_threads());
-  Products products{team};
-  Attention attention;
-};
-
-/// Freeing it frees only its operations: the host may free buffers of its type later.
+/// Freeing it frees only its runner: the host may free buffers of its type later.
 struct Backend {
   Backend();
 
   ggml_backend backend{};
   ggml_backend_device twin;
-  ggml_backend_buffer_type results = buffer_type(Holds::results, &twin);
-  std::optional<Operations> operations{std::in_place};
+  std::optional<GraphRunner> runner{std::in_place};
+  ggml_backend_buffer_type own_results = buffer_type(Holds::results, &twin);
+  /// With the CPU's own type, the two share one buffer, and the host prefers us for any node.
+  ggml_backend_buffer_type_t results = runner->host_buffer_type();
 
-  /// llama.cpp tries flash attention once, after it has made its scheduler and before that has any
-  /// memory. It turns flash attention off if a device other than the layer's own takes it then.
+  /// llama.cpp tries flash attention and other fused operations once, after it has made its
+  /// scheduler and before that has any memory. It turns off those that a device other than the
+  /// layer's own takes then.
   enum class Stage { alone, scheduled, running } stage = Stage::alone;
 };
 
 Backend& backend_of(void* context) { return *static_cast<Backend*>(context); }
-
-bool is_view(const ggml_tensor& node) {
-  return node.op == GGML_OP_NONE || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_VIEW ||
-         node.op == GGML_OP_PERMUTE || node.op == GGML_OP_TRANSPOSE;
+GraphRunner& runner_of(ggml_backend_t backend) {
+  return backend_of(backend->context).runner.value();
 }
 
-ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
-  if (!can_throw()) return GGML_STATUS_ALLOC_FAILED;
-  for (const ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
-    if (is_view(*node) || (node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
-    try {
-      Operations& own = backend_of(backend->context).operations.value();
-      if (Products::takes(*node)) {
-        own.products.run(*node);
-      } else if (Attention::takes(*node)) {
-        own.attention.run(*node, own.team);
-      } else {
-        refuse("this is neither attention nor a product with weights of ours");
-      }
-    } catch (const std::exception& error) {
-      report(node->name, error);
-      return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? GGML_STATUS_ALLOC_FAILED
-                                                                    : GGML_STATUS_FAILED;
+/// A gate's result could otherwise be given the memory of its products' input. Older trees have no
+/// way to say so, and there such a gate is not fused.
+template <class... Parameters>
+void keep_inputs_of_gates(ggml_backend_t /*backend*/, ggml_cgraph* graph,
+                          Parameters*... parameters) {
+  for (ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
+    if (!is_our_gate(*node)) continue;
+    for (ggml_tensor* input : {node->src[0]->src[1], node->src[0]->src[2]}) {
+      if (input != nullptr) (parameters->add_alloc_dep(parameters->user_data, input, node), ...);
     }
   }
-  return GGML_STATUS_SUCCESS;
 }
 
 Backend::Backend() : twin(plug_in().listed) {
   static ggml_guid guid = "cliffless ggml1";
+  if (results == nullptr) results = &own_results;
   backend.guid = &guid;
   backend.device = &twin;
-  backend.context = twin.context = results.context = this;
+  backend.context = twin.context = this;
   backend.iface.get_name = [](ggml_backend_t) { return kName; };
-  backend.iface.graph_compute = compute;
-  backend.iface.free = [](ggml_backend_t self) { backend_of(self->context).operations.reset(); };
+  backend.iface.graph_compute = [](ggml_backend_t self, ggml_cgraph* graph) {
+    return can_throw() ? runner_of(self).run(*graph) : GGML_STATUS_ALLOC_FAILED;
+  };
+  backend.iface.graph_optimize = keep_inputs_of_gates;
+  backend.iface.free = [](ggml_backend_t self) { backend_of(self->context).runner.reset(); };
+  // A scheduler calls this before it reserves memory, and after it has run.
+  backend.iface.synchronize = [](ggml_backend_t self) {
+    if (Stage& now = backend_of(self->context).stage; now == Stage::scheduled) now = Stage::running;
+  };
 
   twin.iface.get_buffer_type = [](ggml_backend_dev_t self) {
-    return &backend_of(self->context).results;
+    return backend_of(self->context).results;
   };
   twin.iface.supports_op = [](ggml_backend_dev_t self, const ggml_tensor* node) {
-    return plug_in().listed.iface.supports_op(self, node) &&
-           (node->op != GGML_OP_FLASH_ATTN_EXT ||
-            backend_of(self->context).stage != Stage::scheduled);
+    const Backend& own = backend_of(self->context);
+    if (is_view(*node) || is_our_product(*node)) return true;
+    if (own.stage == Stage::scheduled && !is_our_gate(*node)) return false;
+    return Attention::takes(*node) || (own.runner && own.runner->takes_other(*node));
   };
   // A new scheduler asks this of each of its back ends.
   twin.iface.supports_buft = [](ggml_backend_dev_t self, ggml_backend_buffer_type_t type) {
     if (Stage& now = backend_of(self->context).stage; now == Stage::alone) now = Stage::scheduled;
     return plug_in().listed.iface.supports_buft(self, type);
-  };
-  results.iface.alloc_buffer = [](ggml_backend_buffer_type_t type, std::size_t size) {
-    backend_of(type->context).stage = Stage::running;
-    return plug_in().weights.iface.alloc_buffer(type, size);
   };
 }
 
@@ -123,11 +114,14 @@ ggml_backend_device_i device_interface() {
     props->name = kName;
     props->description = self->iface.get_description(self);
     props->type = GGML_BACKEND_DEVICE_TYPE_ACCEL;
+    // Work is done when a call returns, which serves for both. Without them llama.cpp would not
+    // pipeline its GPUs.
+    props->caps.async = props->caps.events = true;
   };
   device.init_backend = [](ggml_backend_dev_t, const char*) { return &(new Backend)->backend; };
   device.get_buffer_type = [](ggml_backend_dev_t) { return &plug_in().weights; };
   device.supports_op = [](ggml_backend_dev_t, const ggml_tensor* node) {
-    return is_view(*node) || Products::takes(*node) || Attention::takes(*node);
+    return is_view(*node) || is_our_product(*node) || Attention::takes(*node);
   };
   device.supports_buft = [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {
     return type == &plug_in().weights ||
@@ -136,8 +130,10 @@ ggml_backend_device_i device_interface() {
   return device;
 }
 
-void set_threads(ggml_backend_t backend, int threads) {
-  backend_of(backend->context).operations.value().team = team_of(threads);
+void set_threads(ggml_backend_t backend, int threads) { runner_of(backend).set_threads(threads); }
+
+void set_abort_callback(ggml_backend_t backend, ggml_abort_callback callback, void* data) {
+  runner_of(backend).set_abort_callback(callback, data);
 }
 
 PlugIn::PlugIn() {
@@ -145,10 +141,12 @@ PlugIn::PlugIn() {
   registry.iface.get_name = [](ggml_backend_reg_t) { return kName; };
   registry.iface.get_device_count = [](ggml_backend_reg_t) -> std::size_t { return 1; };
   registry.iface.get_device = [](ggml_backend_reg_t, std::size_t) { return &plug_in().listed; };
-  registry.iface.get_proc_address = [](ggml_backend_reg_t, const char* name) {
-    return std::strcmp(name, "ggml_backend_set_n_threads") == 0
-               ? reinterpret_cast<void*>(set_threads)
-               : nullptr;
+  registry.iface.get_proc_address = [](ggml_backend_reg_t, const char* text) -> void* {
+    const std::string_view name = text;
+    if (name == "ggml_backend_set_n_threads") return reinterpret_cast<void*>(set_threads);
+    if (name == "ggml_backend_set_abort_callback")
+      return reinterpret_cast<void*>(set_abort_callback);
+    return nullptr;
   };
   listed.iface = device_interface();
   listed.reg = &registry;
@@ -161,11 +159,20 @@ PlugIn::PlugIn() {
 extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init() {
   try {
     cliffless::settings();
+    cliffless::ggml::note_loader(__builtin_return_address(0));
     return &cliffless::ggml::plug_in().registry;
   } catch (const std::exception& error) {
     cliffless::ggml::report("not loaded", error);
     return nullptr;
   }
+}
+
+/// glibc gives a library's constructors the program's arguments.
+[[gnu::constructor]] static void read_arguments([[maybe_unused]] int count,
+                                                [[maybe_unused]] char** arguments) {
+#if defined(__GLIBC__)
+  cliffless::ggml::note_arguments(count, arguments);
+#endif
 }
 
 /// Most of llama.cpp's programs read GGML_BACKEND_PATH only if no back end is linked into them. In

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cliffless/linear.hpp>
-#include <span>
 
-#include "host.hpp"
+#include "tensors.hpp"
 
 namespace cliffless::ggml {
 
@@ -12,14 +11,18 @@ enum class Holds { weights, results };
 
 ggml_backend_buffer_type buffer_type(Holds holds, ggml_backend_dev_t device);
 
-/// Whether it is a whole matrix, or a stack of them, of a type that we pack, in a buffer for
-/// weights. The host also asks about tensors that have no memory yet.
+/// Whether its memory is in a buffer for weights. The host also asks about tensors that have none
+/// yet.
+bool is_in_weights(const ggml_tensor& tensor);
+
+/// Whether it is also a whole matrix, or a stack of them, of a type that we pack.
 bool is_ours(const ggml_tensor& tensor);
 
-/// One for each matrix of such a tensor, or none if it lies unpacked at its `data`.
-std::span<const PackedMatrix> packed_matrices(const ggml_tensor& tensor);
+/// Such a tensor, packed or not, as a matrix or as a stack. It lasts until the tensor next changes.
+Weights weights_of(const ggml_tensor& tensor, bool as_stack);
 
-/// A matrix of such a tensor as ggml lays it out, if its bytes start at `data`.
-MutableView matrix_of(const ggml_tensor& tensor, Index index, const void* data);
+/// Sees to it that a tensor's `data` is as ggml lays it out. Packed weights then take twice their
+/// memory, unless they are to be written.
+void make_plain(const ggml_tensor& tensor, bool is_written);
 
 }  // namespace cliffless::ggml

@@ -1,40 +1,32 @@
-// What the plug-in takes from its host: types, and threads.
+// What the plug-in finds out about the program that has loaded it. A static one may show none of
+// ggml's symbols, and then there is no CPU device to be had.
 #pragma once
 
-#include <ggml-backend-impl.h>
+#include <exception>
 
-#include <cliffless/dtype.hpp>
-#include <cstdio>
-#include <optional>
-
-#include "core/arithmetic.hpp"
-#include "core/dtype.hpp"
-#include "core/text.hpp"
-#include "io/gguf.hpp"
 #include "platform/openmp_team.hpp"
+#include "tensors.hpp"
 
 namespace cliffless::ggml {
 
-/// For the types that weights may have.
-inline std::optional<DType> dtype_of(const ggml_tensor& tensor) {
-  const std::optional<DType> dtype = gguf_dtype(tensor.type);
-  return dtype && (is_quantized(*dtype) || (is_real(*dtype) && *dtype != DType::f64))
-             ? dtype
-             : std::nullopt;
-}
+/// `code` is an address in the library that is loading the plug-in.
+void note_loader(const void* code);
+/// llama.cpp's programs say on their command line how many threads they want.
+void note_arguments(int count, char** arguments);
+void note_threads(int threads);
 
-inline OpenMpTeam team_of(int threads) {
-  static const OpenMpTeam::Runtime kRuntime = [] {
-    for (const char* name : {"libgomp.so.1", "libomp.so.5", "libomp.so", "libiomp5.so"}) {
-      if (const OpenMpTeam::Runtime found = OpenMpTeam::runtime_of(name)) return found;
-    }
-    return OpenMpTeam::runtime_of(nullptr);
-  }();
-  return {kRuntime, threads};
-}
+/// Or null.
+ggml_backend_dev_t cpu_device();
+/// Whether it has a device that is neither the CPU nor an accelerator on it.
+bool has_gpu();
+/// Whether its CPU device was built with a feature, such as "AMX_INT8". True if that is not known.
+bool may_have_feature(std::string_view name);
 
-inline void report(const char* name, const std::exception& error) {
-  std::fprintf(stderr, "cliffless: %s: %s\n", printable(name).c_str(), error.what());
-}
+/// That of the CPU device, or null.
+OpenMpTeam::Runtime openmp_runtime();
+/// With the count that the host has asked for last. ggml tells none while a model is loaded.
+OpenMpTeam team_for_packing();
+
+void report(const char* name, const std::exception& error);
 
 }  // namespace cliffless::ggml

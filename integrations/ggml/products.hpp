@@ -1,35 +1,41 @@
-// ggml's products with weights, as calls of `linear`.
+// ggml's products with weights, as calls of `linear` and `grouped_linear`.
 #pragma once
 
-#include <vector>
+#include <ggml-impl.h>
 
-#include "host.hpp"
-#include "platform/buffer.hpp"
+#include <cliffless/options.hpp>
+#include <span>
+
+#include "tensors.hpp"
 
 namespace cliffless::ggml {
 
+bool is_our_product(const ggml_tensor& node);
+
+/// Whether a node is a gated activation of two such products on one input.
+bool is_our_gate(const ggml_tensor& node);
+
+/// Some nodes of a graph that run as one call: products that share their input, or two of them and
+/// their gated activation.
 class Products {
  public:
-  static bool takes(const ggml_tensor& node);
+  /// The product at `first`, and whichever later nodes can run with it now.
+  Products(const ggml_cgraph& graph, int first);
 
-  explicit Products(Executor& threads) : threads_(threads) {}
+  /// Their places in the graph.
+  std::span<const int> places() const { return std::span(places_).first(count_); }
 
-  void run(const ggml_tensor& node);
+  void run(Executor& threads) const;
 
  private:
-  /// A row of activations that goes to an expert, and where its result belongs.
-  struct Route {
-    Index expert;
-    const std::byte* from;
-    std::byte* to;
-  };
+  const ggml_tensor& node(int place) const { return *graph_.nodes[place]; }
+  bool can_run_now(int place) const;
+  bool fuses_gate(int place) const;
 
-  void multiply(const View& x, const ggml_tensor& w, Index index, const MutableView& y);
-  void run_experts(const ggml_tensor& node);
-
-  Executor& threads_;
-  std::vector<Route> routes_;
-  Buffer gathered_;
+  const ggml_cgraph& graph_;
+  std::array<int, 4> places_{};
+  std::size_t count_ = 1;
+  const ggml_tensor* gate_ = nullptr;
 };
 
 }  // namespace cliffless::ggml

@@ -7,10 +7,11 @@ from typing import Any, Literal, TypeAlias
 from numpy import ndarray
 
 from . import _core
-from ._packed import PackedMatrix, unpack
+from ._packed import PackedMatrix, data_of, native, unpack
 from ._quantized import QuantizedMatrix
 
 Accuracy: TypeAlias = Literal["strict", "relaxed"]
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu"]
 
 
 def _framework(out: Any, device: object, *inputs: Any) -> Any:
@@ -70,6 +71,8 @@ def linear(
     out: Any = None,
     accuracy: Accuracy = "strict",
     *,
+    activation: Activation | None = None,
+    gate: Any = None,
     out_dtype: Any = None,
     threads: int | None = None,
     plan: str | None = None,
@@ -78,8 +81,14 @@ def linear(
     """x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, packed or
     not.
 
-    The result has the type of x, or float64 if w has.
+    The activation, "relu", "gelu", "gelu_tanh" or "silu", is applied in the same pass. With a gate,
+    a second matrix of w's shape, the result is activation(x @ gate.T) * (x @ w.T + bias).
+
+    The result has the type of x, or float64 if the weights have.
     """
+    if activation is not None or gate is not None:
+        options = accuracy, out_dtype, threads, plan, device
+        return _fused_linear(x, w, None, bias, out, *options, activation, gate)
     is_packed = isinstance(w, PackedMatrix)
     if host := _framework(
         out, device, x, w._data if is_packed or isinstance(w, QuantizedMatrix) else w, bias
@@ -87,6 +96,42 @@ def linear(
         return host.linear(x, w, bias, out, accuracy, out_dtype, threads, plan, device)
     return _core.linear(
         x, w._native if is_packed else w, bias, out, accuracy, out_dtype, threads, plan, device
+    )
+
+
+def grouped_linear(
+    x: Any,
+    w: Any,
+    ids: Any,
+    bias: Any = None,
+    *,
+    activation: Activation | None = None,
+    gate: Any = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    accuracy: Accuracy = "strict",
+    threads: int | None = None,
+    plan: str | None = None,
+    device: object = None,
+) -> Any:
+    """linear() for each slot of each token, on the expert that ids names.
+
+    w and gate are (E, N, K), dense, quantized or packed, and bias is (E, N). ids is (T, slots) of
+    integers, x is (T, K) or (T, slots, K), and the result is (T, slots, N). An id of -1 gives zeros.
+    When strict, a token's bits do not depend on the other tokens.
+    """
+    if ids is None:
+        raise TypeError("grouped_linear: ids is None; pass integers of shape (T, slots)")
+    options = accuracy, out_dtype, threads, plan, device
+    return _fused_linear(x, w, ids, bias, out, *options, activation, gate)
+
+
+def _fused_linear(x: Any, w: Any, ids: Any, bias: Any, out: Any, *rest: Any) -> Any:
+    *options, device, activation, gate = rest
+    if host := _framework(out, device, x, data_of(w), data_of(gate), ids, bias):
+        return host.fused_linear(x, w, ids, bias, out, *rest)
+    return _core.fused_linear(
+        x, native(w), ids, bias, out, *options, device, activation, native(gate)
     )
 
 

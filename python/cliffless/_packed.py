@@ -1,10 +1,12 @@
 import functools
+import operator
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _core
+from ._quantized import QuantizedMatrix
 
 #: A pickle holds this and the unpacked weights, since the packed layout differs among CPUs, and
 #: then their device if they are on one.
@@ -26,7 +28,10 @@ class _CudaBytes:
 
 
 class PackedMatrix:
-    """Weights laid out for this CPU or a device by pack(). They never change."""
+    """Weights laid out for this CPU or a device by pack(). They never change.
+
+    Indexing a stack of experts picks one, and copies nothing.
+    """
 
     __module__ = "cliffless"
 
@@ -43,10 +48,10 @@ class PackedMatrix:
     @functools.cached_property
     def _native(self) -> _core.Packed:
         """For one that JAX has rebuilt around an array of its own."""
-        return _core.borrow(self._data, self._format, *self._shape, self._layout)
+        return _core.borrow(self._data, self._format, self._shape, self._layout)
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         return self._shape
 
     @property
@@ -65,6 +70,21 @@ class PackedMatrix:
     @property
     def nbytes(self) -> int:
         return self._native.nbytes
+
+    @classmethod
+    def _of(cls, data: Any, format: str, shape: tuple[int, ...], layout: str) -> "PackedMatrix":
+        """Unchecked, around bytes that something else holds."""
+        matrix = object.__new__(cls)
+        matrix._data, matrix._format, matrix._shape, matrix._layout = data, format, shape, layout
+        return matrix
+
+    def __getitem__(self, expert: int) -> "PackedMatrix":
+        if len(self._shape) != 3:
+            raise TypeError("only a packed stack of experts can be indexed; else unpack() it")
+        index = range(self._shape[0])[operator.index(expert)]
+        size = self._data.shape[1] // self._shape[0]
+        data = self._data[:, index * size : (index + 1) * size]
+        return self._of(data, self._format, self._shape[1:], self._layout)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError("a PackedMatrix can only be the w of linear(); else unpack() it")
@@ -89,12 +109,23 @@ class PackedMatrix:
         )
 
 
+def data_of(w: Any) -> Any:
+    """The array that holds weights of any kind."""
+    return w._data if isinstance(w, PackedMatrix | QuantizedMatrix) else w
+
+
+def native(w: Any) -> Any:
+    """Weights of any kind, as the extension takes them."""
+    return w._native if isinstance(w, PackedMatrix) else w
+
+
 def pack(
     w: Any, device: object = None, *, threads: int | None = None, plan: str | None = None
 ) -> PackedMatrix:
     """Copies weights of shape (N, K) into the layout that linear() reads fastest.
 
-    On a device, named or given as a PyOpenCL queue, they stay there until released.
+    For the CPU they may be a stack of experts (E, N, K), for grouped_linear(). On a device, named
+    or given as a PyOpenCL queue, they stay there until released.
     """
     if isinstance(w, PackedMatrix):
         if device is None or (isinstance(device, str) and w.device in (device, f"{device}:0")):

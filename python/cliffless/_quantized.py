@@ -81,8 +81,8 @@ class QuantizedMatrix:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(
-            "a QuantizedMatrix can only be the w of linear(), or the k or v of attention(); "
-            "else dequantize() it"
+            "a QuantizedMatrix can only be the weights of a linear operation, or the k or v of "
+            "attention(); else dequantize() it"
         )
 
     def __repr__(self) -> str:

@@ -38,6 +38,7 @@ nb::object checked(PyObject* created) {
 
 bool allows(Types types, DType dtype) {
   if (types == Types::masks && dtype == DType::boolean) return true;
+  if (types == Types::integers) return dtype >= DType::i8 && dtype <= DType::u64;
   return types == Types::floats ? is_float(dtype)
                                 : is_real(types == Types::numbers ? part_of(dtype) : dtype);
 }
@@ -45,7 +46,10 @@ bool allows(Types types, DType dtype) {
 DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* descriptor) {
   if (types == Types::bytes) return DType::u8;
   for (std::size_t index = 0; index < descriptors.size(); ++index) {
-    if (descriptor->type_num != descriptors[index]->type_num ||
+    // NumPy has two numbers for integers of 64 bits.
+    const int own = descriptors[index]->type_num;
+    if ((types == Types::integers ? PyArray_EquivTypenums(descriptor->type_num, own) == 0
+                                  : descriptor->type_num != own) ||
         !allows(types, static_cast<DType>(index)))
       continue;
     if (!PyArray_ISNBO(descriptor->byteorder)) {
@@ -55,6 +59,8 @@ DType dtype_among(Types types, const char* op, const char* name, PyArray_Descr* 
     return static_cast<DType>(index);
   }
   const nb::str spelt(nb::handle(reinterpret_cast<PyObject*>(descriptor)));
+  if (types == Types::integers)
+    refuse_type(op, ": ", name, " has dtype ", spelt.c_str(), "; convert it to integers");
   refuse_type(op, ": ", name, " has dtype ", spelt.c_str(), ", not float32, float64, float16",
               types == Types::floats    ? ", bfloat16, float8_e4m3fn or float8_e5m2; "
               : types == Types::numbers ? ", bfloat16, complex64 or complex128; "

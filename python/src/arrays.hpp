@@ -42,8 +42,8 @@ Dims dims_of(nb::handle numbers);
 void check_rank(const char* op, const char* name, int rank);
 
 /// The types that an argument may have: `is_real`, those and the complex ones, `is_float`, uint8,
-/// or the real ones and bool.
-enum class Types { real, numbers, floats, bytes, masks };
+/// the real ones and bool, or integers.
+enum class Types { real, numbers, floats, bytes, masks, integers };
 
 /// An array of NumPy, PyTorch or PyOpenCL, one on a CUDA device, or anything that np.asarray makes
 /// one of. Arrays are not copied.

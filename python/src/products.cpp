@@ -29,31 +29,68 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dty
   return out.is_none() ? returned(std::move(result)) : result.object;
 }
 
+Activation activation_of(const char* op, std::optional<std::string_view> name) {
+  constexpr std::array<std::string_view, 4> kNames = {"relu", "gelu", "gelu_tanh", "silu"};
+  if (!name) return Activation::none;
+  const auto* found = std::ranges::find(kNames, *name);
+  if (found == kNames.end())
+    refuse(op, ": activation is '", *name, "'; use 'relu', 'gelu', 'gelu_tanh', 'silu' or None");
+  return static_cast<Activation>(found - kNames.begin() + 1);
+}
+
+/// `holder` keeps them alive, unless they are packed.
+Weights weights_of(Call& call, const char* op, const char* name, nb::handle value, Array& holder) {
+  if (nb::isinstance<PackedMatrix>(value)) {
+    const auto& packed = nb::cast<const PackedMatrix&>(value);
+    call.uses(packed);
+    return packed;
+  }
+  holder = call.uses(as_weights(op, value, name));
+  return holder.view;
+}
+
+/// `grouped_linear` if there are `ids`.
+nb::object fused_linear(nb::handle x, nb::handle w, nb::handle ids, nb::handle bias, nb::handle out,
+                        std::string_view accuracy, nb::handle out_dtype, Threads threads,
+                        PlanText plan, nb::handle device,
+                        std::optional<std::string_view> activation, nb::handle gate) {
+  const bool grouped = !ids.is_none();
+  const char* op = grouped ? "grouped_linear" : "linear";
+  Call call(op, accuracy, threads, plan, device);
+  const Activation function = activation_of(op, activation);
+  std::array<Array, 2> holders;
+  const Weights weights = weights_of(call, op, "w", w, holders[0]);
+  const auto gating =
+      gate.is_none() ? std::nullopt : std::optional(weights_of(call, op, "gate", gate, holders[1]));
+  const bool wide =
+      weights.view.dtype == DType::f64 || (gating && gating->view.dtype == DType::f64);
+  // A list has no type of its own to keep, and a bias is small.
+  Array input = call.uses(as_input(op, "x", x));
+  if (!wide && (nb::isinstance<nb::list>(x) || nb::isinstance<nb::tuple>(x)))
+    input = as_f32(op, "x", input.object);
+  Array offsets = bias.is_none() ? Array{} : call.uses(as_input(op, "bias", bias));
+  if (offsets.view.dtype == DType::f64 && !wide && input.view.dtype != DType::f64 &&
+      is_array(offsets.object))
+    offsets = as_f32(op, "bias", offsets.object);
+  const Array experts = grouped ? call.uses(as_input(op, "ids", ids, Types::integers)) : Array{};
+  const Array result = call.output(
+      out, out_dtype, wide ? DType::f64 : input.view.dtype,
+      grouped ? grouped_linear_shape(input.view.shape, weights.view.shape, experts.view.shape)
+              : linear_shape(input.view.shape, weights.view.shape));
+  const auto added = bias.is_none() ? std::nullopt : std::optional<View>(offsets.view);
+  call.run(result, [&](const Options& options) {
+    grouped ? cliffless::grouped_linear(input.view, weights, experts.view, result.view, added,
+                                        function, gating, options)
+            : cliffless::linear(input.view, weights, result.view, added, function, gating, options);
+  });
+  return result.object;
+}
+
 nb::object linear(nb::handle x, nb::handle w, nb::handle bias, nb::handle out,
                   std::string_view accuracy, nb::handle out_dtype, Threads threads, PlanText plan,
                   nb::handle device) {
-  Call call("linear", accuracy, threads, plan, device);
-  const auto* packed = nb::isinstance<PackedMatrix>(w) ? nb::cast<const PackedMatrix*>(w) : nullptr;
-  if (packed != nullptr) call.uses(*packed);
-  const Array weights = packed != nullptr ? Array{} : call.uses(as_weights("linear", w));
-  const bool wide = packed == nullptr && weights.view.dtype == DType::f64;
-  // A list has no type of its own to keep, and a bias is small.
-  Array input = call.uses(as_input("linear", "x", x));
-  if (!wide && (nb::isinstance<nb::list>(x) || nb::isinstance<nb::tuple>(x)))
-    input = as_f32("linear", "x", input.object);
-  Array offsets = bias.is_none() ? Array{} : call.uses(as_input("linear", "bias", bias));
-  if (offsets.view.dtype == DType::f64 && !wide && input.view.dtype != DType::f64 &&
-      is_array(offsets.object))
-    offsets = as_f32("linear", "bias", offsets.object);
-  const Array result = call.output(
-      out, out_dtype, wide ? DType::f64 : input.view.dtype,
-      linear_shape(input.view.shape, packed != nullptr ? packed->shape() : weights.view.shape));
-  const auto added = bias.is_none() ? std::nullopt : std::optional<View>(offsets.view);
-  call.run(result, [&](const Options& options) {
-    packed != nullptr ? cliffless::linear(input.view, *packed, result.view, added, options)
-                      : cliffless::linear(input.view, weights.view, result.view, added, options);
-  });
-  return result.object;
+  return fused_linear(x, w, nb::none(), bias, out, accuracy, out_dtype, threads, plan, device, {},
+                      nb::none());
 }
 
 template <Dims (*kShape)(const Dims&, const Dims&)>
@@ -71,6 +108,13 @@ void bind_products(nb::module_& module) {
   module.def("linear", linear, "x"_a.none(), "w"_a.none(), "bias"_a.none(), "out"_a.none(),
              "accuracy"_a, "out_dtype"_a.none(), "threads"_a.none(), "plan"_a.none(),
              "device"_a.none());
+  module.def("fused_linear", fused_linear, "x"_a.none(), "w"_a.none(), "ids"_a.none(),
+             "bias"_a.none(), "out"_a.none(), "accuracy"_a, "out_dtype"_a.none(),
+             "threads"_a.none(), "plan"_a.none(), "device"_a.none(), "activation"_a.none(),
+             "gate"_a.none());
+  module.def("grouped_linear_shape", [](nb::handle x, nb::handle w, nb::handle ids) {
+    return to_list(grouped_linear_shape(dims_of(x), dims_of(w), dims_of(ids)));
+  });
   module.def("matmul_shape", shape_of<matmul_shape>);
   module.def("linear_shape", shape_of<linear_shape>);
 }

@@ -30,11 +30,11 @@ PackedMatrix pack(nb::handle w, nb::handle device, Threads threads, PlanText pla
   return *packed;
 }
 
-PackedMatrix borrow(nb::handle bytes, std::string_view format, Index n, Index k,
+PackedMatrix borrow(nb::handle bytes, std::string_view format, nb::handle shape,
                     std::string_view layout) {
   const std::optional<DType> dtype = parse_dtype(format);
   if (!dtype) refuse("'", format, "' is not a type of weights");
-  return borrow_packed(as_bytes("linear", bytes).view, *dtype, {n, k}, layout);
+  return borrow_packed(as_bytes("linear", bytes).view, *dtype, dims_of(shape), layout);
 }
 
 /// One row of bytes: a NumPy array, or on CUDA a DLPack capsule.
@@ -52,8 +52,7 @@ nb::object exported_bytes(nb::pointer_and_handle<PackedMatrix> self) {
 void bind_weights(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<PackedMatrix>(module, "Packed")
-      .def_prop_ro("shape",
-                   [](const PackedMatrix& w) { return nb::make_tuple(w.shape()[0], w.shape()[1]); })
+      .def_prop_ro("shape", [](const PackedMatrix& w) { return nb::tuple(to_list(w.shape())); })
       .def_prop_ro("format", [](const PackedMatrix& w) { return name_of(w.dtype()); })
       .def_prop_ro("device", [](const PackedMatrix& w) { return to_string(w.device()); })
       .def_prop_ro("layout",

@@ -16,7 +16,8 @@ namespace cliffless::python {
 namespace {
 
 /// XLA's code for each type, in the order of DType.
-constexpr std::array kXlaTypes = {11, 12, 10, 16, 15, 18, 20, 19, 25, 24, 33, 1, 2, 3, 4, 5, 6};
+constexpr std::array kXlaTypes = {11, 12, 10, 16, 15, 18, 20, 19, 25, 24,
+                                  33, 1,  2,  3,  4,  5,  6,  7,  8,  9};
 
 class ForeignCall {
  public:
@@ -38,6 +39,8 @@ class ForeignCall {
     } else if (op == "linear") {
       const bool has_bias = frame_.arguments.size > 2;
       run_linear(x, input(1), has_bias ? std::optional(input(2)) : std::nullopt, y);
+    } else if (op == "grouped_linear") {
+      run_grouped_linear(x, input(1), y);
     } else if (op == "convert") {
       convert(x, y, flag("saturate") ? Overflow::saturate : Overflow::usual, options_);
     } else if (op == "softmax" || op == "log_softmax") {
@@ -133,6 +136,18 @@ class ForeignCall {
       return linear(x, borrow_packed(w, format(), shape, text("layout")), y, bias, options_);
     if (!text("format").empty()) w = {w.data, format(), shape, contiguous_strides(shape), device_};
     linear(x, w, y, bias, options_);
+  }
+
+  void run_grouped_linear(const View& x, View w, const MutableView& y) const {
+    const std::optional<View> bias =
+        frame_.arguments.size > 3 ? std::optional(input(3)) : std::nullopt;
+    const auto run = [&](const Weights& weights) {
+      grouped_linear(x, weights, input(2), y, bias, Activation::none, {}, options_);
+    };
+    const Dims shape{number<Index>("experts"), y.shape.back(), x.shape.back()};
+    if (!text("layout").empty()) return run(borrow_packed(w, format(), shape, text("layout")));
+    if (!text("format").empty()) w = {w.data, format(), shape, contiguous_strides(shape), device_};
+    run(w);
   }
 
   /// A quantized one comes as its bytes.

@@ -2,39 +2,19 @@
 #include "api/packed_storage.hpp"
 #include "api/placement.hpp"
 #include "api/product.hpp"
+#include "api/projections.hpp"
 #include "core/text.hpp"
 
 namespace cliffless {
 namespace {
 
-void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packed,
-                const MutableView& output, const std::optional<View>& bias,
-                const Options& options) {
-  const View y = output;
-  const Named named_x{"linear", "x", x};
-  const Named named_w{"linear", "w", w};
-  const Named named_y{"linear", "the output", y};
-  check_view(named_x);
-  check_weights(named_w);
-  check_view(named_y);
-  if (const Dims shape = linear_shape(x.shape, w.shape); y.shape != shape) {
-    refuse("linear: x ", x.shape, " and w ", w.shape, " give ", shape,
-           ", but the output has shape ", y.shape);
-  }
-  const bool wide = x.dtype == DType::f64 || w.dtype == DType::f64 || y.dtype == DType::f64;
-  if ((packed != nullptr || is_quantized(w.dtype)) && wide)
-    refuse(
-        "linear: with packed or quantized weights, x and the output must be f32, f16 or bf16, not "
-        "f64");
-  if (bias) {
-    check_view({"linear", "bias", *bias});
-    if (bias->shape != Dims{w.shape[0]}) {
-      refuse("linear: w ", w.shape, " needs a bias of shape ", Dims{w.shape[0]}, ", not ",
-             bias->shape);
-    }
-    if (bias->dtype == DType::f64 && !wide)
-      refuse("linear: bias is f64, but the sums are f32; convert it to f32");
-  }
+void run_linear(const View& x, const Projection& projection, const Options& options) {
+  if (projection.gate || projection.activation != Activation::none)
+    return project(x, {&projection, 1}, nullptr, options);
+  check_projection(x, projection, nullptr);
+  const auto& [w, packed] = projection.w;
+  const View& y = projection.y;
+  const std::optional<View>& bias = projection.bias;
   const int threads = allowed_threads("linear", options);
   const gpu::Home* home = packed != nullptr && packed->home ? &*packed->home : nullptr;
   Placement placement("linear", options, {&x, &w, &y, bias ? &*bias : nullptr}, home);
@@ -43,13 +23,10 @@ void run_linear(const View& x, const View& w, const PackedMatrix::Storage* packe
            to_string(placement.stream()->device().id), "; pack them for that device");
   }
   if (is_empty(y.shape)) return placement.finish();
-  check_distinct(named_y);
-  check_apart(named_y, named_x);
-  check_apart(named_y, named_w);
-  if (bias) check_apart(named_y, {"linear", "bias", *bias});
-  const View& input = placement.input(named_x);
-  const View& weights = placement.input(named_w);
-  const View& result = placement.output(named_y, false);
+  check_overlaps(x, projection, nullptr);
+  const View& input = placement.input({"linear", "x", x});
+  const View& weights = placement.input({"linear", "w", w});
+  const View& result = placement.output({"linear", "the output", y}, false);
   ProductArguments arguments = arguments_of(input, weights, result);
   if (bias) {
     const View& added = placement.input({"linear", "bias", *bias});
@@ -74,18 +51,40 @@ Dims linear_shape(const Dims& x, const Dims& w) {
   return shape;
 }
 
+Dims grouped_linear_shape(const Dims& x, const Dims& w, const Dims& ids) {
+  if (w.size() != 3 || ids.size() != 2 ||
+      (x != Dims{ids[0], w[2]} && x != Dims{ids[0], ids[1], w[2]})) {
+    refuse("grouped_linear: x ", x, ", w ", w, " and ids ", ids,
+           " do not fit: they need shapes (T, K) or (T, slots, K), (E, N, K) and (T, slots)");
+  }
+  return {ids[0], ids[1], w[1]};
+}
+
+Weights::Weights(const PackedMatrix& matrix)
+    : view(matrix.storage().data(), matrix.storage().dtype, matrix.storage().shape,
+           contiguous_strides(matrix.storage().shape), matrix.device()),
+      packed(&matrix.storage()) {}
+
 void linear(const View& x, const View& w, const MutableView& y, const std::optional<View>& bias,
             const Options& options) {
-  run_linear(x, w, nullptr, y, bias, options);
+  run_linear(x, {w, y, bias}, options);
 }
 
 void linear(const View& x, const PackedMatrix& w, const MutableView& y,
             const std::optional<View>& bias, const Options& options) {
-  const PackedMatrix::Storage& storage = w.storage();
-  run_linear(x,
-             View(storage.data(), storage.dtype, storage.shape, contiguous_strides(storage.shape),
-                  w.device()),
-             &storage, y, bias, options);
+  run_linear(x, {w, y, bias}, options);
+}
+
+void linear(const View& x, const Weights& w, const MutableView& y, const std::optional<View>& bias,
+            Activation activation, const std::optional<Weights>& gate, const Options& options) {
+  run_linear(x, {w, y, bias, activation, gate}, options);
+}
+
+void grouped_linear(const View& x, const Weights& w, const View& ids, const MutableView& y,
+                    const std::optional<View>& bias, Activation activation,
+                    const std::optional<Weights>& gate, const Options& options) {
+  const Projection projection{w, y, bias, activation, gate};
+  project(x, {&projection, 1}, &ids, options);
 }
 
 }  // namespace cliffless

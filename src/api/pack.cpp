@@ -7,6 +7,7 @@
 #include "cpu/targets.hpp"
 #include "gpu/weights.hpp"
 #include "platform/numa.hpp"
+#include "platform/parallel.hpp"
 
 namespace cliffless {
 namespace {
@@ -15,6 +16,52 @@ std::string name_of(cpu::Layout layout) {
   constexpr std::array kKinds = {"strided", "panels", "pairs", "quads", "blocks"};
   static_assert(kKinds.size() == static_cast<std::size_t>(cpu::Layout::Kind::blocks) + 1);
   return concat("cpu/", kKinds[static_cast<std::size_t>(layout.kind)], layout.width);
+}
+
+Index experts_in(const Dims& shape) { return shape.size() == 3 ? shape[0] : 1; }
+
+/// From one matrix of a stack to the next. Each begins a cache line.
+Index matrix_bytes(cpu::Layout layout, DType dtype, const Dims& shape) {
+  const Index bytes = cpu::packed_bytes(layout, dtype, shape[shape.size() - 2], shape.back());
+  return shape.size() == 3 ? round_up(bytes, kCacheLine) : bytes;
+}
+
+/// Calls visit(matrix, its offset when packed, threads for it). Many small ones are tasks.
+template <class Void, class Visit>
+void for_each_matrix(const BasicView<Void>& w, const Context& context, int threads, Visit visit) {
+  if (w.rank() == 2) return visit(w, 0, threads);
+  if (is_empty(w.shape)) return;
+  const Index each = matrix_bytes(cpu::best_target().weights_layout(w.dtype), w.dtype, w.shape);
+  const bool are_tasks = w.shape[0] >= Index{4} * threads;
+  parallel_stretches(context, w.shape[0], are_tasks ? threads : 1, [&](Index i) {
+    const void* data = static_cast<const std::byte*>(w.data) + bytes_of(w.dtype, i * w.strides[0]);
+    visit(BasicView<Void>(const_cast<Void*>(data), w.dtype, {w.shape[1], w.shape[2]},
+                          {w.strides[1], w.strides[2]}),
+          i * each, are_tasks ? 1 : threads);
+  });
+}
+
+void write_packed(const View& w, std::byte* memory, const Context& context, int threads) {
+  const cpu::Target& target = cpu::best_target();
+  const cpu::Layout layout = target.weights_layout(w.dtype);
+  const Index each = matrix_bytes(layout, w.dtype, w.shape);
+  for_each_matrix(w, context, threads, [&](const View& matrix, Index offset, int own) {
+    std::byte* to = memory + offset;
+    if (is_quantized(w.dtype)) {
+      cpu::pack_quantized(target, matrix, to, context, own);
+    } else {
+      cpu::pack_panels(layout, matrix, to, context, own);
+    }
+    std::fill(to + matrix_bytes(layout, w.dtype, matrix.shape), to + each, std::byte{0});
+  });
+}
+
+void check_rank(const char* op, const Dims& shape, bool on_device) {
+  if (shape.size() != 2 && shape.size() != 3)
+    refuse(op, ": w has shape ", shape,
+           ", but weights have shape (N, K), or (E, N, K) for experts");
+  if (shape.size() == 3 && on_device)
+    refuse(op, ": a stack of experts can be packed only for the CPU");
 }
 
 }  // namespace
@@ -33,7 +80,7 @@ std::int64_t PackedMatrix::bytes() const { return storage().bytes; }
 
 PackedMatrix pack(const View& w, const Options& options) {
   check_weights({"pack", "w", w});
-  if (w.rank() != 2) refuse("pack: w has shape ", w.shape, ", but weights have shape (N, K)");
+  check_rank("pack", w.shape, asks_for_device(options) || w.device != Device{});
   if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
   if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
   const int threads = allowed_threads("pack", options);
@@ -48,17 +95,25 @@ PackedMatrix pack(const View& w, const Options& options) {
     placement.finish();
     return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
   }
-  const cpu::Target& target = cpu::best_target();
-  const cpu::Layout layout = target.weights_layout(w.dtype);
-  Buffer panels(cpu::packed_bytes(layout, w.dtype, w.shape[0], w.shape[1]));
+  Buffer panels(packed_size(w.dtype, w.shape));
   spread_over_nodes(panels);
-  if (is_quantized(w.dtype)) {
-    cpu::pack_quantized(target, w, panels.data(), {options.executor}, threads);
-  } else {
-    cpu::pack_panels(layout, w, panels.data(), {options.executor}, threads);
-  }
+  write_packed(w, panels.data(), {options.executor}, threads);
   return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(
       PackedMatrix::Storage{w.dtype, w.shape, panels.size(), std::move(panels)}));
+}
+
+Index packed_size(DType dtype, const Dims& shape) {
+  return experts_in(shape) * matrix_bytes(cpu::best_target().weights_layout(dtype), dtype, shape);
+}
+
+PackedMatrix pack_into(const View& w, std::byte* memory, Executor* executor, int threads) {
+  auto storage = std::make_shared<const PackedMatrix::Storage>(
+      PackedMatrix::Storage{.dtype = w.dtype,
+                            .shape = w.shape,
+                            .bytes = packed_size(w.dtype, w.shape),
+                            .memory = {gpu::Handle(), memory}});
+  write_packed(w, memory, {executor}, threads);
+  return PackedMatrix(std::move(storage));
 }
 
 std::string packed_layout(DType dtype, Device device) {
@@ -71,7 +126,7 @@ PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
   const bool on_cpu = bytes.device.kind == Device::Kind::cpu;
   const cpu::Layout own = cpu::best_target().weights_layout(dtype);
   // 0.1.0 named a layout by its width alone, and kept bf16 in plain panels.
-  const bool is_old = on_cpu && layout == concat("cpu/", own.width);
+  const bool is_old = on_cpu && shape.size() == 2 && layout == concat("cpu/", own.width);
   const cpu::Layout given = is_old && own.kind == cpu::Layout::Kind::pairs
                                 ? cpu::Layout{cpu::Layout::Kind::panels, own.width}
                                 : own;
@@ -80,9 +135,12 @@ PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
            needed, "'; pack them where they are used");
   }
   check_weights({"linear", "w", View(&dtype, dtype, shape)});
-  const Index size = on_cpu ? cpu::packed_bytes(given, dtype, shape[0], shape[1])
+  check_rank("linear", shape, !on_cpu);
+  const Index size = on_cpu ? experts_in(shape) * matrix_bytes(given, dtype, shape)
                             : gpu::packed_bytes(dtype, shape);
-  if (bytes.shape != Dims{1, size} || (size > 1 && bytes.strides[1] != 1)) {
+  // One matrix of a stack comes with its padding.
+  const bool is_padded = on_cpu && bytes.shape == Dims{1, round_up(size, kCacheLine)};
+  if ((bytes.shape != Dims{1, size} && !is_padded) || (size > 1 && bytes.strides[1] != 1)) {
     refuse("packed ", dtype, " weights ", shape, " are one row of ", size, " bytes, not ",
            bytes.shape, " with strides ", bytes.strides);
   }
@@ -119,9 +177,13 @@ void unpack(const PackedMatrix& packed, const MutableView& w, const Options& opt
   }
   const cpu::Target& target = cpu::best_target();
   const auto* panels = static_cast<const std::byte*>(packed.storage().data());
-  if (is_quantized(w.dtype))
-    return cpu::unpack_quantized(target, panels, w, {options.executor}, threads);
-  cpu::unpack_panels(target.weights_layout(w.dtype), panels, w, {options.executor}, threads);
+  for_each_matrix(
+      w, {options.executor}, threads, [&](const MutableView& matrix, Index offset, int own) {
+        if (is_quantized(w.dtype))
+          return cpu::unpack_quantized(target, panels + offset, matrix, {options.executor}, own);
+        cpu::unpack_panels(target.weights_layout(w.dtype), panels + offset, matrix,
+                           {options.executor}, own);
+      });
 }
 
 }  // namespace cliffless

@@ -13,7 +13,7 @@ struct PackedMatrix::Storage {
   Dims shape;
   Index bytes;
   /// On the CPU: laid out as cpu/dense/panels.hpp or cpu/quant/routines.hpp says, for the best
-  /// target.
+  /// target. The matrices of a stack are equal parts.
   Buffer panels{};
   /// Or else these. On a device: as gpu/weights.hpp says.
   gpu::Handle memory{};
@@ -21,6 +21,12 @@ struct PackedMatrix::Storage {
 
   const void* data() const { return memory ? memory.get() : panels.data(); }
 };
+
+/// What `pack` would take on the CPU.
+Index packed_size(DType dtype, const Dims& shape);
+
+/// `pack` for the CPU, into that many bytes, which outlive the result. `w` has been checked.
+PackedMatrix pack_into(const View& w, std::byte* memory, Executor* executor, int threads);
 
 /// Names the layout of packed weights, such as "cpu/pairs32". It differs among CPUs and kinds of
 /// device.

@@ -1,27 +1,16 @@
 #include "api/run.hpp"
 
-#include <chrono>
 #include <cstdio>
 
 #include "core/problem_text.hpp"
-#include "core/text.hpp"
 #include "cpu/dense/schedule.hpp"
 #include "cpu/targets.hpp"
 #include "gpu/families.hpp"
 #include "plan/planner.hpp"
 #include "platform/float_mode.hpp"
-#include "platform/settings.hpp"
 
 namespace cliffless {
 namespace {
-
-Plan plan_for(const Problem& problem, int threads, std::string_view forced) {
-  try {
-    return cached_plan(problem, threads, forced);
-  } catch (const std::invalid_argument& error) {
-    refuse(to_string(problem), ": ", error.what());
-  }
-}
 
 /// Returns the plan that it ran, with no kernel if there was nothing to multiply.
 Plan run_quietly(const Problem& problem, const Arguments& arguments, std::string_view forced,
@@ -45,19 +34,27 @@ Plan run_quietly(const Problem& problem, const Arguments& arguments, std::string
 
 }  // namespace
 
+void VerboseLine::print() const {
+  if (!start_) return;
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - *start_;
+  std::fputs(concat("cliffless: ", text_, ' ', took.count(), " ms\n").c_str(), stderr);
+}
+
+Plan plan_for(const Problem& problem, int threads, std::string_view forced) {
+  try {
+    return cached_plan(problem, threads, forced);
+  } catch (const std::invalid_argument& error) {
+    refuse(to_string(problem), ": ", error.what());
+  }
+}
+
 void run_problem(const Problem& problem, const Arguments& arguments, std::string_view forced,
                  const Context& context, int threads) {
-  if (!settings().verbose) {
-    run_quietly(problem, arguments, forced, context, threads);
-    return;
-  }
-  const auto start = std::chrono::steady_clock::now();
+  VerboseLine line;
   const Plan plan = run_quietly(problem, arguments, forced, context, threads);
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  const std::string line =
-      concat("cliffless: ", to_string(problem), ' ',
-             plan.kernel != nullptr ? to_string(plan) : "scale", ' ', took.count(), " ms\n");
-  std::fputs(line.c_str(), stderr);
+  if (!line) return;
+  line.add(to_string(problem), ' ', plan.kernel != nullptr ? to_string(plan) : "scale");
+  line.print();
 }
 
 }  // namespace cliffless

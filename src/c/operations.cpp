@@ -1,5 +1,6 @@
 #include <cliffless/cliffless.hpp>
 
+#include "api/projections.hpp"
 #include "c/boundary.hpp"
 
 using namespace cliffless;
@@ -48,22 +49,41 @@ class Settings final : Executor {
   Options options_;
 };
 
-template <class Weights>
-void run_linear(const cliffless_view* x, const Weights& w, const cliffless_view* y,
+std::optional<View> optional_view(const char* op, const char* name, const cliffless_view* view) {
+  return view != nullptr ? std::optional<View>(view_from(op, name, view)) : std::nullopt;
+}
+
+std::optional<Weights> weights_from(const char* op, const char* name, const cliffless_view* view,
+                                    const cliffless_packed* packed) {
+  if (view != nullptr && packed != nullptr)
+    refuse(op, ": both ", name, " and packed_", name, " are given");
+  if (packed != nullptr) return packed->matrix;
+  return optional_view(op, name, view);
+}
+
+Projection projection_from(const char* op, const cliffless_layer* layer, const cliffless_view* y) {
+  const cliffless_layer& given = required(op, "the layer", layer);
+  const std::optional<Weights> w = weights_from(op, "w", given.w, given.packed_w);
+  if (!w) refuse(op, ": both w and packed_w are null pointers");
+  if (given.activation < CLIFFLESS_NO_ACTIVATION || given.activation > CLIFFLESS_SILU)
+    refuse(op, ": there is no activation ", given.activation);
+  return {*w, view_from(op, "y", y), optional_view(op, "bias", given.bias),
+          static_cast<Activation>(given.activation),
+          weights_from(op, "gate", given.gate, given.packed_gate)};
+}
+
+template <class Matrix>
+void run_linear(const cliffless_view* x, const Matrix& w, const cliffless_view* y,
                 const cliffless_view* bias, const cliffless_options* options) {
   linear(view_from("linear", "x", x), w, view_from("linear", "y", y),
-         bias != nullptr ? std::optional<View>(view_from("linear", "bias", bias)) : std::nullopt,
-         Settings("linear", options));
+         optional_view("linear", "bias", bias), Settings("linear", options));
 }
 
 AttentionSettings settings_from(const cliffless_attention_settings& given) {
-  const auto optional = [](const char* name, const cliffless_view* view) {
-    return view != nullptr ? std::optional<View>(view_from("attention", name, view)) : std::nullopt;
-  };
-  AttentionSettings settings{.mask = optional("the mask", given.mask),
+  AttentionSettings settings{.mask = optional_view("attention", "the mask", given.mask),
                              .causal = given.causal != 0,
-                             .sinks = optional("sinks", given.sinks),
-                             .slopes = optional("slopes", given.slopes)};
+                             .sinks = optional_view("attention", "sinks", given.sinks),
+                             .slopes = optional_view("attention", "slopes", given.slopes)};
   if (given.scale != nullptr) settings.scale = *given.scale;
   if (given.window != 0) settings.window = given.window;
   if (given.softcap != 0) settings.softcap = given.softcap;
@@ -109,6 +129,28 @@ cliffless_status cliffless_linear_packed(const cliffless_view* x, const cliffles
                                          const cliffless_view* y, const cliffless_view* bias,
                                          const cliffless_options* options) {
   return guarded([&] { run_linear(x, required("linear", "w", w).matrix, y, bias, options); });
+}
+
+cliffless_status cliffless_linear_layer(const cliffless_view* x, const cliffless_layer* layer,
+                                        const cliffless_view* y, const cliffless_options* options) {
+  constexpr const char* kOp = "linear";
+  return guarded([&] {
+    const Projection own = projection_from(kOp, layer, y);
+    linear(view_from(kOp, "x", x), own.w, view_from(kOp, "y", y), own.bias, own.activation,
+           own.gate, Settings(kOp, options));
+  });
+}
+
+cliffless_status cliffless_grouped_linear(const cliffless_view* x, const cliffless_layer* experts,
+                                          const cliffless_view* ids, const cliffless_view* y,
+                                          const cliffless_options* options) {
+  constexpr const char* kOp = "grouped_linear";
+  return guarded([&] {
+    const Projection own = projection_from(kOp, experts, y);
+    grouped_linear(view_from(kOp, "x", x), own.w, view_from(kOp, "ids", ids),
+                   view_from(kOp, "y", y), own.bias, own.activation, own.gate,
+                   Settings(kOp, options));
+  });
 }
 
 cliffless_status cliffless_pack(const cliffless_view* w, const cliffless_options* options,

@@ -49,6 +49,8 @@ struct ProductProblem {
   Accuracy accuracy = Accuracy::strict;
   /// B is a PackedMatrix, and its strides are zero.
   bool packed = false;
+  /// When strict, a row's bits may not depend on M. Those on packed weights never do.
+  bool any_batch = false;
   Device device;
   Index m = 0;
   Index n = 0;

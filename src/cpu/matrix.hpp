@@ -33,4 +33,7 @@ inline Matrix matrix_of(const Operand& operand, const void* data) {
           operand.col_stride};
 }
 
+/// Between matrices of one type.
+void copy(const Matrix& from, Index rows, Index cols, const Matrix& to);
+
 }  // namespace cliffless::cpu

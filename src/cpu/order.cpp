@@ -8,7 +8,7 @@ namespace cliffless::cpu {
 namespace {
 
 Order order_of_product(const ProductProblem& p, bool has_bf16_dot) {
-  if (p.packed || is_quantized(p.b.dtype) || is_tiny(p)) return {"lanes"};
+  if (p.packed || p.any_batch || is_quantized(p.b.dtype) || is_tiny(p)) return {"lanes"};
   // The wide operand is the one that does not have the shorter of M and N.
   const DType sums = p.accumulator_type();
   const bool complex = is_complex(sums);
@@ -51,8 +51,8 @@ bool suits_matrix_unit(const Problem& problem) {
   if (given.packed) return true;
   const Stack stack(given);
   const ProductProblem& p = stack.flat();
-  return (p.b.row_stride == 1 || p.b.col_stride == 1) && lesser(p.m, p.n) >= 5 && p.k >= 16 &&
-         p.m * p.n >= 256;
+  return (p.b.row_stride == 1 || p.b.col_stride == 1) && p.k >= 16 &&
+         (p.any_batch || (lesser(p.m, p.n) >= 5 && p.m * p.n >= 256));
 }
 
 Order strict_order(const ProductProblem& problem, bool has_bf16_dot) {

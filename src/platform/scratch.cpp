@@ -9,7 +9,7 @@ namespace cliffless {
 namespace {
 
 struct Kept {
-  std::array<Buffer, 3> buffers;
+  std::array<Buffer, 4> buffers;
 };
 
 /// Sizes grow in few steps. Blocks that fill L2 get a huge page, which spreads evenly over its

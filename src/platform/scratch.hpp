@@ -13,9 +13,10 @@ class Scratch {
     task,      // Private to one task.
     call,      // Shared among the tasks of a call, or a second one for a task.
     operands,  // Gathered for a whole call.
+    tile,      // Of a fused layer: the rows that a task gathers, and its sums.
   };
-  /// Kernels refuse plans that need more than this for a task or a call. With the operands, that is
-  /// 32 MB a thread in all.
+  /// Kernels refuse plans that need more than this for a task or a call. With the operands and a
+  /// tile, that is 40 MB a thread in all.
   static constexpr Index kLimit = Index{14} << 20;
   static constexpr Index kOperandsLimit = Index{4} << 20;
 

@@ -49,6 +49,22 @@ extern "C" int __wrap_posix_memalign(void** memory, std::size_t alignment, std::
 namespace cliffless::test {
 namespace {
 
+TEST(Memory, AWarmCallOnExpertsAllocatesNothing) {
+  const Tensor x(DType::f32, {9, 256}, 1);
+  const Tensor w(DType::q4_0, {2, 40, 256}, 2);
+  const Tensor y(DType::f32, {9, 1, 40}, 3);
+  const std::array<std::uint8_t, 9> ids = {0, 1, 1, 1, 0};
+  for (const Accuracy accuracy : {Accuracy::strict, Accuracy::relaxed}) {
+    std::size_t before = 0;
+    for (int turn = 0; turn < 2; ++turn) {
+      before = allocated;
+      grouped_linear(x.view(), w.view(), {ids.data(), DType::u8, {9, 1}}, y.view(), {},
+                     Activation::silu, w.view(), {accuracy, 1});
+    }
+    EXPECT_EQ(allocated, before);
+  }
+}
+
 TEST(Memory, AWarmCallAllocatesNothing) {
   for (const char* word :
        {"matmul:f32:4", "matmul:bf16:90:nt", "matmul:f32:8x8x20000", "linear:f16:3x200x300",

@@ -27,6 +27,7 @@ def _in_jax(operation: _Function) -> _Function:
 
 matmul = _in_jax(_operations.matmul)
 linear = _in_jax(_operations.linear)
+grouped_linear = _in_jax(_operations.grouped_linear)
 convert = _in_jax(_operations.convert)
 softmax = _in_jax(_operations.softmax)
 log_softmax = _in_jax(_operations.log_softmax)
@@ -38,6 +39,7 @@ __all__ = [
     "attention",
     "convert",
     "dequantize",
+    "grouped_linear",
     "linear",
     "log_softmax",
     "matmul",

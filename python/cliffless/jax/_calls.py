@@ -10,10 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import _core, _results
-from .._packed import PackedMatrix, _CudaBytes
+from .._packed import PackedMatrix, _CudaBytes, data_of, native
 from .._quantized import QuantizedMatrix
-from . import _attention, _ffi
+from . import _attention, _experts, _ffi
 from ._ffi import Blocks, Options
+
+_ACTIVATIONS: dict[str | None, Any] = {
+    None: lambda z: z,
+    "relu": jax.nn.relu,
+    "gelu": lambda z: jax.nn.gelu(z, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+    "silu": jax.nn.silu,
+}
 
 
 def _array(value: Any) -> jax.Array:
@@ -30,6 +38,10 @@ def _data_of(w: PackedMatrix | QuantizedMatrix) -> Any:
     return _array(w._data) if type(w._data) is _CudaBytes else w._data
 
 
+def _flattened(w: Any) -> tuple[tuple[Any], tuple[Any, ...]]:
+    return (_data_of(w),), (type(w), w._format, w._shape if w._layout else w._shape[-2:], w._layout)
+
+
 def _rebuilt(notes: tuple[Any, ...], leaves: tuple[Any]) -> Any:
     kind, format, shape, layout = notes
     w = object.__new__(kind)
@@ -41,9 +53,7 @@ def _rebuilt(notes: tuple[Any, ...], leaves: tuple[Any]) -> Any:
 
 
 for _kind in (QuantizedMatrix, PackedMatrix):
-    jax.tree_util.register_pytree_node(
-        _kind, lambda w: ((_data_of(w),), (type(w), w._format, w._shape[-2:], w._layout)), _rebuilt
-    )
+    jax.tree_util.register_pytree_node(_kind, _flattened, _rebuilt)
 
 
 def on_device(value: Any) -> Any:
@@ -112,14 +122,59 @@ def linear(
     data = _array(data)
     shape = w.shape if has_blocks else data.shape
     _core.linear_shape(x.shape, shape)
-    if bias is not None and bias.shape != shape[:1]:
-        raise ValueError(f"linear: w {shape} needs a bias of shape {shape[:1]}, not {bias.shape}")
+    _results.check_beside("linear", shape, shape, None if bias is None else bias.shape)
     added = None if bias is None else bias.dtype
     dtype = _results.of_linear(
         x.dtype, None if has_blocks else data.dtype, added, out_dtype, accuracy
     )
     blocks = Blocks(w._format, w._layout, *shape) if has_blocks else Blocks("", "", *shape)
     return _ffi.linear(x, data, bias, blocks, _options(dtype, accuracy, threads, plan))
+
+
+def fused_linear(
+    x: Any,
+    w: Any,
+    ids: Any,
+    bias: Any,
+    _out: None,
+    accuracy: str,
+    out_dtype: Any,
+    threads: int | None,
+    plan: str | None,
+    _device: None,
+    activation: str | None,
+    gate: Any,
+) -> Any:
+    x = _array(x)
+    ids, bias = (None if a is None else _array(a) for a in (ids, bias))
+    # JAX would copy such weights at each call.
+    if isinstance(data_of(w), np.ndarray) and all(
+        map(_is_concrete_on_cpu, (x, ids, bias, data_of(gate)))
+    ):
+        rest = accuracy, out_dtype, threads, plan, None, activation, native(gate)
+        return _array(_core.fused_linear(x, native(w), ids, bias, None, *rest))
+    factors = [on_device(each) for each in ([w] if gate is None else [w, gate])]
+    op, shape = "linear" if ids is None else "grouped_linear", factors[0].shape
+    _results.check_beside(op, shape, factors[-1].shape, None if bias is None else bias.shape)
+    types = [
+        a.dtype if isinstance(a, jax.Array) else None for a in (factors[0], factors[-1], ids, bias)
+    ]
+    dtype = _results.of_fused_linear(
+        x.dtype, types[0], types[1], types[2], types[3], out_dtype, accuracy, activation
+    )
+    wide = _ffi._wide(dtype, x.dtype, *(each for each in types[:2] if each is not None))
+
+    def product(w: Any, bias: Any) -> Any:
+        if ids is None:
+            return linear(x, w, bias, None, accuracy, wide, threads, plan, None)
+        _core.grouped_linear_shape(x.shape, shape, ids.shape)
+        blocks = Blocks(getattr(w, "_format", ""), getattr(w, "_layout", ""), *shape[1:])
+        options = _options(wide, accuracy, threads, plan)
+        return _experts.grouped_linear(x, data_of(w), ids, bias, shape[0], blocks, options)
+
+    # XLA makes one pass of the rest.
+    y = _ACTIVATIONS[activation](product(factors[-1], bias if gate is None else None))
+    return (y if gate is None else y * product(factors[0], bias)).astype(dtype)
 
 
 def convert(
@@ -210,4 +265,7 @@ def dequantize(
     w: PackedMatrix | QuantizedMatrix, _out: None, out_dtype: Any, threads: int | None
 ) -> Any:
     options = _options(_results.of_dequantize(out_dtype), "strict", threads, None)
-    return _ffi.values_of(_data_of(w), Blocks(w._format, w._layout, *w.shape[-2:]), options)
+    blocks = Blocks(w._format, w._layout, *w.shape[-2:])
+    if len(w.shape) == 3:
+        return _experts.values_of(_data_of(w), w.shape[0], blocks, options)
+    return _ffi.values_of(_data_of(w), blocks, options)

@@ -36,13 +36,20 @@ class Blocks(NamedTuple):
     k: int
 
 
-def _call(op: str, shape: tuple[int, ...], options: Options, *operands: Array, **more: Any) -> Any:
+def _call(
+    op: str,
+    shape: tuple[int, ...],
+    options: Options,
+    *operands: Array,
+    vmap_method: str = "expand_dims",
+    **more: Any,
+) -> Any:
     result = jax.ShapeDtypeStruct(shape, options.dtype)
     attributes = {"accuracy": options.accuracy, "threads": options.threads, "plan": options.plan}
     attributes = {
         k: np.int64(v) if isinstance(v, int) else v for k, v in (attributes | more).items()
     }
-    return jax.ffi.ffi_call("cliffless", result, vmap_method="expand_dims")(
+    return jax.ffi.ffi_call("cliffless", result, vmap_method=vmap_method)(
         *operands, op=op, **attributes
     )
 

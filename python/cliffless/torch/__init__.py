@@ -7,13 +7,14 @@ from .._operations import (
     attention,
     convert,
     dequantize,
+    grouped_linear,
     linear,
     log_softmax,
     matmul,
     quantize,
     softmax,
 )
-from . import _gradients  # noqa: F401
+from . import _fused, _gradients  # noqa: F401
 from ._accelerate import Report, accelerate
 from ._layer import PackedLinear
 
@@ -24,6 +25,7 @@ __all__ = [
     "attention",
     "convert",
     "dequantize",
+    "grouped_linear",
     "linear",
     "log_softmax",
     "matmul",

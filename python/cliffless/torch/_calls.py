@@ -11,9 +11,9 @@ from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from .. import _core
-from .._packed import PackedMatrix
+from .._packed import PackedMatrix, data_of, native
 from .._quantized import QuantizedMatrix
-from ._operators import tensor_of
+from ._operators import stack_values, tensor_of
 
 ops = torch.ops.cliffless
 
@@ -155,6 +155,34 @@ def linear(
     return _into("linear", out, ops.linear_blocks(tensor_of(x), *_blocks(w), *rest))
 
 
+def fused_linear(
+    x: Any,
+    w: Any,
+    ids: Any,
+    bias: Any,
+    out: Any,
+    accuracy: str,
+    out_dtype: Any,
+    threads: int | None,
+    plan: str | None,
+    device: object,
+    activation: str | None,
+    gate: Any,
+) -> Any:
+    if is_plain(x, data_of(w), data_of(gate), ids, bias, out):
+        rest = accuracy, out_dtype, threads, plan, device, activation, native(gate)
+        return _written(out, _core.fused_linear(x, native(w), ids, bias, out, *rest))
+    op = "linear" if ids is None else "grouped_linear"
+    tensors = [
+        None if a is None else tensor_of(a) for a in (x, data_of(w), data_of(gate), ids, bias)
+    ]
+    shapes = [[] if a is None else list(a.shape) for a in (w, gate)]
+    kinds = [getattr(a, name, "") for a in (w, gate) for name in ("_format", "_layout")]
+    dtype = _result_type(op, out, out_dtype, device)
+    result = ops.fused_linear(*tensors, *shapes, *kinds, activation, dtype, accuracy, threads, plan)
+    return _into(op, out, result)
+
+
 def convert(
     x: Any,
     dtype: Any,
@@ -248,4 +276,7 @@ def dequantize(
     if out is not None and isinstance(w, QuantizedMatrix) and is_plain(w._data, out):
         return _written(out, _core.dequantize(w, out, out_dtype, threads))
     dtype = _result_type("dequantize", out, out_dtype, None) or torch.float32
+    if isinstance(w, PackedMatrix) and len(w._shape) == 3:
+        values = stack_values(tensor_of(w._data), w._format, w._shape, w._layout, dtype, threads)
+        return _into("dequantize", out, values)
     return _into("dequantize", out, ops.dequantize(*_blocks(w), dtype, threads).view(w._shape))

@@ -144,10 +144,10 @@ def _fake_product(
     return _result("linear", (*x.shape[:-1], shape[0]), result, x, w, bias)
 
 
-def _weights(data: Tensor, format: str, n: int, k: int, layout: str) -> Any:
+def _weights(data: Tensor, format: str, shape: Sequence[int], layout: str) -> Any:
     if layout:
-        return _core.borrow(data, format, n, k, layout)
-    return QuantizedMatrix(data, format, (n, k))
+        return _core.borrow(data, format, shape, layout)
+    return QuantizedMatrix(data, format, shape)
 
 
 def _linear_blocks(
@@ -155,7 +155,7 @@ def _linear_blocks(
 ) -> Any:
     if x.device != data.device:
         raise ValueError(f"linear: the tensors are on {x.device} and {data.device}; move one")
-    return _linear(x, _weights(data, format, n, k, layout), *rest)
+    return _linear(x, _weights(data, format, (n, k), layout), *rest)
 
 
 _LINEAR = f"Tensor? bias=None, ScalarType? out_dtype=None, {_OPTIONS}"
@@ -291,7 +291,7 @@ def _dequantize(
     dtype: torch.dtype,
     threads: int | None = None,
 ) -> Tensor:
-    w = _weights(data if layout else data.cpu(), format, n, k, layout)
+    w = _weights(data if layout else data.cpu(), format, (n, k), layout)
     if layout:
         w = _core.unpack(w, threads)
     if isinstance(w, QuantizedMatrix):
@@ -306,3 +306,20 @@ _operator(
     _dequantize,
     lambda data, _format, n, k, _layout, dtype, *_: data.new_empty((n, k), dtype=dtype),
 )
+
+
+def stack_values(
+    data: Tensor,
+    format: str,
+    shape: Sequence[int],
+    layout: str,
+    dtype: torch.dtype,
+    threads: int | None = None,
+) -> Tensor:
+    """Of a stack of experts, quantized or packed."""
+    experts, n, k = shape
+    if experts == 0:
+        return data.new_empty(shape, dtype=dtype)
+    matrices = data.view(experts, 1, data.shape[1] // experts) if layout else data
+    dequantize = torch.ops.cliffless.dequantize
+    return torch.stack([dequantize(w, format, n, k, layout, dtype, threads) for w in matrices])

@@ -53,6 +53,13 @@ const char* unsuited_to_pairs(const Product& whole) {
              : nullptr;
 }
 
+/// Whether several tasks would round the same rows of A, and there is room to do that once.
+bool shares_rounding(const ProductProblem& problem, const Blocking& blocking) {
+  return problem.batch.empty() && problem.a.col_stride == 1 && blocking.split == 0 &&
+         (blocking.tn < problem.n || blocking.taper > 0) &&
+         rounded_bytes(problem.m, problem.k) <= Scratch::kLimit;
+}
+
 }  // namespace
 
 DenseKernel::DenseKernel(const CpuModel& model, const InstructionSet& set, const Target& packer,
@@ -321,11 +328,44 @@ void DenseKernel::run(const Problem& given, const Plan& plan, const Arguments& a
   Stack(given.as<ProductProblem>())
       .run(std::get<ProductArguments>(arguments), context, plan.threads,
            [&](const ProductProblem& flat, const ProductArguments& turn) {
-             run_tasks(family_,
-                       orient(model_, target_, *kernel_for(flat.accumulator_type()), flat, turn,
-                              blocking.swap != 0),
-                       flat, blocking, turn, context, plan.threads);
+             const Product whole = orient(model_, target_, *kernel_for(flat.accumulator_type()),
+                                          flat, turn, blocking.swap != 0);
+             const Round round = rounding(flat.b.dtype);
+             if (round == nullptr || !shares_rounding(flat, blocking))
+               return run_tasks(family_, whole, flat, blocking, turn, context, plan.threads);
+             const Scratch room(Scratch::Use::call, rounded_bytes(flat.m, flat.k));
+             run_tasks(family_, whole, flat, blocking, turn, context, plan.threads,
+                       round_rows(
+                           target_, round, [&](Index i) { return whole.a.from(i, 0); }, flat.m,
+                           flat.k, room.data(), context, plan.threads));
            });
+}
+
+void DenseKernel::run_window(const ProductProblem& whole, const Plan& plan,
+                             const ProductArguments& arguments, const Window& window) const {
+  Blocking blocking = blocking_of(plan);
+  blocking.taper = blocking.split = blocking.shared_packing = 0;
+  const Product all = orient(model_, target_, *kernel_for(whole.accumulator_type()), whole,
+                             arguments, blocking.swap != 0);
+  Product part = blocking.swap != 0 ? all.tile(window.first_column, 0, window.cols, window.rows)
+                                    : all.tile(0, window.first_column, window.rows, window.cols);
+  part.c = all.c;
+  run_tasks(family_, part, whole, blocking, arguments, {}, 1, window.rounded);
+}
+
+Index DenseKernel::window_unit(const ProductProblem& whole, const Plan& plan) const {
+  const Index swap = blocking_of(plan).swap;
+  return (swap != 0 ? row_unit : column_unit)(family_, product_of(whole, swap));
+}
+
+Index DenseKernel::window_rows(const Plan& plan) const {
+  const Blocking blocking = blocking_of(plan);
+  return blocking.swap != 0 ? blocking.tn : blocking.tm;
+}
+
+Round DenseKernel::rounding(DType weights) const {
+  if (family_.role != MicroKernel::Role::int8) return nullptr;
+  return static_cast<const Int8Kernel*>(first_micro_kernel())->formats[weights].round;
 }
 
 }  // namespace cliffless::cpu

@@ -41,6 +41,22 @@ class DenseKernel final : public Kernel {
   void run(const Problem& given, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;
 
+  /// Part of a product with no batch. The arguments' A and C begin at its corner.
+  struct Window {
+    Index rows;
+    Index first_column;
+    Index cols;
+    RoundedRows rounded{};
+  };
+  /// On this thread, and with the bits that the plan gives the whole.
+  void run_window(const ProductProblem& whole, const Plan& plan, const ProductArguments& arguments,
+                  const Window& window) const;
+  /// Windows begin at multiples of this many columns, and are best with at most so many rows.
+  Index window_unit(const ProductProblem& whole, const Plan& plan) const;
+  Index window_rows(const Plan& plan) const;
+  /// How it rounds activations for weights of a format, or null if it takes them as they are.
+  Round rounding(DType weights) const;
+
  private:
   const MicroKernel* kernel_for(DType accumulator) const;
   Plan plan_of(const Blocking& blocking, int threads) const;

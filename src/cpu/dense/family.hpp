@@ -7,6 +7,7 @@
 
 #include "core/kernel.hpp"
 #include "cpu/dense/product.hpp"
+#include "cpu/quant/rounded.hpp"
 
 namespace cliffless::cpu {
 
@@ -53,6 +54,8 @@ struct TaskState {
   bool from_memory = false;
   /// For a product that `finishes_itself`, in the shape of its C. Its data may be null.
   Matrix bias{};
+  /// For kInt8: the tile's A, if the call has rounded it.
+  RoundedRows rounded{};
 };
 
 /// Applies the product to the accumulators at `sums`, and leaves its own `c` alone. Complex ones

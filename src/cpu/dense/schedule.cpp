@@ -67,7 +67,7 @@ class Tasks {
  public:
   Tasks(const Family& family, const Product& first, const ProductProblem& problem,
         const Blocking& blocking, const ProductArguments& arguments, const Context& context,
-        int threads)
+        int threads, RoundedRows rounded)
       : family_(family),
         compute_(family.compute<T>()),
         problem_(problem),
@@ -76,6 +76,7 @@ class Tasks {
         context_(context),
         threads_(threads),
         first_(first),
+        rounded_(rounded),
         across_(first_.n <= blocking.tn ? 1 : ceil_div(first_.n, blocking.tn)),
         tiles_(across_ * (first_.m <= blocking.tm ? 1 : ceil_div(first_.m, blocking.tm))) {}
 
@@ -147,7 +148,9 @@ class Tasks {
           level < 0 ? Piece{0, 0, tile.m, tile.n} : tapered(family_, tile, blocking_, level);
       if (piece.rows <= 0 || piece.cols <= 0) continue;
       const Product part = tile.tile(piece.i, piece.j, piece.rows, piece.cols);
-      run_tile(part, i + piece.i, j + piece.j, Workspace(*this, part));
+      Workspace workspace(*this, part);
+      if (rounded_.first != nullptr) workspace.state.rounded = rounded_.from(i + piece.i);
+      run_tile(part, i + piece.i, j + piece.j, workspace);
     }
   }
 
@@ -196,8 +199,10 @@ class Tasks {
     Workspace(const Tasks& tasks, const Product& part)
         : own(round_up(tasks.family_.scratch(part, tasks.blocking_), kCacheLine)),
           scratch(Scratch::Use::task, own + accumulator_bytes(part)),
-          state{scratch.data(), &tasks.context_,
-                tasks.blocking_.shared_packing != 0 ? tasks.threads_ : 1} {}
+          state{.scratch = scratch.data(),
+                .context = &tasks.context_,
+                .threads = tasks.blocking_.shared_packing != 0 ? tasks.threads_ : 1,
+                .rounded = tasks.rounded_} {}
   };
 
   [[gnu::always_inline]] void run_tile(const Product& part, Index i, Index j,
@@ -279,6 +284,7 @@ class Tasks {
   const Context& context_;
   int threads_;
   const Product& first_;
+  RoundedRows rounded_;
   Index across_;
   Index tiles_;
 };
@@ -366,10 +372,11 @@ Index chunks_a_wave(const Product& whole) { return (Index{4} << 20) / chunk_sums
 
 void run_tasks(const Family& family, const Product& first, const ProductProblem& problem,
                const Blocking& blocking, const ProductArguments& arguments, const Context& context,
-               int threads) {
+               int threads, RoundedRows rounded) {
   if (part_of(first.accumulator) == DType::f64)
-    return Tasks<double>(family, first, problem, blocking, arguments, context, threads).run();
-  Tasks<float>(family, first, problem, blocking, arguments, context, threads).run();
+    return Tasks<double>(family, first, problem, blocking, arguments, context, threads, rounded)
+        .run();
+  Tasks<float>(family, first, problem, blocking, arguments, context, threads, rounded).run();
 }
 
 void scale_output(const Target& target, const ProductProblem& problem, ProductArguments arguments,

@@ -42,10 +42,11 @@ inline Index chunks_a_call(const Family& family, const Product& part, const Bloc
 /// How many chunks a split sums before it adds them up, to bound that memory.
 Index chunks_a_wave(const Product& whole);
 
-/// `first` is what `orient` makes of the problem.
+/// `first` is what `orient` makes of the problem, or a tile of that. `rounded` is for one product
+/// that is not split.
 void run_tasks(const Family& family, const Product& first, const ProductProblem& problem,
                const Blocking& blocking, const ProductArguments& arguments, const Context& context,
-               int threads);
+               int threads, RoundedRows rounded = {});
 
 /// C = beta·C + bias, for a product with no terms. A and B are not read.
 void scale_output(const Target& target, const ProductProblem& problem, ProductArguments arguments,

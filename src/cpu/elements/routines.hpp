@@ -1,4 +1,4 @@
-// What one instruction set gives the drivers of conversion and softmax.
+// What one instruction set gives the drivers of conversion, softmax and activations.
 #pragma once
 
 #include <cstddef>
@@ -86,6 +86,8 @@ struct SoftmaxRoutines {
   void (*transpose)(Rows<const T> from, Index rows, Index cols, Rows<T> to);
 };
 
+inline constexpr Index kActivationUnit = 32;
+
 struct ElementRoutines {
   /// Of f32.
   int lanes;
@@ -99,6 +101,9 @@ struct ElementRoutines {
   void (*fence)();
   SoftmaxRoutines<float> f32;
   SoftmaxRoutines<double> f64;
+  /// By Activation: writes that of each sum, times its factor if there are any. `count` is a
+  /// multiple of kActivationUnit, and `to` may be either input.
+  void (*activate[5])(const float* sums, const float* factors, Index count, float* to);
 
   /// Whether a vector is a whole cache line.
   CLIFFLESS_INLINE bool line_wide() const { return lanes * Index{sizeof(float)} == kCacheLine; }

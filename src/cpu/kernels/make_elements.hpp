@@ -1,6 +1,7 @@
-// Instantiates conversion and softmax for one layer.
+// Instantiates conversion, softmax and activations for one layer.
 #pragma once
 
+#include "cpu/kernels/activation.hpp"
 #include "cpu/kernels/convert.hpp"
 #include "cpu/kernels/softmax.hpp"
 #include "cpu/kernels/transpose.hpp"
@@ -36,14 +37,18 @@ void fence() {
 
 template <class E>
 consteval ElementRoutines make_elements() {
-  ElementRoutines routines{E::kLanes,
-                           E::kNonTemporal,
-                           {},
-                           {Transpose<E, std::uint8_t>::run, Transpose<E, std::uint16_t>::run,
-                            Transpose<E, std::uint32_t>::run, Transpose<E, std::uint64_t>::run},
-                           fence<E>,
-                           make_softmax<E, float, float, Float16, BFloat16>(),
-                           make_softmax<E, double, double>()};
+  ElementRoutines routines{
+      E::kLanes,
+      E::kNonTemporal,
+      {},
+      {Transpose<E, std::uint8_t>::run, Transpose<E, std::uint16_t>::run,
+       Transpose<E, std::uint32_t>::run, Transpose<E, std::uint64_t>::run},
+      fence<E>,
+      make_softmax<E, float, float, Float16, BFloat16>(),
+      make_softmax<E, double, double>(),
+      {Activate<E, Activation::none>::run, Activate<E, Activation::relu>::run,
+       Activate<E, Activation::gelu>::run, Activate<E, Activation::gelu_tanh>::run,
+       Activate<E, Activation::silu>::run}};
   for_each_float([&]<class From>(const From* from) {
     for_each_float([&]<class To>(const To* to) {
       routines.convert[float_index(dtype_of(from))][float_index(dtype_of(to))] =

@@ -83,17 +83,18 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
 template <bool kRounded>
 class Groups {
  public:
-  Groups(const Product& part, const Blocking& blocking, std::byte* scratch)
+  Groups(const Product& part, const Blocking& blocking, const TaskState& task)
       : part_(part),
         blocking_(blocking),
         kernel_(part.kernel_as<Record<kRounded>>().formats[part.b.dtype]),
         lanes_(part.lanes()),
         regions_(part, blocking),
-        decoded_(scratch),
-        partial_(reinterpret_cast<float*>(scratch + regions_.decoded)),
-        activations_(scratch + regions_.decoded + regions_.sums) {}
+        rounded_(task.rounded),
+        decoded_(task.scratch),
+        partial_(reinterpret_cast<float*>(task.scratch + regions_.decoded)),
+        copy_(task.scratch + regions_.decoded + regions_.sums) {}
 
-  void run(const Epilogue<float>& sums) const {
+  void run(const Epilogue<float>& sums) {
     const Index panels = ceil_div(part_.n, lanes_);
     const Index groups = panels / kQuantPanels;
     // Where memory sets the pace, a group takes a panel from each quarter of the weights: that
@@ -101,7 +102,7 @@ class Groups {
     const bool apart = part_.packed && part_.m <= 16;
     for (Index first = 0; first < part_.k; first += blocking_.kc) {
       const Product block = part_.slice(first, blocking_.kc);
-      for (Index k = 0; k < block.k; k += kChunk) prepare(block.slice(k, kChunk), activations(k));
+      prepare(block, first);
       const Epilogue<float> c = continued(sums, first);
       for (Index group = 0; group < groups; ++group) {
         multiply(block,
@@ -125,11 +126,36 @@ class Groups {
     Index column(Index panel) const { return first + lesser(panel, count - 1) * spacing; }
   };
 
-  std::byte* activations(Index k) const {
-    return activations_ + k / kChunk * part_.m * kChunkBytes<kRounded>;
+  const std::byte* activations(Index k) const { return activations_ + k / kChunk * chunk_stride_; }
+
+  /// The activations of a block that begins at term `first`.
+  void prepare(const Product& block, Index first) {
+    const bool in_registers = decodes_in_registers<kRounded>(block);
+    const auto pair_rows =
+        kRounded && !in_registers ? block.kernel_as<Int8Kernel>().pair_rows : nullptr;
+    const auto given = [&](Index k) {
+      return rounded_.first + (first + k) / kChunk * rounded_.stride;
+    };
+    if (rounded_.first != nullptr && pair_rows == nullptr &&
+        (!in_registers || rounded_.stride == block.m)) {
+      activations_ = reinterpret_cast<const std::byte*>(given(0));
+      chunk_stride_ = rounded_.stride * kChunkBytes<kRounded>;
+      return;
+    }
+    activations_ = copy_;
+    chunk_stride_ = block.m * kChunkBytes<kRounded>;
+    for (Index k = 0; k < block.k; k += kChunk) {
+      std::byte* to = copy_ + k / kChunk * chunk_stride_;
+      if (rounded_.first != nullptr) {
+        std::memcpy(to, given(k), chunk_stride_);
+      } else {
+        convert(block.slice(k, kChunk), to);
+      }
+      if (pair_rows != nullptr) pair_rows(reinterpret_cast<RoundedChunk*>(to), block.m);
+    }
   }
 
-  void prepare(const Product& chunk, std::byte* to) const {
+  void convert(const Product& chunk, std::byte* to) const {
     const auto widen = chunk.target->f32[chunk.a.dtype].widen;
     if constexpr (!kRounded) {
       widen(chunk.a.strided(), chunk.m, chunk.k, {reinterpret_cast<float*>(to), kChunkStride},
@@ -143,9 +169,6 @@ class Groups {
         for (Index i = 0; i < count; ++i)
           kernel_.round(rows[i], chunk.k, reinterpret_cast<RoundedChunk*>(to) + first + i);
       }
-      const auto pair_rows = chunk.kernel_as<Int8Kernel>().pair_rows;
-      if (pair_rows != nullptr && !decodes_in_registers<true>(chunk))
-        pair_rows(reinterpret_cast<RoundedChunk*>(to), chunk.m);
     }
   }
 
@@ -246,16 +269,20 @@ class Groups {
   const typename Record<kRounded>::ForFormat& kernel_;
   Index lanes_;
   Regions<kRounded> regions_;
+  RoundedRows rounded_;
   std::byte* decoded_;
   /// The sums of a group: of each chunk apart, if they must join C in order.
   float* partial_;
-  std::byte* activations_;
+  std::byte* copy_;
+  /// That copy, or the call's own rounded rows.
+  const std::byte* activations_ = nullptr;
+  Index chunk_stride_ = 0;
 };
 
 template <bool kRounded>
 void compute(const Product& part, const Blocking& blocking, const Epilogue<float>& sums,
              const TaskState& task) {
-  Groups<kRounded>(part, blocking, task.scratch).run(sums);
+  Groups<kRounded>(part, blocking, task).run(sums);
 }
 
 template <bool kRounded>
