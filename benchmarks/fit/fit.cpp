@@ -204,15 +204,20 @@ class Objective {
 }  // namespace
 
 void fit_model(PlanTimings& timings, std::string_view part) {
-  Objective objective(timings, part);
+  const std::size_t at = part.find('@');
+  const std::vector<std::string_view> starts = split(part.substr(0, at), ',');
+  const auto is_asked = [&](std::string_view name) {
+    return std::ranges::any_of(starts,
+                               [&](std::string_view start) { return name.starts_with(start); });
+  };
+  Objective objective(timings, part.substr(at + 1));
   std::mt19937 random(timings.problems.size());
   const auto share = [&] { return (static_cast<double>(random()) + 0.5) / 0x1p32; };
   for (const double blur : {0.05, 0.03, 0.03, 0.015, 0.015, 0.008, 0.008, 0.004, 0.004, 0.002}) {
     const Moved telling = objective.start(blur);
     std::vector<std::size_t> fitted;
     for (std::size_t c = 0; c < kCoefficients.size(); ++c) {
-      if (telling[c] && std::string_view(kCoefficients[c].name).starts_with(part))
-        fitted.push_back(c);
+      if (telling[c] && is_asked(kCoefficients[c].name)) fitted.push_back(c);
     }
     if (fitted.empty()) refuse("no coefficient and no timed problem have '", part, "' in common");
     // Some gains need several coefficients to move together, or lie beyond a small loss.

@@ -175,6 +175,17 @@ void add_large(Drawing& d) {
   d.add(3, 1e11, [&] { return word({"matmul:f32", shape({d.size(2200, 2900)}), ":relaxed"}); });
 }
 
+/// With this many rows, rounded activations race the weights' expansion to f32.
+void add_prompts(Drawing& d) {
+  for (const char* format :
+       {"linear:q4_0", "linear:q5_0", "linear:q8_0", "linear:q4_k", "linear:q6_k"}) {
+    d.add(3, 3e9, [&] {
+      return word(
+          {format, shape({d.size(96, 768), d.size(256, 2048), 256 * d.size(2, 12)}), ":relaxed"});
+    });
+  }
+}
+
 /// People try these first, and their strides crowd into few cache sets. Any seed has them.
 void add_round_squares(Drawing& drawing) {
   for (const char* type : {"f32", "f64"}) {
@@ -196,6 +207,7 @@ std::vector<Problem> draw_problems(unsigned seed) {
   add_elements(drawing);
   add_attention(drawing);
   add_large(drawing);
+  add_prompts(drawing);
   add_round_squares(drawing);
   return std::move(drawing.problems);
 }

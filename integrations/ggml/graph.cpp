@@ -59,6 +59,21 @@ void GraphRunner::set_abort_callback(ggml_abort_callback callback, void* data) {
 }
 
 ggml_status GraphRunner::run(const ggml_cgraph& graph) {
+  // The CPU back end needs the threads for a large node.
+  const auto leaves_threads = [](const ggml_tensor* node) {
+    return !is_computed(*node) || is_small(*node) || is_our_product(*node) ||
+           Attention::takes(*node);
+  };
+  if (runtime_ == nullptr || team_.threads() < 2 ||
+      !std::ranges::all_of(std::span(graph.nodes, graph.n_nodes), leaves_threads))
+    return run_nodes(graph, team_);
+  if (!crew_ || crew_->threads() != team_.threads()) crew_.emplace(team_.threads());
+  ggml_status status = GGML_STATUS_FAILED;
+  crew_->hold(team_, [&] { status = run_nodes(graph, *crew_); });
+  return status;
+}
+
+ggml_status GraphRunner::run_nodes(const ggml_cgraph& graph, Executor& threads) {
   const char* name = "";
   try {
     done_.assign(graph.n_nodes, false);
@@ -81,10 +96,10 @@ ggml_status GraphRunner::run(const ggml_cgraph& graph) {
       if (const ggml_status status = flush(graph); status != GGML_STATUS_SUCCESS) return status;
       if (is_product) {
         const Products products(graph, place);
-        products.run(team_);
+        products.run(threads);
         for (const int each : products.places()) done_[each] = true;
       } else {
-        attention_.run(node, team_);
+        attention_.run(node, threads);
       }
     }
     return flush(graph);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "attention.hpp"
+#include "crew.hpp"
 #include "host.hpp"
 
 namespace cliffless::ggml {
@@ -33,11 +34,13 @@ class GraphRunner {
     void operator()(ggml_backend* backend) const { backend->iface.free(backend); }
   };
 
+  ggml_status run_nodes(const ggml_cgraph& graph, Executor& threads);
   /// Runs the nodes that wait for the CPU back end.
   ggml_status flush(const ggml_cgraph& graph);
 
   OpenMpTeam::Runtime runtime_ = openmp_runtime();
   OpenMpTeam team_{runtime_, default_threads()};
+  std::optional<Crew> crew_;
   /// Beside a GPU, the host would give it nodes that are better left there.
   bool takes_between_ = !has_gpu();
   std::unique_ptr<ggml_backend, Free> cpu_;

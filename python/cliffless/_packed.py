@@ -1,5 +1,4 @@
 import functools
-import operator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,7 +29,7 @@ class _CudaBytes:
 class PackedMatrix:
     """Weights laid out for this CPU or a device by pack(). They never change.
 
-    Indexing a stack of experts picks one, and copies nothing.
+    Indexing a stack of experts picks one or a slice of them, and copies nothing.
     """
 
     __module__ = "cliffless"
@@ -78,13 +77,18 @@ class PackedMatrix:
         matrix._data, matrix._format, matrix._shape, matrix._layout = data, format, shape, layout
         return matrix
 
-    def __getitem__(self, expert: int) -> "PackedMatrix":
-        if len(self._shape) != 3:
-            raise TypeError("only a packed stack of experts can be indexed; else unpack() it")
-        index = range(self._shape[0])[operator.index(expert)]
-        size = self._data.shape[1] // self._shape[0]
-        data = self._data[:, index * size : (index + 1) * size]
-        return self._of(data, self._format, self._shape[1:], self._layout)
+    def __getitem__(self, index: int | slice) -> "PackedMatrix":
+        if len(self._shape) != 3 or (isinstance(index, slice) and index.step not in (None, 1)):
+            raise TypeError(
+                "only a packed stack can be indexed, by neighbouring experts; else unpack() it"
+            )
+        picked = range(self._shape[0])[index]
+        first, end = (
+            (picked.start, picked.stop) if isinstance(picked, range) else (picked, picked + 1)
+        )
+        size = self._data.shape[1] // max(self._shape[0], 1)
+        shape = (len(picked), *self._shape[1:]) if isinstance(picked, range) else self._shape[1:]
+        return self._of(self._data[:, first * size : end * size], self._format, shape, self._layout)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
         raise TypeError("a PackedMatrix can only be the w of linear(); else unpack() it")

@@ -158,6 +158,20 @@ PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
   return PackedMatrix(std::make_shared<const PackedMatrix::Storage>(std::move(storage)));
 }
 
+void unpack_rows(const PackedMatrix& packed, std::span<const Index> rows, std::byte* blocks) {
+  const PackedMatrix::Storage& w = packed.storage();
+  if (!is_quantized(w.dtype) || w.home || w.shape.size() != 2)
+    refuse("embedding: the table is not a quantized matrix on the CPU");
+  for (const Index row : rows) {
+    if (row < 0 || row >= w.shape[0])
+      refuse<std::out_of_range>("embedding: index ", row, " is out of range for ", w.shape[0],
+                                " rows");
+    cpu::unpack_row(cpu::best_target(), w.dtype, static_cast<const std::byte*>(w.data()), row,
+                    w.shape[1], blocks);
+    blocks += bytes_of(w.dtype, w.shape[1]);
+  }
+}
+
 void unpack(const PackedMatrix& packed, const MutableView& w, const Options& options) {
   const View output = w;
   const Named named{"unpack", "the output", output};

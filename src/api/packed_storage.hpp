@@ -28,6 +28,10 @@ Index packed_size(DType dtype, const Dims& shape);
 /// `pack` for the CPU, into that many bytes, which outlive the result. `w` has been checked.
 PackedMatrix pack_into(const View& w, std::byte* memory, Executor* executor, int threads);
 
+/// Writes the blocks of some rows of a quantized matrix that is packed for the CPU, one after
+/// another. It throws std::out_of_range for a row that is not there.
+void unpack_rows(const PackedMatrix& packed, std::span<const Index> rows, std::byte* blocks);
+
 /// Names the layout of packed weights, such as "cpu/pairs32". It differs among CPUs and kinds of
 /// device.
 std::string packed_layout(DType dtype, Device device);

@@ -107,4 +107,6 @@ def attention(
 
     q, k, v = (x.reshape(padded(x.shape)) for x in (q, k, v))
     mask = None if mask is None else mask.reshape(padded(mask.shape))
-    return _fused((q, k, v, mask, sinks), padded(shape), settings, options).reshape(shape)
+    return _fused(
+        tuple(_ffi.alike(q, k, v, mask, sinks)), padded(shape), settings, options
+    ).reshape(shape)

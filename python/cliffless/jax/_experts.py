@@ -68,4 +68,8 @@ def _backward(
 
 
 _grouped_linear.defvjp(lambda *args: (_grouped_linear(*args), args[:4]), _backward)
-grouped_linear = jax.jit(_grouped_linear, static_argnums=(4, 5, 6))
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5, 6))
+def grouped_linear(x: Array, w: Array, ids: Array, bias: Array | None, *settings: Any) -> Any:
+    return _grouped_linear(*_ffi.alike(x, w, ids, bias), *settings)

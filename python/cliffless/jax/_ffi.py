@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +37,28 @@ class Blocks(NamedTuple):
     k: int
 
 
+def _varying(x: Any) -> frozenset[Any]:
+    """The axes of a shard_map along which it differs."""
+    kind = jax.typeof(x)
+    return frozenset(
+        kind.manual_axis_type.varying
+        if hasattr(kind, "manual_axis_type")
+        else getattr(kind, "vma", ())
+    )
+
+
+def _varying_like(x: Any, others: Sequence[Any]) -> Any:
+    axes = frozenset().union(*(_varying(each) for each in others if each is not None))
+    missing = () if x is None else tuple(axes - _varying(x))
+    return jax.lax.pcast(x, missing, to="varying") if missing else x
+
+
+def alike(*operands: Any) -> list[Any]:
+    """With the same varying axes. It comes before a custom derivative, so that JAX sums the
+    gradient of an operand that the shards share."""
+    return [_varying_like(x, operands) for x in operands]
+
+
 def _call(
     op: str,
     shape: tuple[int, ...],
@@ -49,9 +72,8 @@ def _call(
     attributes = {
         k: np.int64(v) if isinstance(v, int) else v for k, v in (attributes | more).items()
     }
-    return jax.ffi.ffi_call("cliffless", result, vmap_method=vmap_method)(
-        *operands, op=op, **attributes
-    )
+    call = jax.ffi.ffi_call("cliffless", result, vmap_method=vmap_method)
+    return _varying_like(call(*alike(*operands), op=op, **attributes), operands)
 
 
 def _wide(*dtypes: Any) -> Any:
@@ -121,6 +143,7 @@ def matmul(
     b = b[:, None] if b.ndim == 1 else b
     a = _rows(a) if a.ndim == 1 or b.ndim == 2 else a
     a, b = (x.reshape((1,) * (max(a.ndim, b.ndim) - x.ndim) + x.shape) for x in (a, b))
+    a, b = alike(a, b)
     return _product(a, b, alpha, forms, options).reshape(shape)
 
 
@@ -173,6 +196,7 @@ _linear.defvjp(lambda *args: (_linear(*args), args[:3]), _linear_backward)
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def linear(x: Array, w: Array, bias: Array | None, blocks: Blocks, options: Options) -> Any:
+    x, w, bias = alike(x, w, bias)
     return _linear(_rows(x), w, bias, blocks, options).reshape(*x.shape[:-1], blocks.n)
 
 

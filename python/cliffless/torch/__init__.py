@@ -15,8 +15,10 @@ from .._operations import (
     softmax,
 )
 from . import _fused, _gradients  # noqa: F401
-from ._accelerate import Report, accelerate
+from ._accelerate import accelerate, restore
+from ._files import load, save
 from ._layer import PackedLinear
+from ._report import Report
 
 __all__ = [
     "PackedLinear",
@@ -27,8 +29,11 @@ __all__ = [
     "dequantize",
     "grouped_linear",
     "linear",
+    "load",
     "log_softmax",
     "matmul",
     "quantize",
+    "restore",
+    "save",
     "softmax",
 ]

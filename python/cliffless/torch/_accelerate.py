@@ -1,75 +1,33 @@
-"""Finds a model's linear layers, and packs those that can be."""
+"""Packs a model's matrices in place, and takes that back."""
 
 import logging
-import sys
-from collections import Counter
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import _core, _results
-from .._operations import Accuracy, quantize
+from .. import _results
+from .._operations import Accuracy
 from .._packed import PackedMatrix
-from ._layer import PACKABLE_TYPES, PackedLinear
+from .._quantized import QuantizedMatrix
+from . import _deferred, _formats
+from ._bound import Bound
+from ._embedding import PackedEmbedding
+from ._experts import PackedExperts, Stack, has_halves
+from ._gated import fuse_gate
+from ._layer import PackedLinear
+from ._packed_module import PackedModule
+from ._report import Report
 from ._routing import route_attention
-from ._ties import WatchedParameter, pack_rows, packed_copy, watch
+from ._sites import Site, choose, sites_of
+from ._ties import WatchedParameter, pack_rows, packed, packed_copy, watch
 
 Model = TypeVar("Model", bound=nn.Module)
-
-#: For rows that blocks of 256 do not divide: a format with blocks of 32 that is no less exact.
-_FALLBACKS = {"q4_k": "q5_0", "q5_k": "q5_1", "q6_k": "q8_0"}
-
-
-@dataclass
-class Report:
-    """What `accelerate` did, by the layers' names."""
-
-    __module__ = "cliffless.torch"
-
-    #: The format that each was packed in.
-    packed: dict[str, str] = field(default_factory=dict)
-    #: Why some have another format than was asked for, or keep their original weights too.
-    notes: dict[str, str] = field(default_factory=dict)
-    #: Why each of the others stays as it was.
-    left_alone: dict[str, str] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        counts = [f"{count} {format}" for format, count in Counter(self.packed.values()).items()]
-        lines = [f"linear layers packed: {', '.join(counts) or 'none'}"]
-        for kind, reasons in (("left alone", self.left_alone), ("packed", self.notes)):
-            for reason in dict.fromkeys(reasons.values()):
-                first, *more = (name for name in reasons if reasons[name] == reason)
-                others = f" and {len(more)} more" if more else ""
-                lines.append(f"{kind}: {first or 'the model'}{others}: {reason}")
-        return "\n".join(lines)
-
-
-def _obstacle(layer: Any, classes: tuple[type, ...], weights: str | None) -> str | None:
-    if type(layer) not in classes:
-        return f"it is a {type(layer).__name__}, which may use its weights in its own way"
-    weight = layer._parameters.get("weight")
-    if (
-        "forward" in vars(layer)
-        or type(weight) not in (nn.Parameter, WatchedParameter)
-        or "bias" not in layer._parameters
-    ):
-        return "something else manages its weights or its forward"
-    if weight.dtype not in PACKABLE_TYPES or weight.layout is not torch.strided:
-        return f"its weights are {weight.dtype} and {weight.layout}"
-    if weight.device.type not in ("cpu", "cuda"):
-        return f"its weights are on {weight.device}"
-    if weights is None and weight.dtype is torch.bfloat16 and weight.is_cpu and _core.defers_bf16():
-        return "PyTorch has this CPU's matrix instructions for bfloat16"
-    return None
-
-
-def _format_for(weights: str | None, k: int) -> str | None:
-    if weights is None or k % 32 != 0:
-        return None
-    return _FALLBACKS[weights] if weights in _FALLBACKS and k % 256 != 0 else weights
+#: By a parameter's name: what reads its rows (..., N, K), in place of the parameter's own values.
+Sources = Mapping[str, Callable[[], QuantizedMatrix | Tensor]]
 
 
 def _memory_of(tensor: Tensor) -> Any:
@@ -80,88 +38,175 @@ def _memory_of(tensor: Tensor) -> Any:
     return tensor.device, tensor.data_ptr()
 
 
-def _view_of(tensor: Tensor) -> Any:
+def view_of(tensor: Tensor) -> Any:
     return _memory_of(tensor), tensor.shape, tensor.stride(), tensor.dtype
 
 
-def _tie(layer: Any, name: str, kept: Tensor, is_transposed: bool, format: str | None) -> None:
+def _tie(site: Site, name: str, kept: Tensor, format: str | None) -> None:
     """Makes a layer follow the tensor that stays. Raises ValueError if it cannot."""
-    if not isinstance(kept, nn.Parameter) or _view_of(kept) != _view_of(layer.weight):
+    if site.kind != "linear":
+        raise ValueError(f"its weights share memory with {name}, which stays")
+    if not isinstance(kept, nn.Parameter) or view_of(kept) != view_of(site.parameter):
         raise ValueError(f"its weights share memory with {name}, but are not that parameter")
     watch(kept)
-    packed_copy(kept, is_transposed, format)
-    layer.weight = kept
+    packed_copy(kept, site.is_transposed, format)
+    site.module.weight = kept
 
 
-def accelerate(model: Model, weights: str | None = None, accuracy: Accuracy = "strict") -> Model:
-    """Packs a model's linear layers and takes over its attention, in place. Returns the model.
+def _matrix(site: Site, format: str | None, sources: Sources, stack: Stack | None) -> PackedMatrix:
+    weight = site.parameter
+    rows = (
+        sources[site.path]()
+        if site.path in sources
+        else weight.mT
+        if site.is_transposed
+        else weight
+    )
+    shape = stack.in_halves(rows.shape) if stack else rows.shape
+    if isinstance(rows, QuantizedMatrix):
+        return packed(QuantizedMatrix(rows.data, rows.format, shape), torch.device("cpu"))
+    return pack_rows(rows.reshape(shape), format)
 
-    `weights` is a format to quantize them to, or None to keep their values. What was done, and
-    what was left alone, is in `model.cliffless_report`; it is logged too.
-    """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"accelerate: model must be a torch.nn.Module, not {type(model).__name__}")
-    # Bad arguments are refused before any layer changes.
-    _results.of_linear(np.dtype(np.float32), None, None, None, accuracy)
-    if weights is not None:
-        weights = quantize(np.empty((0, 256), np.float32), weights).format
 
-    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", nn.Linear)
-    classes = (nn.Linear, conv1d)
-    report = Report()
-    layers: dict[str, Any] = {}
-    for name, module in model.named_modules():
-        if isinstance(module, PackedLinear):
-            report.left_alone[name] = f"it is packed already, as {module._format_name}"
-        elif isinstance(module, classes):
-            if reason := _obstacle(module, classes, weights):
-                report.left_alone[name] = reason
-            else:
-                layers[name] = module
-    # The tensors that stay, whatever becomes of those layers.
+def pack_sites(
+    model: nn.Module,
+    formats: dict[Site, str | None],
+    accuracy: str,
+    report: Report,
+    sources: Sources,
+) -> None:
+    """Of sites that share a parameter, only the first needs a source."""
+    paths = {site.path for site in formats}
+    # The tensors that stay, whatever becomes of those sites.
     kept = {
-        _memory_of(tensor): (f"{name}.{key}".lstrip("."), tensor)
+        _memory_of(tensor): (path, tensor)
         for name, module in model.named_modules()
         for key, tensor in (module._parameters | module._buffers).items()
-        if tensor is not None and (name not in layers or key != "weight")
+        if tensor is not None and (path := f"{name}.{key}".lstrip(".")) not in paths
     }
     # Each original is freed as soon as it is packed, so their places are taken first.
-    views = {name: _view_of(layer.weight) for name, layer in layers.items()}
-    shared: dict[tuple[Any, bool], PackedMatrix] = {}
-    sharers: dict[Any, list[PackedLinear]] = {}
-    for name, layer in layers.items():
-        is_transposed = type(layer) is not nn.Linear
-        k = layer.weight.shape[0 if is_transposed else 1]
-        format = _format_for(weights, k)
-        tie = kept.get(views[name][0])
-        key = views[name], is_transposed
+    views = {site: view_of(site.parameter) for site in formats}
+    matrices: dict[tuple[Any, bool], PackedMatrix] = {}
+    first_users: dict[Any, PackedModule] = {}
+    for site, format in formats.items():
+        tie, key, stack = kept.get(views[site][0]), (views[site], site.is_transposed), None
+        if site.kind == "experts":
+            stack = Stack(
+                site.parameter, site.is_transposed, has_halves(site.module, site.key), accuracy
+            )
         try:
             if tie:
-                _tie(layer, *tie, is_transposed, format)
-            elif key not in shared:
-                shared[key] = pack_rows(layer.weight.T if is_transposed else layer.weight, format)
+                _tie(site, *tie, format)
+            elif key not in matrices:
+                matrices[key] = _matrix(site, format, sources, stack)
         except ValueError as error:
-            report.left_alone[name] = str(error)
+            if site.path in sources:
+                raise
+            report.left_alone[site.name] = str(error)
+            report.notes.pop(site.name, None)
             continue
-        PackedLinear._adopt(layer, shared.get(key), format, accuracy, is_transposed)
-        if not tie:
-            group = sharers.setdefault(views[name], [])
-            group.append(layer)
-            if len(group) > 1:
-                group[0]._sharers = layer._sharers = group
-        report.packed[name] = layer._format_name
-        notes = []
-        if format != weights:
-            notes.append(f"{weights} does not divide rows of {k}, so {layer._format_name}")
+        if stack is not None:
+            stack.packed = matrices[key]
+            PackedExperts._adopt(site.module, site.key, stack)
+        else:
+            kind = PackedLinear if site.kind == "linear" else PackedEmbedding
+            kind._adopt(site.module, matrices.get(key), format, accuracy, site.is_transposed)
         if tie:
-            notes.append(f"its weights are tied to {tie[0]}, which stays")
-        if notes:
-            report.notes[name] = "; ".join(notes)
+            earlier = f"{report.notes[site.name]}; " if site.name in report.notes else ""
+            report.notes[site.name] = f"{earlier}its weights are tied to {tie[0]}, which stays"
+        elif stack is None:
+            site.module.packed = matrices[key]
+            if first_users.setdefault(views[site], site.module) is not site.module:
+                site.module._share_with(first_users[views[site]])
+        report.packed[site.name] = (stack or site.module)._format_name
 
+
+def _measure(model: nn.Module, report: Report) -> None:
+    holders = [site.holder for site in sites_of(model) if site.holder is not None]
+    sizes = {id(x._packed): math.prod(x._shape) for x in holders if x._parameters["weight"] is None}
+    # A tied layer has a packed copy of its parameter.
+    tied = {id(x._parameters["weight"]) for x in holders if isinstance(x, PackedLinear)}
+    others = {}
+    for name, parameter in model.named_parameters():
+        if id(parameter) in tied:
+            sizes[id(parameter)] = parameter.numel()
+        elif not isinstance(parameter, nn.UninitializedParameter):
+            others[name] = parameter
+    total = max(sum(sizes.values()) + sum(x.numel() for x in others.values()), 1)
+    report.share = sum(sizes.values()) / total
+    large = min(total / 100, 1 << 20)
+    report.large_parameters = {
+        name: x.numel() / total for name, x in others.items() if x.dim() > 1 and x.numel() >= large
+    }
+
+
+def finish(model: nn.Module, accuracy: str, report: Report) -> None:
+    """What follows the packing."""
+    for name, module in model.named_modules():
+        if fuse_gate(module):
+            report.fused.append(name)
+        if hasattr(type(module), "tie_weights") and hasattr(type(module), "save_pretrained"):
+            vars(module).setdefault("save_pretrained", Bound(_deferred.save_pretrained, module))
     route_attention(model, accuracy)
+    _measure(model, report)
     model.cliffless_report = report
-    is_notable = report.left_alone or not report.packed
-    logging.getLogger("cliffless").log(
-        logging.WARNING if is_notable else logging.INFO, "%s", report
-    )
+    report.log()
+
+
+def check_accuracy(accuracy: str) -> None:
+    _results.of_linear(np.dtype(np.float32), None, None, None, accuracy)
+
+
+def _check_model(op: str, model: Any) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"{op}: model must be a torch.nn.Module, not {type(model).__name__}")
+
+
+def accelerate(
+    model: Model,
+    weights: _formats.Weights = None,
+    accuracy: Accuracy = "strict",
+    skip: str | Sequence[str] = (),
+    *,
+    embeddings: bool = False,
+) -> Model:
+    """Packs a model's linear layers and experts and takes over its attention, in place.
+
+    `weights` is a format to quantize them to, one of llama.cpp's mixes such as "Q4_K_M", None to
+    keep their values, or a dict of these by patterns of the layers' names. Layers that a pattern in
+    `skip` matches stay as they are. With `embeddings`, the table of tokens is quantized too.
+
+    It returns the model. What was done, and what was left alone, is in `model.cliffless_report`; it
+    is logged too.
+    """
+    _check_model("accelerate", model)
+    # Bad arguments are refused before any layer changes.
+    check_accuracy(accuracy)
+    patterns = _formats.checked(weights)
+    skip = [skip] if isinstance(skip, str) else list(skip)
+    names = [site.name for site in sites_of(model)]
+    for pattern in (*skip, *patterns):
+        if pattern != "*" and not any(_formats.matches(name, pattern) for name in names):
+            logging.getLogger("cliffless").warning("accelerate: no layer matches %r", pattern)
+    report = Report()
+    pack_sites(model, choose(model, patterns, skip, embeddings, report), accuracy, report, {})
+    finish(model, accuracy, report)
+    return model
+
+
+def restore_modules(model: nn.Module, on_meta: bool) -> None:
+    for module in model.modules():
+        if isinstance(module, PackedModule | PackedExperts):
+            module._restore(on_meta)
+        for name in ("forward", "save_pretrained"):
+            if isinstance(vars(module).get(name), Bound):
+                del vars(module)[name]
+    vars(model).pop("cliffless_report", None)
+
+
+def restore(model: Model) -> Model:
+    """Gives packed layers their classes and parameters back, in place, so that they can be edited or
+    trained. Quantized weights keep their rounded values. It returns the model."""
+    _check_model("restore", model)
+    restore_modules(model, on_meta=False)
     return model

@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._operators import head_size
-
-ops = torch.ops.cliffless
+from ._operators import head_size, ops
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

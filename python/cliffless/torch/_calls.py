@@ -13,9 +13,7 @@ from torch.nn import Parameter
 from .. import _core
 from .._packed import PackedMatrix, data_of, native
 from .._quantized import QuantizedMatrix
-from ._operators import stack_values, tensor_of
-
-ops = torch.ops.cliffless
+from ._operators import ops, stack_values, tensor_of
 
 # The extension knows these too, but torch.compile cannot trace a call to it.
 _SHORT_NAMES = {

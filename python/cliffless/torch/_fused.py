@@ -11,9 +11,7 @@ from torch.nn import functional
 
 from .. import _core, _results
 from ._gradients import _register, _rows
-from ._operators import _OPTIONS, _numpy_type, _operator, _result, _weights, stack_values
-
-ops = torch.ops.cliffless
+from ._operators import _OPTIONS, _numpy_type, _operator, _result, _weights, ops, stack_values
 
 
 class _Call(NamedTuple):

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 
 from ._attention_gradients import attention_gradients
-from ._operators import library
-
-ops = torch.ops.cliffless
+from ._operators import library, ops
 
 
 def _register(name: str, backward: Any, keep: Any = lambda inputs, _output: inputs) -> None:
@@ -30,6 +28,7 @@ def _register(name: str, backward: Any, keep: Any = lambda inputs, _output: inpu
         return gradients[: len(ctx.needs_input_grad)]
 
     torch.library.register_autograd(f"cliffless::{name}", run, setup_context=setup, lib=library)
+    ops.make_transformable(name, run, setup)
 
 
 def _conjugate(factor: complex) -> complex:

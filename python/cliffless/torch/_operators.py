@@ -17,6 +17,36 @@ _BLOCKS = "Tensor data, str format, SymInt n, SymInt k, str layout"
 library = torch.library.Library("cliffless", "DEF")
 
 
+class _Operators:
+    """Those of torch.ops.cliffless. torch.func takes a gradient only from an autograd.Function."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch.ops.cliffless, name)
+
+    def make_transformable(self, name: str, backward: Any, setup: Any) -> None:
+        operator = getattr(torch.ops.cliffless, name).default
+        methods = {
+            "forward": lambda *args: operator(*args),
+            "setup_context": setup,
+            "backward": backward,
+        }
+        members = {key: staticmethod(method) for key, method in methods.items()}
+        function: Any = type(
+            name, (torch.autograd.Function,), members | {"generate_vmap_rule": True}
+        )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or not torch._C._are_functorch_transforms_active():
+                return operator(*args, **kwargs)
+            rest = operator._schema.arguments[len(args) :]
+            return function.apply(*args, *(kwargs.get(x.name, x.default_value) for x in rest))
+
+        setattr(self, name, call)
+
+
+ops = _Operators()
+
+
 def _operator(name: str, arguments: str, run: Any, fake: Any) -> None:
     library.define(f"{name}({arguments}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
     for key in ("CPU", "CUDA"):

@@ -30,12 +30,17 @@ def _covers(q: Any, k: Any, v: Any, mask: Any, is_causal: bool, enable_gqa: bool
         and q.is_cpu
         and q.dtype in _TYPES
         and q.dtype is k.dtype is v.dtype
-        and not (q.is_nested or torch.is_autocast_enabled("cpu"))
+        and not q.is_nested
         and q.dim() == k.dim() == v.dim() > 2
         and (enable_gqa or q.shape[-3] == k.shape[-3])
         and not (is_causal and (mask is not None or q.shape[-2] > k.shape[-2]))
         and not (q.dtype is torch.bfloat16 and q.shape[-2] >= 16 and _core.defers_bf16())
     )
+
+
+def _autocast(x: Any) -> Any:
+    is_cast = isinstance(x, Tensor) and x.is_cpu and x.dtype in _TYPES
+    return x.to(torch.get_autocast_dtype("cpu")) if is_cast else x
 
 
 def _routed(
@@ -52,6 +57,8 @@ def _routed(
     models = None if torch.compiler.is_compiling() else _inside.get(threading.get_ident())
     accuracy, grouped = models[-1] if models else ("", False)
     enable_gqa = enable_gqa or grouped
+    if accuracy and torch.is_autocast_enabled("cpu"):
+        query, key, value, attn_mask = map(_autocast, (query, key, value, attn_mask))
     if accuracy and not dropout_p and _covers(query, key, value, attn_mask, is_causal, enable_gqa):
         k, v = key, value
         # PyTorch's causal queries stand at the start of the keys.

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._operations import quantize
-from .._packed import PackedMatrix, pack
+from .._packed import DENSE_TYPES, PackedMatrix, pack
 from . import _calls, _gradients, _operators
 
 #: How many of its values are compared too, for writes that PyTorch does not count, such as NumPy's.
@@ -28,6 +28,9 @@ def packed(w: Any, device: torch.device) -> PackedMatrix:
 
 
 def pack_rows(rows: Tensor, format: str | None) -> PackedMatrix:
+    """The format may be a dense one too."""
+    if format in DENSE_TYPES:
+        return packed(rows.detach().to(getattr(torch, DENSE_TYPES[format])), rows.device)
     return packed(rows.detach() if format is None else quantize(rows, format), rows.device)
 
 

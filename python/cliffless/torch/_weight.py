@@ -1,15 +1,19 @@
 """The `weight` of a packed layer, for models that look at it or use it themselves."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-_READ_ONLY = "the weights of an accelerated layer are packed; change them with load_state_dict()"
-_WRITERS = (Tensor.__setitem__, Tensor.data.__set__)
-#: What needs real memory, which the dispatcher does not see.
-_READERS = (Tensor.tolist, Tensor.__repr__, Tensor.__format__, Tensor.__dlpack__)
+from ._encoder import encoder_layer
+
+_READ_ONLY = (
+    "the weights of an accelerated layer are packed, so they cannot be edited or have an adapter "
+    "merged into them; use load_state_dict(), or cliffless.torch.restore(model) first"
+)
+aten = torch.ops.aten
 
 
 def _written_by(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -24,76 +28,163 @@ def _written_by(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 class _ReadOnly(Tensor):
     """Refuses writes, also through its views, since they would only change an unpacked copy."""
 
+    # With one, PyTorch's fused layers would turn it away.
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
     def __init__(self, _source: Any) -> None:
         pass
 
     def _dense(self) -> Tensor:
         raise NotImplementedError
 
-    @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if args and isinstance(args[0], _ReadOnly):
-            if func in _WRITERS:
-                raise RuntimeError(_READ_ONLY)
-            if func in (Tensor.numpy, Tensor.__array__):
-                array = func(args[0]._dense(), *args[1:], **kwargs)
-                array.flags.writeable = False
-                return array
-            if func in _READERS:
-                args = args[0]._dense(), *args[1:]
-        if (
-            func is torch.nn.functional.linear
-            and len(args) > 1
-            and isinstance(args[1], UnpackedWeight)
-            and not args[1].layer._is_transposed
-        ):
-            return args[1].layer._product(args[0], args[2] if len(args) > 2 else kwargs.get("bias"))
-        with torch._C.DisableTorchFunctionSubclass():
-            return func(*args, **kwargs)
+    def __setitem__(self, *_: Any) -> NoReturn:
+        raise RuntimeError(_READ_ONLY)
+
+    def _assign(self, _value: Tensor) -> None:
+        raise RuntimeError(_READ_ONLY)
+
+    data = property(Tensor.detach, lambda self, value: self._assign(value))
+
+    # These need real memory, which the dispatcher does not see.
+    def numpy(self, *, force: bool = False) -> Any:
+        array = self._dense().numpy(force=force)
+        array.flags.writeable = False
+        return array
+
+    def tolist(self) -> Any:
+        return self._dense().tolist()
+
+    def __repr__(self) -> str:
+        return repr(self._dense())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._dense(), spec)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._dense().clone().__dlpack__(**options)
+
+    # Its copies and pickles are plain tensors.
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._dense().clone().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self._dense().clone()
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if any(isinstance(each, _ReadOnly) for each in _written_by(func, args, kwargs)):
+        if func._schema.is_mutable and any(
+            isinstance(each, _ReadOnly) for each in _written_by(func, args, kwargs)
+        ):
             raise RuntimeError(_READ_ONLY)
         base = args[0] if args else None
-        if func is torch.ops.aten.detach.default and isinstance(base, UnpackedWeight):
-            with torch.inference_mode(base.is_inference()):
-                return UnpackedWeight(base.layer)
+        if func is aten.detach.default and isinstance(base, UnpackedWeight | _Transposed):
+            return _view(type(base), base.layer, base)
+        if _multiplies(base) and _transposes(func, args):
+            return _view(_Transposed, base.layer, base)
+        if not kwargs and (product := _packed_product(func, args)) is not None:
+            return product
+        if func is aten._transformer_encoder_layer_fwd.default:
+            return encoder_layer(_linear, *args, **kwargs)
         args, kwargs = tree_map_only(_ReadOnly, lambda w: w._dense(), (args, kwargs))
         result = func(*args, **kwargs)
         if not func.is_view or not isinstance(base, _ReadOnly):
             return result
         # An operator such as `to` counts as a view even when it copies.
         storage = args[0].untyped_storage()
-        with torch.inference_mode(base.is_inference()):
-            return tree_map_only(
-                Tensor, lambda t: _View(t) if t.untyped_storage() is storage else t, result
-            )
+        return tree_map_only(
+            Tensor, lambda t: _view(_View, t, base) if t.untyped_storage() is storage else t, result
+        )
 
 
 class UnpackedWeight(_ReadOnly):
-    """Its shape, type and device cost nothing, and nor does F.linear. Any other use unpacks it."""
+    """Its shape, type and device cost nothing. Nor do products with it, but other uses unpack it."""
 
+    #: So that it is an instance of nn.Parameter.
+    _is_param = True
     layer: Any
 
     @staticmethod
     def __new__(cls, layer: Any) -> Any:
-        shape = layer.packed.shape[:: -1 if layer._is_transposed else 1]
         weight = Tensor._make_wrapper_subclass(
-            cls, shape, dtype=layer._dtype, device=layer.packed.device
+            cls, layer._shape, dtype=layer._dtype, device=layer._device
         )
         weight.layer = layer
         return weight
 
     def _dense(self) -> Tensor:
-        dense: Tensor = self.layer._unpacked()
+        dense: Tensor = self.layer._values()
+        return dense
+
+    def _assign(self, value: Tensor) -> None:
+        if not self.layer._assign(value):
+            super()._assign(value)
+
+
+def _multiplies(weight: Any) -> bool:
+    return isinstance(weight, UnpackedWeight) and weight.layer._has_rows_of_linear
+
+
+def _linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
+    product = weight.layer._product if _multiplies(weight) else None
+    return product(x, bias) if product else functional.linear(x, weight, bias)
+
+
+class _Transposed(_ReadOnly):
+    """Of a matrix that is still packed. F.linear and `@` come to the dispatcher with one."""
+
+    layer: Any
+
+    @staticmethod
+    def __new__(cls, layer: Any) -> Any:
+        n, k = layer._shape
+        view = Tensor._make_wrapper_subclass(
+            cls, (k, n), (1, k), dtype=layer._dtype, device=layer._device
+        )
+        view.layer = layer
+        return view
+
+    def _dense(self) -> Tensor:
+        dense: Tensor = self.layer._values().T
         return dense
 
 
+def _packed_product(func: Any, args: Any) -> Tensor | None:
+    """The result, if it is that of a linear layer on its own weights."""
+    bias = None
+    if func is aten.linear.default:
+        x, weight, bias = (*args, None)[:3]
+        is_product = _multiplies(weight)
+    elif func is aten.addmm.default:
+        bias, x, weight = args
+        is_product = type(weight) is _Transposed and bias.shape == weight.shape[1:]
+    elif func is aten.mm.default or func is aten.matmul.default:
+        x, weight = args
+        if (
+            _multiplies(x)
+            and type(weight) is Tensor
+            and weight.dim() > 1
+            and weight.dtype is x.dtype
+        ):
+            return x.layer._product(weight.mT, None).mT.contiguous()
+        is_product = type(weight) is _Transposed
+    else:
+        return None
+    if not is_product or type(x) not in (Tensor, torch.nn.Parameter):
+        return None
+    return weight.layer._product(x.detach(), None if bias is None else bias.detach())
+
+
+def _transposes(func: Any, args: Any) -> bool:
+    if func is aten.transpose.int:
+        return bool(args[1] % 2 != args[2] % 2)
+    if func is aten.permute.default:
+        return bool(args[1][0] % 2 == 1)
+    return func in (aten.t.default, aten.numpy_T.default, aten.mT.default)
+
+
 class _View(_ReadOnly):
-    """Of weights that have been unpacked. Its copies and pickles are plain tensors."""
+    """Of weights that have been unpacked."""
 
     _source: Tensor
 
@@ -113,8 +204,10 @@ class _View(_ReadOnly):
     def _dense(self) -> Tensor:
         return self._source
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._source.__reduce_ex__(protocol)
 
-    def __deepcopy__(self, memo: Any) -> Tensor:
-        return self._source.clone()
+def _view(kind: type, source: Any, base: Tensor) -> Any:
+    """A view is an inference tensor only if its base is, whatever the mode."""
+    if base.is_inference() == torch.is_inference_mode_enabled():
+        return kind(source)
+    with torch.inference_mode(base.is_inference()):
+        return kind(source)

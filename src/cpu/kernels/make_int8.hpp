@@ -11,6 +11,15 @@ inline constexpr int kCodeBits = F::kBits > 3 ? F::kBits : 3;
 template <class L, class F>
 using Int8For = Int8<L, F::kGroup, kCodeBits<F>, F::kHasMin>;
 
+/// For 32 terms of a vector of columns: the dot products, and then converting and scaling them.
+template <class L, class F>
+consteval float int8_instructions() {
+  using Dot = typename L::template Dot<kCodeBits<F>>;
+  int count = 8 + 32 / F::kGroup * (F::kHasMin ? 4 : 3);
+  if constexpr (requires { Dot::kMoreInstructions; }) count += Dot::kMoreInstructions;
+  return static_cast<float>(count);
+}
+
 template <class L>
 consteval Int8Kernel make_int8() {
   Int8Kernel kernel{
@@ -26,7 +35,8 @@ consteval Int8Kernel make_int8() {
         F::kHasMin ? 1 : -F::kZero - kRaiseOf<typename L::template Dot<kCodeBits<F>>>;
     kernel.formats[F::kType] = {round_chunk<L, F::kGroup, kFactor>, Kernel::multiply,
                                 Kernel::template multiply_packed<Packed>,
-                                Kernel::template kFusedRows<Packed>};
+                                Kernel::template kFusedRows<Packed>,
+                                int8_instructions<L, F>() / int8_instructions<L, formats::Q4_0>()};
   });
   return kernel;
 }

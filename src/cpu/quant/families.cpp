@@ -68,7 +68,8 @@ double cost(const Product& whole, const Product& part, const Blocking& /*blockin
   const double rows = to_double(part.m);
   const double bands = to_double(ceil_div(part.m, kernel.mr));
   const double multiply =
-      kRounded ? cost.int8_step * rows : cost.dequantized_step * bands + cost.gemm_fma * rows;
+      kRounded ? cost.int8_step * part.kernel_as<Int8Kernel>().formats[part.b.dtype].work * rows
+               : cost.dequantized_step * bands + cost.gemm_fma * rows;
   // In registers, decoding has a quarter of the instructions: no stores, and no loads after them.
   const double decode =
       decode_cost(part) -

@@ -66,24 +66,29 @@ void pack_quantized(const Target& target, const View& w, std::byte* panels, cons
   });
 }
 
+void unpack_row(const Target& target, DType format, const std::byte* panels, Index row, Index depth,
+                std::byte* to) {
+  const formats::Layout layout = formats::layout_of(format);
+  const Index lanes = target.lanes();
+  const Index lane = row % lanes;
+  for (Index k = 0; k < depth; k += block_size(format), to += size_of(format)) {
+    const std::byte* words = panels + bytes_of(format, (row - lane) * depth + k * lanes);
+    const std::byte* heads = words + 4 * lanes * layout.words;
+    for (Index i = 0; i < layout.words; ++i)
+      std::memcpy(to + layout.words_at + 4 * i, words + 4 * (i * lanes + lane), 4);
+    for (Index i = 0; i < layout.heads; ++i) {
+      std::memcpy(to + layout.heads_at + 2 * i, heads + (i * lanes + lane) * layout.head_bytes,
+                  layout.head_bytes);
+    }
+  }
+}
+
 void unpack_quantized(const Target& target, const std::byte* panels, const MutableView& w,
                       const Context& context, int threads) {
-  const formats::Layout layout = formats::layout_of(w.dtype);
-  const Index lanes = target.lanes();
-  for_each_panel(target, w.shape, context, threads, [&](Index row, Index rows) {
-    for (Index k = 0; k < w.shape[1]; k += block_size(w.dtype)) {
-      const std::byte* words = panels + bytes_of(w.dtype, row * w.shape[1] + k * lanes);
-      const std::byte* heads = words + 4 * lanes * layout.words;
-      for (Index lane = 0; lane < rows; ++lane) {
-        std::byte* block =
-            static_cast<std::byte*>(w.data) + bytes_of(w.dtype, (row + lane) * w.strides[0] + k);
-        for (Index i = 0; i < layout.words; ++i)
-          std::memcpy(block + layout.words_at + 4 * i, words + 4 * (i * lanes + lane), 4);
-        for (Index i = 0; i < layout.heads; ++i) {
-          std::memcpy(block + layout.heads_at + 2 * i,
-                      heads + (i * lanes + lane) * layout.head_bytes, layout.head_bytes);
-        }
-      }
+  for_each_panel(target, w.shape, context, threads, [&](Index first, Index rows) {
+    for (Index row = first; row < first + rows; ++row) {
+      unpack_row(target, w.dtype, panels, row, w.shape[1],
+                 static_cast<std::byte*>(w.data) + bytes_of(w.dtype, row * w.strides[0]));
     }
   });
 }

@@ -26,6 +26,9 @@ double decode_cost(const Product& part);
 
 void pack_quantized(const Target& target, const View& w, std::byte* panels, const Context& context,
                     int threads);
+/// The blocks of one row of a packed matrix.
+void unpack_row(const Target& target, DType format, const std::byte* panels, Index row, Index depth,
+                std::byte* to);
 void unpack_quantized(const Target& target, const std::byte* panels, const MutableView& w,
                       const Context& context, int threads);
 

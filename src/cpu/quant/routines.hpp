@@ -91,6 +91,8 @@ struct Int8Kernel : MicroKernel {
     void (*multiply_packed)(const RoundedChunk* a, Index m, const PanelPointers& panels,
                             Index depth, float* sums);
     int fused_rows;
+    /// The instructions of a step, as a multiple of those for q4_0.
+    float work;
   };
   ByFormat<ForFormat> formats;
   /// If not null, `multiply` takes rows that this has rearranged in place.

@@ -10,6 +10,8 @@ template <class L, int kBits>
 struct PairDot {
   static constexpr int kRun = kBits <= 3 ? 4 : kBits == 4 ? 8 : kBits == 5 ? 4 : kBits == 6 ? 2 : 1;
   static_assert(kRun * 2 * (kBits == 8 ? 128 : (1 << kBits) - 1) * 127 < 1 << 15);
+  /// For 32 terms, beyond one for each step: the sums, the widenings and the changes of sign.
+  static constexpr int kMoreInstructions = 7 + 8 / kRun + (kBits == 8 ? 8 : 0);
 
   typename L::U32 pairs{};
   typename L::I32 sum{};

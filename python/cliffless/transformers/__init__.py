@@ -1,0 +1,6 @@
+"""Transformers: models from GGUF files, and a quantization config, which importing this registers."""
+
+from ._gguf import from_gguf
+from ._quantizer import QuantizationConfig
+
+__all__ = ["QuantizationConfig", "from_gguf"]

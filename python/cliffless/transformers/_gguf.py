@@ -1,0 +1,138 @@
+"""A Transformers model from a GGUF file, whose weights stay in their blocks."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+
+from .._model import Model, load
+from .._operations import Accuracy, dequantize
+from .._quantized import QuantizedMatrix
+from ..torch._accelerate import check_accuracy, finish, pack_sites
+from ..torch._operators import tensor_of
+from ..torch._report import Report
+from ..torch._sites import sites_of
+from ._gguf_config import ARCHITECTURES, config_of
+from ._quantizer import QuantizationConfig, Quantizer
+
+
+def _names_in_file(model: Any, architecture: str) -> dict[str, list[str]]:
+    """By each parameter's name: the tensors whose rows it has, one below the other."""
+    import gguf
+
+    # Transformers' loader has this mapping too.
+    kind = next(kind for kind, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    known = gguf.get_tensor_name_map(kind, model.config.num_hidden_layers)
+    found = {name: known.get_name(name, (".weight", ".bias")) for name in model.state_dict()}
+    names = {name: [stored] for name, stored in found.items() if stored is not None}
+    for site in sites_of(model):
+        if site.kind == "experts":
+            layer = site.path.split(".")[2]
+            parts = site.key.split("_")[:-1]
+            names[site.path] = [f"blk.{layer}.ffn_{part}_exps.weight" for part in parts]
+    return names
+
+
+def _unpermuted(rows: Any, heads: int) -> Any:
+    """llama.cpp has the two halves of each of a Llama's heads interleaved."""
+    return rows.reshape(heads, -1, 2, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
+
+
+class _Reader:
+    def __init__(self, path: Path, architecture: str, model: Any) -> None:
+        self._path, self._architecture, self._config = path, architecture, model.config
+        self._names = _names_in_file(model, architecture)
+
+    def has(self, file: Model, name: str) -> bool:
+        return name in self._names and all(each in file for each in self._names[name])
+
+    def read(self, name: str, shape: tuple[int, ...]) -> QuantizedMatrix | Tensor:
+        """The file is mapped for each, so that its pages do not stay beside the packed copy."""
+        file = load(self._path)
+        if not self.has(file, name):
+            raise ValueError(f"from_gguf: {self._path} has no tensor for {name}")
+        parts = [file[each] for each in self._names[name]]
+        formats = {getattr(part, "format", None) for part in parts}
+        if len(formats) > 1 or len(shape) == 1:
+            parts = [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts]
+        format = getattr(parts[0], "format", None)
+        arrays = [part.data if format else part for part in parts]
+        rows = np.concatenate(arrays, -2) if arrays[1:] else arrays[0]
+        stored = self._names[name][0]
+        if self._architecture == "llama" and ".attn_q." in stored:
+            rows = _unpermuted(rows, self._config.num_attention_heads)
+        if self._architecture == "llama" and ".attn_k." in stored:
+            rows = _unpermuted(rows, self._config.num_key_value_heads)
+        if self._architecture.startswith("gemma") and stored.endswith("norm.weight"):
+            rows = rows - 1
+        found = (*rows.shape[:-1], parts[0].shape[-1])
+        if found != shape and found != shape[1:] and found[1:] != shape:
+            raise ValueError(f"from_gguf: {stored} has shape {found}, but {name} has {shape}")
+        return QuantizedMatrix(rows, format, shape) if format else tensor_of(rows).reshape(shape)
+
+
+def _values(rows: QuantizedMatrix | Tensor, dtype: torch.dtype) -> Tensor:
+    dense = tensor_of(dequantize(rows)) if isinstance(rows, QuantizedMatrix) else rows
+    return dense.to(dtype, copy=True)
+
+
+def _empty_model(config: Any, dtype: torch.dtype) -> Any:
+    """Its parameters have no memory, but its buffers have their values."""
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
+    for module in model.modules():
+        for name, buffer in module.named_buffers(recurse=False):
+            module._buffers[name] = torch.empty_like(buffer, device="cpu")
+        module._is_hf_initialized = False
+    with torch.no_grad():
+        model.initialize_weights()
+    return model.eval()
+
+
+def from_gguf(
+    path: str | os.PathLike[str],
+    accuracy: Accuracy = "strict",
+    *,
+    dtype: torch.dtype = torch.float32,
+) -> Any:
+    """A causal language model whose matrices, and its embedding, stay in the file's formats.
+
+    `dtype` is that of its activations. The tokenizer is Transformers' own:
+    AutoTokenizer.from_pretrained(folder, gguf_file=name).
+    """
+    check_accuracy(accuracy)
+    path = Path(path)
+    file = load(path)
+    architecture = file.metadata.get("general.architecture")
+    if architecture not in ARCHITECTURES:
+        what = f"the architecture {architecture!r}" if architecture else "no GGUF architecture"
+        raise ValueError(f"from_gguf: {path} has {what}; it takes {', '.join(ARCHITECTURES)}")
+    model = _empty_model(config_of(file), dtype)
+    reader = _Reader(path, architecture, model)
+    sites = {site.path: site for site in sites_of(model)}
+    parameters = dict(model.named_parameters())
+    del file
+
+    # A dense table stays a parameter, as does whatever is not a layer's matrix.
+    loaded: dict[int, nn.Parameter] = {}
+    for name, parameter in parameters.items():
+        site = sites.get(name)
+        if site is None or site.kind == "embedding":
+            rows = reader.read(name, tuple(parameter.shape))
+            if site is None or not isinstance(rows, QuantizedMatrix):
+                loaded[id(parameter)] = nn.Parameter(_values(rows, dtype))
+    for module in model.modules():
+        module._parameters.update({k: loaded.get(id(v), v) for k, v in module._parameters.items()})
+    packed = [x for x in sites.values() if x.kind != "embedding" or x.parameter.is_meta]
+    sources = {x.path: functools.partial(reader.read, x.path, x.rows_shape) for x in packed}
+    report = Report()
+    pack_sites(model, dict.fromkeys(packed), accuracy, report, sources)
+    finish(model, accuracy, report)
+    # So that save_pretrained writes the blocks.
+    model.hf_quantizer = Quantizer(QuantizationConfig(None, accuracy))
+    return model
