@@ -4,12 +4,15 @@ import ctypes
 import subprocess
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import gguf
 import numpy as np
 
 from native import PEERS_FOLDER
 
+#: Prose that every Python has.
+TEXT = " ".join(" ".join(topics[name] for name in ("execmodel", "objects", "types")).split())
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Four layers of a 7B Llama. A small vocabulary keeps the head to its share of a whole model.
 WIDE_MODEL = {"width": 4096, "hidden": 11008, "layers": 4, "vocabulary": 4096}

@@ -6,25 +6,23 @@ import json
 import math
 import os
 import re
+import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 
 from native import PEERS_FOLDER
-from program_models import SMALL_MODEL, WIDE_MODEL, model_file
+from program_models import MOE_MODEL, SMALL_MODEL, TEXT, WIDE_MODEL, model_file
 from runners import THREADS
 
-#: Prose that every Python has.
-TEXT = " ".join(" ".join(topics[name] for name in ("execmodel", "objects", "types")).split())
 CONTEXT = 512
 #: Tokens of a prompt, and tokens to generate.
-LENGTHS = {"small": (512, 32), "wide": (128, 8)}
+LENGTHS = {"small": (512, 32), "wide": (128, 8), "moe": (512, 32)}
 #: Of the small model's long prompts, in each host.
 LONG_PROMPTS = {"torch": 2048, "llama": 4096, "bench": 4096}
 
@@ -34,49 +32,63 @@ class Transformers:
         import torch
         import transformers
 
-        import cliffless.torch
+        import cliffless.transformers
+        from program_encoders import accelerated
 
         torch.set_grad_enabled(False)
         self.tensor = torch.tensor
         load = transformers.AutoModelForCausalLM
+        self.tokens = list(range(3, 3 + CONTEXT))
         if size == "small":
-            self.model = load.from_pretrained(SMALL_MODEL, dtype=dtype)
             self.tokens = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)(TEXT).input_ids
+        if dtype.isupper():
+            self.model = cliffless.transformers.from_gguf(model_file(size, dtype), "relaxed")
+        elif size == "small":
+            self.model = load.from_pretrained(SMALL_MODEL, dtype=dtype)
         else:
-            width, hidden, layers, vocabulary = WIDE_MODEL.values()
-            config = transformers.LlamaConfig(
-                hidden_size=width,
-                intermediate_size=hidden,
-                num_hidden_layers=layers,
-                vocab_size=vocabulary,
+            width, hidden, layers, vocabulary, *experts = (
+                WIDE_MODEL if size == "wide" else MOE_MODEL
+            ).values()
+            sizes = {"hidden_size": width, "num_hidden_layers": layers, "vocab_size": vocabulary}
+            config = (
+                transformers.Qwen3MoeConfig(
+                    moe_intermediate_size=hidden,
+                    num_experts=experts[0],
+                    num_experts_per_tok=experts[1],
+                    **sizes,
+                )
+                if experts
+                else transformers.LlamaConfig(intermediate_size=hidden, **sizes)
             )
             with torch.device("meta"):
                 self.model = load.from_config(config, dtype=dtype).eval()
             # Its own initialisation takes a minute.
             for tensor in (*self.model.to_empty(device="cpu").parameters(), *self.model.buffers()):
                 tensor.copy_(torch.randn(tensor.shape[-1]) / 64)
-            self.tokens = list(range(3, 3 + CONTEXT))
-        if how:
-            weights, accuracy, *flags = how.split(",")
-            cliffless.torch.accelerate(
-                self.model,
-                None if weights == "dense" else weights,
-                "strict" if accuracy == "strict" else "relaxed",
+            for name, tensor in self.model.named_parameters():
+                # Each token must have experts of its own.
+                if "embed" in name or name.endswith("mlp.gate.weight"):
+                    tensor.normal_(std=1 if "embed" in name else 1 / 64)
+        accelerated(self.model, how)
+        if "own_pool" in how:
+            # NumPy's arrays go to the library's own threads.
+            cliffless.torch.PackedLinear.forward = lambda self, x: torch.from_numpy(  # type: ignore[method-assign]
+                cliffless.linear(x.numpy(), self.packed, accuracy=self.accuracy)
             )
-            if "own_pool" in flags:
-                # NumPy's arrays go to the library's own threads.
-                cliffless.torch.PackedLinear.forward = lambda self, x: torch.from_numpy(  # type: ignore[method-assign]
-                    cliffless.linear(x.numpy(), self.packed, accuracy=self.accuracy)
-                )
+            for module in self.model.modules():
+                vars(module).pop("forward", None)
+        self.options: dict[str, Any] = {"do_sample": False, "pad_token_id": 0, "eos_token_id": None}
+        if "compiled" in how:
+            compiling = transformers.CompileConfig(fullgraph=True, dynamic=False, mode=None)
+            compiling._compile_all_devices = True
+            self.options |= {"cache_implementation": "static", "compile_config": compiling}
 
     def prompt(self, tokens: list[int]) -> None:
         self.model(self.tensor([tokens]), logits_to_keep=1)
 
     def generate(self, count: int) -> None:
         start = self.tensor([self.tokens[:1]])
-        self.model.generate(
-            start, min_new_tokens=count, max_new_tokens=count, do_sample=False, pad_token_id=0
-        )
+        self.model.generate(start, max_new_tokens=count, **self.options)
 
     def logits(self, tokens: list[int]) -> Any:
         return self.model(self.tensor([tokens])).logits[0].float().numpy()
@@ -103,6 +115,10 @@ class Llama:
         self.model = self.open(n_ctx=LONG_PROMPTS["llama"] + CONTEXT)
         self.scorer: Any = None
         self.tokens = self.model.tokenize(TEXT.encode())
+
+    def loading(self) -> float:
+        """To load it again and evaluate a token, which reads any weights that were only mapped."""
+        return seconds(lambda: self.open(n_ctx=CONTEXT).eval(self.tokens[:1]))
 
     def prompt(self, tokens: list[int]) -> None:
         self.model.reset()
@@ -147,6 +163,8 @@ class LlamaBench:
             test = ["-p", str(prompt), "-n", "0"]
         elif self.has_depth:
             test = ["-p", "0", "-n", str(generated), "-d", str(prompt)]
+        elif prompt == 1:
+            test = ["-p", "0", "-n", str(generated)]
         else:
             test = ["-p", "0", "-n", "0", "-gp", f"{prompt},{generated}"]
         command = [*self.command, *test, *self.ways, "-fa", "1", "-r", "1", "-o", "json"]
@@ -181,11 +199,16 @@ def seconds(work: Callable[[], None]) -> float:
 
 
 def measurements_of(host: str, size: str, *rest: str) -> dict[str, Callable[[], float]]:
+    if host in ("encoder", "onnx"):
+        import program_encoders
+
+        return program_encoders.measurements_of(host, size, *rest)
     prompt, generated = LENGTHS[size]
     long = LONG_PROMPTS[host]
     if host == "bench":
         bench = LlamaBench(size, *rest)
         return {
+            "prompt": lambda: bench.seconds(prompt, 0),
             "generation": lambda: bench.seconds(1, generated),
             "long prompt": lambda: bench.seconds(long, 0),
             "generation after it": lambda: bench.seconds(long, generated),
@@ -199,6 +222,9 @@ def measurements_of(host: str, size: str, *rest: str) -> dict[str, Callable[[], 
         "logit error": lambda: logit_error(program),
     }
     if isinstance(program, Llama):
+        program.generate(1)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        measurements |= {"loading": program.loading, "peak MB": lambda: peak}
         after = program.seconds_after
         measurements["generation after it"] = lambda: after(long, generated) / generated
     return measurements

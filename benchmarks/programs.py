@@ -1,11 +1,11 @@
-"""Races whole programs with cliffless and without: Transformers, and llama.cpp.
+"""Races whole programs with cliffless and without: Transformers, llama.cpp and ONNX Runtime.
 
 Run benchmarks/setup first, and this with the Python that it installs:
 
     build/peers/py/bin/python benchmarks/programs.py [RACE]...
 
-It exits 1 if a target is missed. With --avx2, PyTorch and cliffless keep to AVX2, which makes a
-CPU with bf16 arithmetic stand for one without.
+Times are for a token, or else for a load or a pass. It exits 1 if a target is missed. With --avx2,
+PyTorch and cliffless keep to AVX2, which makes a CPU with bf16 arithmetic stand for one without.
 """
 
 import argparse
@@ -35,12 +35,15 @@ class Race:
     ways: list[str]
     #: The speed that each phase must reach, or 0 to report it.
     needs: dict[str, float]
-    #: A measurement of quality, and how far above the stock program's it may be.
+    #: A measurement that is no time, and how far above the stock program's it may be; or the least
+    #: that a cosine may be.
     quality: dict[str, float] = field(default_factory=dict)
     #: In place of `needs`, where the stock program has bf16 instructions.
     needs_beside_bf16: dict[str, float] | None = None
     #: The same as `needs`, against the program that --llama-bench names.
     needs_beside_other: dict[str, float] = field(default_factory=dict)
+    #: The program that has the ways, if it is not the stock one.
+    own: str = ""
 
 
 BESIDE_BF16 = {"prompt": 1.15, "generation": 1}
@@ -70,17 +73,51 @@ RACES = {
         needs_beside_other={"long prompt": 1.3, "generation after it": 1.2},
     ),
 }
-for _kind in ("Q4_0", "Q4_K_M"):
-    RACES[f"{_kind}-small"] = Race(
-        f"llama:small:{_kind}", ["plug-in"], {"prompt": 1.4, "generation": 1}, {"perplexity": 0.005}
+BESIDE_OTHER = {"prompt": 1.4, "generation": 1.1}
+for _name in ("Q4_0-small", "Q4_K_M-small", "Q8_0-small", "Q4_0-wide", "Q4_K_M-wide", "Q4_K_M-moe"):
+    _kind, _size = _name.split("-")
+    RACES[_name] = Race(
+        f"llama:{_size}:{_kind}",
+        ["plug-in"],
+        {"prompt": 1.4, "generation": 1.15 if _size == "wide" else 1, "loading": 1 / 1.2},
+        {"peak MB": 0.05} | ({"perplexity": 0.005} if _size == "small" else {}),
+        needs_beside_other=BESIDE_OTHER,
     )
-    RACES[f"{_kind}-wide"] = Race(
-        f"llama:wide:{_kind}", ["plug-in"], {"prompt": 1.4, "generation": 1.15}
-    )
+RACES |= {
+    "bf16-moe": Race("torch:moe:bfloat16", ["dense,strict"], {"prompt": 1.5, "generation": 2}),
+    "gguf-compiled": Race(
+        "llama:small:Q4_0",
+        ["stock,,compiled", "stock"],
+        {"generation": 0.5},
+        own="torch:small:Q4_0",
+    ),
+    "f32-compiled": Race(
+        "torch:small:float32:stock,,compiled",
+        ["dense,strict,compiled", "q8_0,relaxed,compiled"],
+        {"generation": 1},
+        own="torch:small:float32",
+    ),
+    "minilm": Race(
+        "onnx:minilm:int8",
+        ["q8_0,relaxed,compiled", "q8_0,relaxed", "stock,,compiled"],
+        {"batch": 1, "one input": 0.8},
+        {"worst cosine": 0.998},
+        own="encoder:minilm:float32",
+    ),
+    "bert-autocast": Race("encoder:bert:autocast", ["dense,strict"], {"one input": 1}),
+    **{
+        f"{x}-bf16": Race(f"encoder:{x}:bfloat16", ["dense,strict"], {"batch": 1.2})
+        for x in ("bert", "vit")
+    },
+    **{
+        x: Race(f"encoder:{x}:float32", ["dense,strict"], {"batch": 1, "one input": 1})
+        for x in ("wavlm", "mamba", "padded")
+    },
+}
 
 
 def run(race: Race, rounds: int, has_bf16: bool, other: Path | None) -> Iterator[Verdict]:
-    names = [race.stock, *(f"{race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
+    names = [race.stock, *(f"{race.own or race.stock}:{way}" for way in [*race.ways, race.ways[0]])]
     rivals = (
         [f"{race.stock.replace('llama', 'bench', 1)}:{other}"]
         if other and race.needs_beside_other
@@ -91,27 +128,37 @@ def run(race: Race, rounds: int, has_bf16: bool, other: Path | None) -> Iterator
     try:
         for name in names:
             contestants.append(Contestant(name, "program_worker.py"))
-            contestants[-1].ask("generation")
+            contestants[-1].ask(
+                "one input" if name.startswith(("encoder", "onnx")) else "generation"
+            )
         for phase, needed in ((has_bf16 and race.needs_beside_bf16) or race.needs).items():
-            times: list[list[float]] = [[] for _ in names]
+            running = (
+                contestants
+                if phase in race.needs_beside_other
+                else contestants[: len(names) - len(rivals)]
+            )
+            times: list[list[float]] = [[] for _ in running]
             for round in range(rounds * (3 if phase == "generation" else 1)):
-                for i in range(len(names))[:: 1 if round % 2 else -1]:
-                    times[i].append(contestants[i].ask(phase) or 0)
+                for i in range(len(running))[:: 1 if round % 2 else -1]:
+                    times[i].append(running[i].ask(phase) or 0)
             best = [statistics.mean(sorted(each)[:3]) for each in times]
             stock, *ours, control = best[: len(names) - len(rivals)]
             noise = abs(math.log(control / ours[0]))
             speeds = ", ".join(
                 f"{way} {stock / t:.2f}x" for way, t in zip(race.ways, ours, strict=True)
             )
-            print(f"  {phase}: stock {stock * 1e3:.3g} ms a token; {speeds}", flush=True)
+            print(f"  {phase}: stock {stock * 1e3:.3g} ms; {speeds}", flush=True)
             if needed:
                 yield Verdict(phase, stock / ours[0], needed, noise)
-            if rivals:
-                print(f"    {other}: {best[-1] * 1e3:.3g} ms a token", flush=True)
+            if rivals and phase in race.needs_beside_other:
+                print(f"    {other}: {best[-1] * 1e3:.3g} ms", flush=True)
                 yield Verdict(phase, best[-1] / ours[0], race.needs_beside_other[phase], noise)
         for what, allowed in race.quality.items():
             theirs, own = (contestant.ask(what) or 0 for contestant in contestants[:2])
             print(f"  {what}: stock {theirs:.4f}, ours {own:.4f}")
+            if what == "worst cosine":
+                yield Verdict(what, own, allowed, 0)
+                continue
             yield Verdict(what, theirs / own, 1 / (1 + allowed), 0)
     finally:
         for contestant in contestants:
@@ -126,7 +173,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="of prompts; generation has 3x")
     parser.add_argument("--avx2", action="store_true")
     parser.add_argument(
-        "--llama-bench", type=Path, help="another one to race in Q4_0-long, such as ik_llama.cpp's"
+        "--llama-bench", type=Path, help="another one to race, such as ik_llama.cpp's"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.races) - set(RACES):

@@ -184,6 +184,13 @@ void add_prompts(Drawing& d) {
           {format, shape({d.size(96, 768), d.size(256, 2048), 256 * d.size(2, 12)}), ":relaxed"});
     });
   }
+  // The race is closest for the widest codes.
+  for (const char* format : {"linear:q8_0", "linear:q6_k"}) {
+    d.add(4, 3e9, [&] {
+      return word(
+          {format, shape({d.size(512, 2048), d.size(256, 1024), 256 * d.size(1, 6)}), ":relaxed"});
+    });
+  }
 }
 
 /// People try these first, and their strides crowd into few cache sets. Any seed has them.

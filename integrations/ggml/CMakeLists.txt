@@ -10,7 +10,8 @@ if(NOT newest)
 endif()
 
 # It takes ggml's types but links to none of it, so that it loads in a static host too.
-add_library(cliffless_ggml MODULE attention.cpp backend.cpp buffers.cpp crew.cpp graph.cpp host.cpp products.cpp)
+add_library(cliffless_ggml MODULE attention.cpp backend.cpp buffers.cpp crew.cpp graph.cpp host.cpp
+                                  mapped_pages.cpp products.cpp)
 target_include_directories(cliffless_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 target_link_libraries(cliffless_ggml PRIVATE cliffless_internal)
 target_link_options(cliffless_ggml PRIVATE LINKER:-z,defs,-z,nodelete,--exclude-libs,ALL ${CLIFFLESS_EXPORTS})

@@ -1,17 +1,13 @@
 #include "buffers.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "api/packed_storage.hpp"
 #include "host.hpp"
+#include "mapped_pages.hpp"
 #include "platform/numa.hpp"
 
 namespace cliffless::ggml {
@@ -64,21 +60,6 @@ std::size_t room_for(ggml_backend_buffer_type_t /*type*/, const ggml_tensor* ten
   for (int axis = 1; axis < GGML_MAX_DIMS; ++axis)
     bytes = greater(bytes, static_cast<Index>(tensor->nb[axis]) * tensor->ne[axis]);
   return bytes;
-}
-
-/// A mapped file's pages would count as the process's memory beside their packed copy. They are
-/// dropped if the kernel says that each is a file's or shared, and so loses nothing.
-void drop_if_mapped(const void* data, std::size_t size) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(data) % page;
-  if (size < skipped + page) return;
-  char* first = const_cast<char*>(static_cast<const char*>(data)) + skipped;
-  std::vector<std::uint64_t> entries((size - skipped) / page);
-  std::ifstream map("/proc/self/pagemap", std::ios::binary);
-  map.seekg(static_cast<std::streamoff>(reinterpret_cast<std::uintptr_t>(first) / page * 8));
-  map.read(reinterpret_cast<char*>(entries.data()), std::ssize(entries) * 8);
-  if (std::ranges::all_of(entries, [](std::uint64_t entry) { return (entry >> 61 & 1) != 0; }))
-    madvise(first, entries.size() * page, MADV_DONTNEED);
 }
 
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data,

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
+#include <cliffless/activation.hpp>
 #include <cliffless/options.hpp>
 
 #include "arrays.hpp"
@@ -11,6 +12,7 @@
 namespace cliffless::python {
 
 void bind_attention(nb::module_& module);
+void bind_compiled(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_tensors(nb::module_& module);
@@ -32,6 +34,15 @@ inline Options options_of(const char* op, std::string_view accuracy, Threads thr
   }
   return {accuracy == "strict" ? Accuracy::strict : Accuracy::relaxed, threads.value_or(0),
           plan.value_or("")};
+}
+
+inline Activation activation_of(const char* op, std::optional<std::string_view> name) {
+  constexpr std::array<std::string_view, 4> kNames = {"relu", "gelu", "gelu_tanh", "silu"};
+  if (!name) return Activation::none;
+  const auto* found = std::ranges::find(kNames, *name);
+  if (found == kNames.end())
+    refuse(op, ": activation is '", *name, "'; use 'relu', 'gelu', 'gelu_tanh', 'silu' or None");
+  return static_cast<Activation>(found - kNames.begin() + 1);
 }
 
 /// Runs a call to the library while other Python threads go on.

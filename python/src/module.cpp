@@ -25,6 +25,7 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_quantized(module);
   bind_weights(module);
+  bind_compiled(module);
   bind_products(module);
   bind_tensors(module);
   bind_attention(module);

@@ -29,15 +29,6 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle out, nb::handle out_dty
   return out.is_none() ? returned(std::move(result)) : result.object;
 }
 
-Activation activation_of(const char* op, std::optional<std::string_view> name) {
-  constexpr std::array<std::string_view, 4> kNames = {"relu", "gelu", "gelu_tanh", "silu"};
-  if (!name) return Activation::none;
-  const auto* found = std::ranges::find(kNames, *name);
-  if (found == kNames.end())
-    refuse(op, ": activation is '", *name, "'; use 'relu', 'gelu', 'gelu_tanh', 'silu' or None");
-  return static_cast<Activation>(found - kNames.begin() + 1);
-}
-
 /// `holder` keeps them alive, unless they are packed.
 Weights weights_of(Call& call, const char* op, const char* name, nb::handle value, Array& holder) {
   if (nb::isinstance<PackedMatrix>(value)) {

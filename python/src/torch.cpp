@@ -58,6 +58,9 @@ Array new_tensor(nb::handle like, DType dtype, const Dims& shape) {
 
 nb::object tensor_helper(const char* name) { return helpers.module.attr(name); }
 
-OpenMpTeam torch_team() { return {helpers.runtime, nb::cast<int>(helpers.threads())}; }
+OpenMpTeam torch_team() {
+  if (!helpers.module.is_valid()) find_helpers();
+  return {helpers.runtime, nb::cast<int>(helpers.threads())};
+}
 
 }  // namespace cliffless::python

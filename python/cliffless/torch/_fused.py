@@ -10,11 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import _core, _results
+from . import _inductor
 from ._gradients import _register, _rows
 from ._operators import _OPTIONS, _numpy_type, _operator, _result, _weights, ops, stack_values
 
 
-class _Call(NamedTuple):
+class FusedCall(NamedTuple):
     """The operator's arguments. Weights with a format are bytes, packed if they have a layout."""
 
     x: Tensor
@@ -34,11 +35,11 @@ class _Call(NamedTuple):
     threads: int | None = None
     plan: str | None = None
 
-    def of_w(self, dtype: torch.dtype) -> "_Call":
+    def of_w(self, dtype: torch.dtype) -> "FusedCall":
         """The product alone."""
         return self._replace(gate=None, activation=None, out_dtype=dtype)
 
-    def of_gate(self, dtype: torch.dtype) -> "_Call":
+    def of_gate(self, dtype: torch.dtype) -> "FusedCall":
         assert self.gate is not None
         return self.of_w(dtype)._replace(
             w=self.gate, format=self.gate_format, layout=self.gate_layout, bias=None
@@ -46,7 +47,7 @@ class _Call(NamedTuple):
 
 
 def _run(*arguments: Any) -> Any:
-    call = _Call(*arguments)
+    call = FusedCall(*arguments)
     w = _weights(call.w, call.format, call.shape, call.layout) if call.format else call.w
     gate = call.gate
     if gate is not None and call.gate_format:
@@ -56,7 +57,8 @@ def _run(*arguments: Any) -> Any:
 
 
 def _fake(*arguments: Any) -> Tensor:
-    call = _Call(*arguments)
+    _inductor.install()
+    call = FusedCall(*arguments)
     x, ids, shape = call.x, call.ids, tuple(call.shape)
     op = "linear" if ids is None else "grouped_linear"
     rows = x.shape[:-1] if ids is None else ids.shape
@@ -105,7 +107,7 @@ def _value_and_slope(activation: str | None, z: Tensor) -> tuple[Tensor, Tensor]
     return z * share, share * (1 + z * slope * (1 - share))
 
 
-def _for_x(call: _Call, grad: Tensor) -> Tensor:
+def _for_x(call: FusedCall, grad: Tensor) -> Tensor:
     """`call` is one product."""
     w = call.w
     if call.ids is None:
@@ -121,13 +123,13 @@ def _for_x(call: _Call, grad: Tensor) -> Tensor:
     return each if call.x.dim() == 3 else each.sum(1)
 
 
-def _for_w(call: _Call, grad: Tensor) -> Tensor:
+def _for_w(call: FusedCall, grad: Tensor) -> Tensor:
     if call.ids is None:
         return ops.matmul(_rows(grad).mT, _rows(call.x), None, call.w.dtype)
     return ops.expert_gradients(grad, call.x, call.ids.long(), call.shape[0]).to(call.w.dtype)
 
 
-def _for_bias(call: _Call, grad: Tensor) -> Tensor:
+def _for_bias(call: FusedCall, grad: Tensor) -> Tensor:
     if call.ids is None:
         return _rows(grad).sum(0)
     sums = grad.new_zeros(call.shape[0] + 1, call.shape[1])
@@ -136,7 +138,7 @@ def _for_bias(call: _Call, grad: Tensor) -> Tensor:
 
 def _gradients(needed: list[bool], grad: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
     """The sums are computed again."""
-    call = _Call(*arguments)
+    call = FusedCall(*arguments)
     is_wide = any(a is not None and a.dtype is torch.float64 for a in (grad, *call[:3]))
     wide = torch.float64 if is_wide else torch.float32
     up, grad = call.of_w(wide), grad.to(wide)

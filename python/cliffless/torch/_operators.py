@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import _core, _results
 from .._quantized import QuantizedMatrix
+from . import _inductor
 
 _OPTIONS = 'str accuracy="strict", int? threads=None, str? plan=None'
 #: Weights as bytes: a QuantizedMatrix's, or with a layout a PackedMatrix's.
@@ -188,6 +189,13 @@ def _linear_blocks(
     return _linear(x, _weights(data, format, (n, k), layout), *rest)
 
 
+def _fake_linear_blocks(
+    x: Tensor, data: Tensor, _format: str, n: int, k: int, _layout: str, *rest: Any
+) -> Tensor:
+    _inductor.install()
+    return _fake_product(x, data, (n, k), None, *rest)
+
+
 _LINEAR = f"Tensor? bias=None, ScalarType? out_dtype=None, {_OPTIONS}"
 _operator(
     "linear",
@@ -199,7 +207,7 @@ _operator(
     "linear_blocks",
     f"Tensor x, {_BLOCKS}, {_LINEAR}",
     _linear_blocks,
-    lambda x, data, _format, n, k, _layout, *rest: _fake_product(x, data, (n, k), None, *rest),
+    _fake_linear_blocks,
 )
 
 

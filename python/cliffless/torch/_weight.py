@@ -1,5 +1,7 @@
 """The `weight` of a packed layer, for models that look at it or use it themselves."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -14,6 +16,7 @@ _READ_ONLY = (
     "merged into them; use load_state_dict(), or cliffless.torch.restore(model) first"
 )
 aten = torch.ops.aten
+_RESHAPES = (aten.expand.default, aten.view.default, aten.reshape.default)
 
 
 def _written_by(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -78,10 +81,10 @@ class _ReadOnly(Tensor):
         ):
             raise RuntimeError(_READ_ONLY)
         base = args[0] if args else None
-        if func is aten.detach.default and isinstance(base, UnpackedWeight | _Transposed):
-            return _view(type(base), base.layer, base)
-        if _multiplies(base) and _transposes(func, args):
-            return _view(_Transposed, base.layer, base)
+        if func is aten.detach.default and isinstance(base, UnpackedWeight):
+            return _view(UnpackedWeight, base.layer, base)
+        if func.is_view and (view := _packed_view(func, *args)) is not None:
+            return view
         if not kwargs and (product := _packed_product(func, args)) is not None:
             return product
         if func is aten._transformer_encoder_layer_fwd.default:
@@ -130,57 +133,87 @@ def _linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
     return product(x, bias) if product else functional.linear(x, weight, bias)
 
 
-class _Transposed(_ReadOnly):
-    """Of a matrix that is still packed. F.linear and `@` come to the dispatcher with one."""
+class _Factor(_ReadOnly):
+    """A view of a matrix that is still packed: transposed, or repeated for a batch. F.linear and `@`
+    come to the dispatcher as such views, and then a product."""
 
     layer: Any
+    is_transposed: bool
 
     @staticmethod
-    def __new__(cls, layer: Any) -> Any:
+    def __new__(cls, form: tuple[Any, bool, Sequence[int]]) -> Any:
+        layer, is_transposed, batch = form
         n, k = layer._shape
+        shape, strides = ((k, n), (1, k)) if is_transposed else ((n, k), (k, 1))
         view = Tensor._make_wrapper_subclass(
-            cls, (k, n), (1, k), dtype=layer._dtype, device=layer._device
+            cls,
+            (*batch, *shape),
+            (*[0] * len(batch), *strides),
+            dtype=layer._dtype,
+            device=layer._device,
         )
-        view.layer = layer
+        view.layer, view.is_transposed = layer, is_transposed
         return view
 
     def _dense(self) -> Tensor:
-        dense: Tensor = self.layer._values().T
-        return dense
+        dense: Tensor = self.layer._values()
+        return (dense.T if self.is_transposed else dense).expand(self.shape)
 
 
-def _packed_product(func: Any, args: Any) -> Tensor | None:
-    """The result, if it is that of a linear layer on its own weights."""
-    bias = None
-    if func is aten.linear.default:
-        x, weight, bias = (*args, None)[:3]
-        is_product = _multiplies(weight)
-    elif func is aten.addmm.default:
-        bias, x, weight = args
-        is_product = type(weight) is _Transposed and bias.shape == weight.shape[1:]
-    elif func is aten.mm.default or func is aten.matmul.default:
-        x, weight = args
-        if (
-            _multiplies(x)
-            and type(weight) is Tensor
-            and weight.dim() > 1
-            and weight.dtype is x.dtype
-        ):
-            return x.layer._product(weight.mT, None).mT.contiguous()
-        is_product = type(weight) is _Transposed
-    else:
+def _is_transposed(weight: Any) -> bool | None:
+    """None unless it is a linear layer's packed matrix."""
+    return (
+        weight.is_transposed if type(weight) is _Factor else False if _multiplies(weight) else None
+    )
+
+
+def _packed_view(func: Any, base: Any, *args: Any) -> Tensor | None:
+    if (is_transposed := _is_transposed(base)) is None:
         return None
-    if not is_product or type(x) not in (Tensor, torch.nn.Parameter):
+    batch = base.shape[:-2]
+    if func in _RESHAPES:
+        batch = args[0][:-2]
+        keeps_count = func is aten.expand.default or math.prod(args[0]) == base.numel()
+        if tuple(args[0][-2:]) != base.shape[-2:] or min(args[0]) < 0 or not keeps_count:
+            return None
+    elif not batch and _transposes(func, args):
+        is_transposed = not is_transposed
+    elif func is not aten.detach.default:
         return None
-    return weight.layer._product(x.detach(), None if bias is None else bias.detach())
+    return _view(_Factor, (base.layer, is_transposed, batch), base)
 
 
 def _transposes(func: Any, args: Any) -> bool:
     if func is aten.transpose.int:
-        return bool(args[1] % 2 != args[2] % 2)
+        return bool(args[0] % 2 != args[1] % 2)
     if func is aten.permute.default:
-        return bool(args[1][0] % 2 == 1)
+        return bool(args[0][0] % 2 == 1)
     return func in (aten.t.default, aten.numpy_T.default, aten.mT.default)
+
+
+def _packed_product(func: Any, args: Any) -> Tensor | None:
+    """The result, if it is that of a linear layer on its own weights."""
+    bias, is_wanted = None, True
+    if func is aten.linear.default:
+        x, weight, bias, is_wanted = *(*args, None)[:3], False
+    elif func is aten.addmm.default:
+        bias, x, weight = args
+    elif func in (aten.mm.default, aten.bmm.default, aten.matmul.default):
+        x, weight = args
+        if _is_transposed(x) is False and type(weight) is Tensor and weight.dim() > 1:
+            product = _packed_product(aten.linear.default, (weight.mT, x))
+            return None if product is None else product.mT.contiguous()
+    else:
+        return None
+    if (
+        _is_transposed(weight) is not is_wanted
+        or type(x) not in (Tensor, torch.nn.Parameter)
+        or x.dtype is not weight.dtype
+        or (weight.dim() > 2 and weight.shape[:-2] != x.shape[:-2])
+        or (bias is not None and bias.shape != weight.layer._shape[:1])
+    ):
+        return None
+    return weight.layer._product(x.detach(), None if bias is None else bias.detach())
 
 
 class _View(_ReadOnly):

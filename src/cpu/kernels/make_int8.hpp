@@ -11,11 +11,12 @@ inline constexpr int kCodeBits = F::kBits > 3 ? F::kBits : 3;
 template <class L, class F>
 using Int8For = Int8<L, F::kGroup, kCodeBits<F>, F::kHasMin>;
 
-/// For 32 terms of a vector of columns: the dot products, and then converting and scaling them.
+/// For 32 terms of a vector of columns: the loads and the dot products, and then converting and
+/// scaling them.
 template <class L, class F>
 consteval float int8_instructions() {
   using Dot = typename L::template Dot<kCodeBits<F>>;
-  int count = 8 + 32 / F::kGroup * (F::kHasMin ? 4 : 3);
+  int count = 16 + 32 / F::kGroup * (F::kHasMin ? 4 : 3);
   if constexpr (requires { Dot::kMoreInstructions; }) count += Dot::kMoreInstructions;
   return static_cast<float>(count);
 }
