@@ -6,7 +6,7 @@ endif()
 file(STRINGS ${ggml}/include/ggml.h newest REGEX GGML_TENSOR_FLAG_COMPUTE)
 if(NOT newest)
   message(FATAL_ERROR "The llama.cpp in ${CLIFFLESS_LLAMA_SOURCE} is too old for the plug-in: it needs one "
-                      "from February 2026 or later, whose ggml.h has GGML_TENSOR_FLAG_COMPUTE")
+                      "as new as that of llama-cpp-python 0.3.17, whose ggml.h has GGML_TENSOR_FLAG_COMPUTE")
 endif()
 
 # It takes ggml's types but links to none of it, so that it loads in a static host too.

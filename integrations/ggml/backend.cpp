@@ -55,17 +55,13 @@ GraphRunner& runner_of(ggml_backend_t backend) {
   return backend_of(backend->context).runner.value();
 }
 
-/// A gate's result could otherwise be given the memory of its products' input. Older trees have no
-/// way to say so, and there such a gate is not fused.
+/// Older trees have no such parameters. There only what happens to have memory apart is fused.
 template <class... Parameters>
-void keep_inputs_of_gates(ggml_backend_t /*backend*/, ggml_cgraph* graph,
-                          Parameters*... parameters) {
-  for (ggml_tensor* node : std::span(graph->nodes, graph->n_nodes)) {
-    if (!is_our_gate(*node)) continue;
-    for (ggml_tensor* input : {node->src[0]->src[1], node->src[0]->src[2]}) {
-      if (input != nullptr) (parameters->add_alloc_dep(parameters->user_data, input, node), ...);
-    }
-  }
+void optimize(ggml_backend_t backend, ggml_cgraph* graph, Parameters*... parameters) {
+  keep_for_fusion(*graph, runner_of(backend).takes_all_between(),
+                  [&]([[maybe_unused]] ggml_tensor* tensor, [[maybe_unused]] ggml_tensor* until) {
+                    (parameters->add_alloc_dep(parameters->user_data, tensor, until), ...);
+                  });
 }
 
 Backend::Backend() : twin(plug_in().listed) {
@@ -78,7 +74,7 @@ Backend::Backend() : twin(plug_in().listed) {
   backend.iface.graph_compute = [](ggml_backend_t self, ggml_cgraph* graph) {
     return can_throw() ? runner_of(self).run(*graph) : GGML_STATUS_ALLOC_FAILED;
   };
-  backend.iface.graph_optimize = keep_inputs_of_gates;
+  backend.iface.graph_optimize = optimize;
   backend.iface.free = [](ggml_backend_t self) { backend_of(self->context).runner.reset(); };
   // A scheduler calls this before it reserves memory, and after it has run.
   backend.iface.synchronize = [](ggml_backend_t self) {

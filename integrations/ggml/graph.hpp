@@ -24,6 +24,8 @@ class GraphRunner {
   ggml_backend_buffer_type_t host_buffer_type() const;
   /// Of the nodes that are neither our products nor attention.
   bool takes_other(const ggml_tensor& node) const;
+  /// Whether its parts of a graph are the same for any batch, as the host's plan of memory must be.
+  bool takes_all_between() const { return cpu_ && takes_between_ && runtime_ != nullptr; }
 
   void set_threads(int threads);
   void set_abort_callback(ggml_abort_callback callback, void* data);

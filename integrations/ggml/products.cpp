@@ -77,6 +77,25 @@ bool is_our_gate(const ggml_tensor& node) {
          activation_of(node) && share_input(*node.src[0], *node.src[1]);
 }
 
+void keep_for_fusion(const ggml_cgraph& graph, bool across_others,
+                     FunctionRef<void(ggml_tensor*, ggml_tensor*)> keep) {
+  const std::span nodes(graph.nodes, graph.n_nodes);
+  for (int first = 0; first < graph.n_nodes; ++first) {
+    ggml_tensor* node = nodes[first];
+    if (is_our_gate(*node)) {
+      for (ggml_tensor* input : {node->src[0]->src[1], node->src[0]->src[2]}) {
+        if (input != nullptr) keep(input, node);
+      }
+    }
+    if (!across_others || !is_our_product(*node)) continue;
+    int last = std::min(graph.n_nodes, first + kWindow) - 1;
+    while (last > first && !share_input(*node, *nodes[last])) --last;
+    for (int place = first; place + 1 < last; ++place) {
+      if (!is_view(*nodes[place])) keep(nodes[place], nodes[last]);
+    }
+  }
+}
+
 Products::Products(const ggml_cgraph& graph, int first) : graph_(graph), places_{first} {
   const int end = std::min(graph.n_nodes, first + kWindow);
   for (int place = first + 1; place < end && count_ < places_.size(); ++place) {

@@ -6,6 +6,7 @@
 #include <cliffless/options.hpp>
 #include <span>
 
+#include "core/function_ref.hpp"
 #include "tensors.hpp"
 
 namespace cliffless::ggml {
@@ -14,6 +15,11 @@ bool is_our_product(const ggml_tensor& node);
 
 /// Whether a node is a gated activation of two such products on one input.
 bool is_our_gate(const ggml_tensor& node);
+
+/// Calls keep(tensor, until) for what must keep its memory longer, so that nodes can be fused. With
+/// `across_others`, that includes products with other nodes between them.
+void keep_for_fusion(const ggml_cgraph& graph, bool across_others,
+                     FunctionRef<void(ggml_tensor*, ggml_tensor*)> keep);
 
 /// Some nodes of a graph that run as one call: products that share their input, or two of them and
 /// their gated activation.

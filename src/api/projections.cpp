@@ -123,7 +123,7 @@ void project(const View& x, std::span<const Projection> projections, const View*
   if (count == 0) return;
   const StandardFloatMode mode;
   VerboseLine line;
-  line.add(op, " of");
+  line.add(own[0].gate ? "gated " : "", op, " of");
   cpu::run_layer(
       {x, std::span(own).first(count), ids, ids != nullptr ? projections[0].w.view.shape[0] : 1,
        options.accuracy},

@@ -1,7 +1,5 @@
 import ctypes
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import gguf
@@ -9,37 +7,10 @@ import llama_cpp
 import numpy as np
 import pytest
 
+from hosts import call, new_context, read, run_example, weights_buffer
 from program_models import quantize, write_random
 
-ROOT = Path(__file__).parents[2]
-HOST = Path(llama_cpp.__file__).parents[1]
 TOKENS = list(range(5, 45))
-# On a CPU with matrix instructions, the plug-in would otherwise take no quantized weights.
-os.environ.setdefault("CLIFFLESS_MAX_ISA", "amx")
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    for name, experts in (("plain", 0), ("experts", 4)):
-        write_random(folder / f"{name}.gguf", 256, 288, 2, 300, experts)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def library():
-    command = [ROOT / "scripts/build-ggml", HOST / "vendor/llama.cpp"]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.strip()
-
-
-@pytest.fixture
-def load_plug_in(library):
-    ggml = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
-    ggml.ggml_backend_load.restype = ctypes.c_void_p
-    loaded = []
-    yield lambda: loaded.append(ctypes.c_void_p(ggml.ggml_backend_load(library)))
-    for registry in loaded:
-        ggml.ggml_backend_unload(registry)
 
 
 def logits(path, **options):
@@ -132,30 +103,10 @@ def test_an_adapter(models, load_plug_in, tmp_path):
 
 def test_weights_can_be_read_back_and_changed_in_part(load_plug_in):
     load_plug_in()
-    ggml, pointer, size = (
-        ctypes.CDLL(llama_cpp.llama_cpp._lib._name),
-        ctypes.c_void_p,
-        ctypes.c_size_t,
-    )
-
-    def call(name, *arguments):
-        function = getattr(ggml, f"ggml_{name}")
-        function.restype = pointer
-        return pointer(function(*(size(a) if isinstance(a, int) else a for a in arguments)))
-
-    class Options(ctypes.Structure):
-        _fields_ = (("size", size), ("memory", pointer), ("no_alloc", ctypes.c_bool))
-
-    context = call("init", Options(1 << 16, None, True))
+    context = new_context()
     w = call("new_tensor_2d", context, gguf.GGMLQuantizationType.Q8_0, 64, 20)
     rows = call("view_2d", context, w, 64, 2, 68, 3 * 68)
-    kind = call("backend_dev_buffer_type", call("backend_dev_by_name", b"CLIFFLESS"))
-    buffer = call("backend_alloc_ctx_tensors_from_buft", context, kind)
-
-    def read(tensor, offset, count):
-        call("backend_tensor_get", tensor, got := ctypes.create_string_buffer(count), offset, count)
-        return got.raw
-
+    buffer = weights_buffer(context)
     data = np.random.default_rng(0).bytes(20 * 68)
     call("backend_tensor_set", w, data, 0, len(data))
     assert (read(w, 0, len(data)), read(rows, 5, 100)) == (data, data[209:309])
@@ -165,19 +116,9 @@ def test_weights_can_be_read_back_and_changed_in_part(load_plug_in):
     call("free", context)
 
 
-def run_example(model, **env):
-    program = [HOST / "build/bin/llama-simple", "-m", model, "-n", "3", "hello"]
-    command = [ROOT / "examples/llama.sh", HOST / "vendor/llama.cpp", *program]
-    done = subprocess.run(
-        command, env=os.environ | env, capture_output=True, text=True, errors="replace"
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stderr
-
-
 def test_an_unmodified_program_loads_it(models):
     log = run_example(quantize(models / "plain.gguf", "Q4_0"), CLIFFLESS_VERBOSE="1")
-    rows = {int(m) for m in re.findall(r"cliffless: linear:\S*?:(\d+)x256x256\S* \w+\.qint", log)}
+    rows = {int(m) for m in re.findall(r" linear:\S*?:(\d+)x256x256\S* \w+\.qint", log)}
     assert min(rows) == 1 < max(rows)
     # Flash attention is left to llama.cpp to choose, and must stay on.
     assert set(re.findall(r"cliffless: attention:\S* \w+\.(\w+)", log)) >= {"decode"}
