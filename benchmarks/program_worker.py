@@ -167,9 +167,12 @@ class LlamaBench:
             test = ["-p", "0", "-n", str(generated)]
         else:
             test = ["-p", "0", "-n", "0", "-gp", f"{prompt},{generated}"]
-        command = [*self.command, *test, *self.ways, "-fa", "1", "-r", "1", "-o", "json"]
+        # Its first run touches new memory, which a long one does not notice.
+        repeats = "3" if prompt <= CONTEXT else "1"
+        command = [*self.command, *test, *self.ways, "-fa", "1", "-r", repeats, "-o", "json"]
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-        return 1 / max(map(float, re.findall(r'"avg_ts": *([\d.]+)', output)))
+        rates = ",".join(re.findall(r'"samples_ts": *\[(.*?)\]', output, re.DOTALL))
+        return 1 / max(map(float, rates.split(",")))
 
 
 def passages(program: Transformers | Llama) -> list[list[int]]:

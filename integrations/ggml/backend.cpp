@@ -72,7 +72,12 @@ Backend::Backend() : twin(plug_in().listed) {
   backend.context = twin.context = this;
   backend.iface.get_name = [](ggml_backend_t) { return kName; };
   backend.iface.graph_compute = [](ggml_backend_t self, ggml_cgraph* graph) {
-    return can_throw() ? runner_of(self).run(*graph) : GGML_STATUS_ALLOC_FAILED;
+    try {
+      if (can_throw()) return runner_of(self).run(*graph);
+    } catch (const std::bad_alloc& error) {
+      report("a graph", error);
+    }
+    return GGML_STATUS_ALLOC_FAILED;
   };
   backend.iface.graph_optimize = optimize;
   backend.iface.free = [](ggml_backend_t self) { backend_of(self->context).runner.reset(); };

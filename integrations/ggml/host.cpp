@@ -46,7 +46,7 @@ void note_arguments(int count, char** arguments) {
     if (const std::string_view flag = arguments[i]; flag == "-t" || flag == "--threads")
       text = arguments[i + 1];
   }
-  // llama-bench takes a list. Another program may mean something else, so this only lowers it.
+  // llama-bench takes a list. Another program may mean something else, so it is only a cap.
   if (text != nullptr)
     asked_threads =
         static_cast<int>(std::clamp<long>(std::strtol(text, nullptr, 10), 0, kMaxThreads));

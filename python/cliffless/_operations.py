@@ -117,8 +117,8 @@ def grouped_linear(
     """linear() for each slot of each token, on the expert that ids names.
 
     w and gate are (E, N, K), dense, quantized or packed, and bias is (E, N). ids is (T, slots) of
-    integers, x is (T, K) or (T, slots, K), and the result is (T, slots, N). An id of -1 gives zeros.
-    When strict, a token's bits do not depend on the other tokens.
+    integers, x is (T, K) or (T, slots, K), and the result is (T, slots, N). An id of -1 gives
+    zeros. When strict, a token's bits do not depend on the other tokens.
     """
     if ids is None:
         raise TypeError("grouped_linear: ids is None; pass integers of shape (T, slots)")

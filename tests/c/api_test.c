@@ -106,6 +106,45 @@ static void weights(void) {
   EXPECT(packed == NULL);
 }
 
+static void layers(void) {
+  const float x[] = {1, 2};
+  const float w[] = {1, 1, 3, -5};
+  const float gate[] = {2, 0, -1, 0};
+  const int32_t ids[] = {0, 1, -1};
+  const int64_t stack[] = {2, 1, 2};
+  const int64_t results[] = {1, 3, 1};
+  float y[] = {9, 9, 9};
+  const cliffless_view vx = matrix(x, CLIFFLESS_F32, 1, 2);
+  const cliffless_view vw = cliffless_view_of(w, CLIFFLESS_F32, 3, stack);
+  const cliffless_view vgate = cliffless_view_of(gate, CLIFFLESS_F32, 3, stack);
+  const cliffless_view vids = matrix(ids, CLIFFLESS_I32, 1, 3);
+  const cliffless_view vy = cliffless_view_of(y, CLIFFLESS_F32, 3, results);
+  cliffless_packed* packed = NULL;
+  OK(cliffless_pack(&vw, NULL, &packed));
+  cliffless_layer layer = {0};
+  FAILS(cliffless_grouped_linear(&vx, &layer, &vids, &vy, NULL), CLIFFLESS_INVALID_ARGUMENT,
+        "packed_w");
+  layer.packed_w = packed;
+  OK(cliffless_grouped_linear(&vx, &layer, &vids, &vy, NULL));
+  EXPECT(y[0] == 3 && y[1] == -7 && y[2] == 0);
+  layer.gate = &vgate;
+  layer.activation = CLIFFLESS_RELU;
+  OK(cliffless_grouped_linear(&vx, &layer, &vids, &vy, NULL));
+  EXPECT(y[0] == 6 && y[1] == 0 && y[2] == 0);
+  cliffless_packed_free(packed);
+
+  const cliffless_view vmatrix = matrix(w, CLIFFLESS_F32, 2, 2);
+  const cliffless_view vrow = matrix(y, CLIFFLESS_F32, 1, 2);
+  cliffless_layer plain = {0};
+  plain.w = &vmatrix;
+  plain.activation = CLIFFLESS_RELU;
+  OK(cliffless_linear_layer(&vx, &plain, &vrow, NULL));
+  EXPECT(y[0] == 3 && y[1] == 0);
+  plain.activation = 257;
+  FAILS(cliffless_linear_layer(&vx, &plain, &vrow, NULL), CLIFFLESS_INVALID_ARGUMENT,
+        "activation 257");
+}
+
 static void tensors(void) {
   const float x[] = {465, 465, -INFINITY, -INFINITY};
   float y[4];
@@ -194,6 +233,7 @@ int main(int count, char** arguments) {
   OK(cliffless_set_default_threads(0));
   products();
   weights();
+  layers();
   tensors();
   attends();
   models(arguments[1], arguments[0]);

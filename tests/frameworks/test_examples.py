@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import torch
+import transformers
 
 import cliffless
 from installs import ROOT, example
+from test_model_files import write
 
 
 def run_example_of(page, **given):
@@ -18,6 +20,21 @@ def test_the_example_in_the_page_on_pytorch():
     model = torch.nn.Sequential(torch.nn.Linear(64, 32))
     run_example_of("pytorch.md", model=model)
     assert isinstance(model[0], cliffless.torch.PackedLinear)
+
+
+def test_the_examples_in_the_page_on_transformers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("model.gguf", "qwen3", num_hidden_layers=1).save_pretrained("stock")
+    loading, compiling = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/transformers.md").read_text(), re.DOTALL
+    )
+    given = {"name": "stock", "transformers": transformers, "tokens": torch.tensor([[1, 5]])}
+    exec(loading, given)
+    exec(compiling.replace("model.generate", "generated = model.generate"), given)
+    assert given["model"].lm_head.packed.format == "q8_0"
+    assert torch.equal(
+        given["generated"], given["model"].generate(given["tokens"], max_new_tokens=32)
+    )
 
 
 def test_the_example_in_the_page_on_jax():

@@ -1,4 +1,4 @@
-"""from_gguf, and cliffless.torch.save and load. The GGUF files are written here, from stock models."""
+"""from_gguf, and cliffless.torch.save and load. GGUF files are written from stock models."""
 
 import copy
 import json

@@ -105,6 +105,23 @@ def test_weights_are_read_in_any_mode(made_in, used_in):
     torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_products_with_a_layers_weights_stay_packed(mode, monkeypatch):
+    stock, x = nn.Linear(8, 4), torch.randn(2, 3, 8, 8)
+    layer = accelerate(copy.deepcopy(stock))
+    monkeypatch.setattr(PackedLinear, "_unpacked", None)
+    with mode():
+        found, expected = (
+            [
+                x @ m.weight.T,
+                m.weight @ x,
+                nn.functional.linear(x[0].transpose(0, 1), m.weight, m.bias),
+            ]
+            for m in (layer, stock)
+        )
+    torch.testing.assert_close(found, expected)
+
+
 def test_weights_that_a_model_keeps_using_are_unpacked_a_few_times(monkeypatch):
     layer, calls = accelerate(nn.Linear(8, 4)), []
     unpacked = PackedLinear._unpacked
@@ -281,3 +298,24 @@ def test_a_quantized_embedding_shares_its_blocks_with_the_output_layer():
     model.resize_token_embeddings(60, mean_resizing=False)
     assert model.lm_head.weight is table.weight
     torch.testing.assert_close(logits(model)[..., :50], expected, atol=0.01, rtol=0.01)
+
+
+def test_inductor_calls_packed_layers_without_the_dispatcher():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mlp, self.last = llama().model.layers[0].mlp, nn.Linear(256, 7)
+
+        def forward(self, x):
+            return self.last(self.mlp(x.mT)).bfloat16()
+
+    model = accelerate(Model(), "q8_0")
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    with torch.no_grad():
+        for x in (torch.randn(2, 256, 3), torch.randn(4, 256, 9)):
+            assert torch.equal(compiled(x), model(x))
+        model.last.load_state_dict({"weight": torch.ones(7, 256), "bias": torch.ones(7)})
+        with torch.profiler.profile() as profile:
+            y = compiled(x)
+        assert torch.equal(y, model(x))
+    assert not [each.name for each in profile.events() if each.name.startswith("cliffless::")]

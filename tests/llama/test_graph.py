@@ -167,7 +167,8 @@ def test_only_what_the_host_has_on_matrix_instructions_is_left_to_it(tmp_path):
         int main() {
           for (int i = 0; i < GGML_TYPE_COUNT; ++i) {
             const auto type = static_cast<ggml_type>(i);
-            if (host_has_amx_kernel(GGML_OP_MUL_MAT_ID, type, 64) || host_has_amx_kernel(GGML_OP_MUL_MAT, type, 48)) return 1;
+            if (host_has_amx_kernel(GGML_OP_MUL_MAT_ID, type, 64)) return 1;
+            if (host_has_amx_kernel(GGML_OP_MUL_MAT, type, 48)) return 1;
             if (host_has_amx_kernel(GGML_OP_MUL_MAT, type, 64)) std::printf("%d ", i);
           }
         }""")

@@ -19,6 +19,7 @@ RUN_ELSEWHERE = {
     "jax.md": ["python"],
     "opencl.md": ["python", "cpp", "c"],
     "pytorch.md": ["python"],
+    "transformers.md": ["python", "python"],
 }
 
 
@@ -37,7 +38,7 @@ def files(tmp_path, monkeypatch, cli):
 
 def test_every_program_in_the_docs_has_a_test():
     found = {p.name: re.findall(r"```(python|cpp|c)\n", p.read_text()) for p in PAGES}
-    here = {"quantized.md": ["python"], "tuning.md": ["python"]}
+    here = {"experts.md": ["python"], "quantized.md": ["python"], "tuning.md": ["python"]}
     assert {name: kinds for name, kinds in found.items() if kinds} == RUN_ELSEWHERE | here
 
 
@@ -49,6 +50,14 @@ def test_the_example_of_quantized_weights(python):
     shapes = "print(y.shape, expert.shape, values.shape)"
     done = python("\n".join([given, example("python", "docs/quantized.md"), shapes]))
     assert done.stdout == "(8, 8) (8, 256) (8, 256)\n", done.stderr
+
+
+def test_the_example_of_experts(python):
+    given = "gates = ups = downs = np.ones((2, 8, 8), 'f4'); x, ids = ups[0, :3], [[0, 1]] * 3"
+    done = python(
+        "\n".join([given, example("python", "docs/experts.md"), "print(each.shape, y.shape)"])
+    )
+    assert done.stdout == "(3, 2, 8) (3, 8)\n", done.stderr
 
 
 @pytest.mark.usefixtures("files")

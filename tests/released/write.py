@@ -3,7 +3,7 @@
     PYTHONPATH=BUILD/python python tests/released/write.py BUILD/cliffless
 
 The files go to a folder beside this one that is named for the version, and never change afterwards.
-It needs PyTorch.
+It needs PyTorch and Transformers.
 """
 
 import os
@@ -16,9 +16,11 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import torch
+import transformers
 
 import cliffless
 import cliffless.torch
+import cliffless.transformers
 
 folder = Path(__file__).parent / cliffless.__version__
 folder.mkdir()
@@ -44,6 +46,20 @@ tied = torch.nn.ModuleList([torch.nn.Linear(32, 3, bias=False), torch.nn.Embeddi
 tied[0].weight = tied[1].weight = torch.nn.Parameter(torch.from_numpy(w))
 layers["tied"] = cliffless.torch.accelerate(tied)
 torch.save(layers, folder / "layers.pt")
+cliffless.torch.save(layers["q8_0"][0], folder / "layers.safetensors")
+
+sizes = {"hidden_size": 32, "intermediate_size": 32, "moe_intermediate_size": 32, "vocab_size": 4}
+counts = {"num_hidden_layers": 2, "num_attention_heads": 1, "num_key_value_heads": 1}
+config = transformers.Qwen3MoeConfig(
+    num_experts=2, num_experts_per_tok=1, mlp_only_layers=[0], **sizes, **counts
+)
+with tempfile.TemporaryDirectory() as stock:
+    transformers.Qwen3MoeForCausalLM(config).save_pretrained(stock)
+    quantized = transformers.Qwen3MoeForCausalLM.from_pretrained(
+        stock, quantization_config=cliffless.transformers.QuantizationConfig("q4_0")
+    )
+quantized.save_pretrained(folder / "pretrained")
+torch.save((quantized, quantized(torch.arange(4)[None]).logits.detach()), folder / "model.pt")
 
 with tempfile.TemporaryDirectory() as cache:
     settings = {"CACHE_DIR": cache, "MAX_ISA": "scalar", "NUM_THREADS": "2"}

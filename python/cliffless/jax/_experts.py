@@ -34,7 +34,6 @@ def _grouped_linear(
         (*ids.shape, blocks.n),
         options,
         *operands,
-        vmap_method="sequential",
         experts=experts,
         format=blocks.format,
         layout=blocks.layout,

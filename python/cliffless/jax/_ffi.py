@@ -64,7 +64,6 @@ def _call(
     shape: tuple[int, ...],
     options: Options,
     *operands: Array,
-    vmap_method: str = "expand_dims",
     **more: Any,
 ) -> Any:
     result = jax.ShapeDtypeStruct(shape, options.dtype)
@@ -72,7 +71,8 @@ def _call(
     attributes = {
         k: np.int64(v) if isinstance(v, int) else v for k, v in (attributes | more).items()
     }
-    call = jax.ffi.ffi_call("cliffless", result, vmap_method=vmap_method)
+    mapping = "sequential" if op == "grouped_linear" else "expand_dims"
+    call = jax.ffi.ffi_call("cliffless", result, vmap_method=mapping)
     return _varying_like(call(*alike(*operands), op=op, **attributes), operands)
 
 

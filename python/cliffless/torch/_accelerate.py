@@ -205,8 +205,10 @@ def restore_modules(model: nn.Module, on_meta: bool) -> None:
 
 
 def restore(model: Model) -> Model:
-    """Gives packed layers their classes and parameters back, in place, so that they can be edited or
-    trained. Quantized weights keep their rounded values. It returns the model."""
+    """Gives packed layers their classes and parameters back, in place, and returns the model.
+
+    They can then be edited or trained. Quantized weights keep their rounded values.
+    """
     _check_model("restore", model)
     restore_modules(model, on_meta=False)
     return model

@@ -9,7 +9,7 @@ from torch import nn
 
 class Bound:
     """It makes no cycle, which would keep a model's memory until the next collection. Copies and
-    pickles of the module get one of their own."""
+    pickles of the module get one of their own, so pickles have its name and its function's."""
 
     def __init__(self, function: Callable[..., Any], module: nn.Module, *settings: Any) -> None:
         self._function, self._module, self._settings = function, weakref.ref(module), settings

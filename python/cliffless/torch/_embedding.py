@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from .. import _core
 from . import _calls
-from ._operators import _BLOCKS, _operator
-from ._packed_module import PackedModule, blank, combined
+from ._operators import _BLOCKS, _operator, ops
+from ._packed_module import PackedModule, combined, reduced
 
 
 def _take_rows(
@@ -50,10 +50,10 @@ class PackedEmbedding(PackedModule, nn.Embedding):
             if self._kept is not None:
                 self._age_kept()
             return _core.take_rows(self._packed._native, input, self._dtype)
-        return _calls.ops.embedding_blocks(input, *_calls._blocks(self._packed), self._dtype)
+        return ops.embedding_blocks(input, *_calls._blocks(self._packed), self._dtype)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, {self._format_name}"
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
-        return blank, (PackedEmbedding,), self.__getstate__()
+        return reduced(PackedEmbedding, self.__getstate__())

@@ -10,7 +10,7 @@ from .._operations import matmul
 from .._packed import PackedMatrix
 from . import _calls
 from ._gated import activation_name, is_unobserved
-from ._packed_module import PICKLE_VERSION, PackedModule, blank, combined, state_of
+from ._packed_module import PICKLE_VERSION, PackedModule, combined, reduced, state_of
 
 
 def stack_names(module: nn.Module) -> tuple[str, ...]:
@@ -77,7 +77,7 @@ class PackedExperts(nn.Module):
     """A parameter that is packed reads as a packed layer's `weight` does."""
 
     _stacks: dict[str, Stack]
-    _original: type[nn.Module]
+    _original: Any
     #: The class of `act_fn`, and our name for it.
     _activation: tuple[type, str | None]
 
@@ -174,7 +174,7 @@ class PackedExperts(nn.Module):
         )
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
-        return blank, (PackedExperts,), (PICKLE_VERSION, self.__getstate__())
+        return reduced(PackedExperts, (PICKLE_VERSION, self.__getstate__()))
 
     def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:
         super().__setstate__(state_of(pickled, self))

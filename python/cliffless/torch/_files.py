@@ -64,7 +64,7 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
 def _notes_of(path: Any, metadata: dict[str, str]) -> dict[str, Any]:
     """A file that something else wrote has none, and is a plain state."""
-    notes = {"version": VERSION, "formats": {}, "accuracies": {}, "aliases": {}}
+    notes: dict[str, Any] = {"version": VERSION, "formats": {}, "accuracies": {}, "aliases": {}}
     notes |= json.loads(metadata.get("cliffless", "{}"))
     if notes["version"] != VERSION:
         raise ValueError(f"load: {path} has format version {notes['version']}; upgrade cliffless")
@@ -117,7 +117,8 @@ def load(model: Model, path: str | os.PathLike[str]) -> Model:
             data = file.get_tensor(notes["aliases"].get(site.path, site.path))
             return QuantizedMatrix(data, notes["formats"][site.path], site.rows_shape)
 
-        state, sources = {}, {}
+        state: dict[str, Tensor] = {}
+        sources = {}
         for key, first in ({key: key for key in file.keys()} | notes["aliases"]).items():  # noqa: SIM118
             if file.get_slice(first).get_dtype() == "U8" and first in notes["formats"]:
                 # Until it is packed, a parameter with no memory stands for it.

@@ -10,7 +10,7 @@ from .. import _core
 from .._packed import PackedMatrix
 from . import _calls
 from ._encoder import on_tokens
-from ._packed_module import PACKABLE_TYPES, PackedModule, blank, combined
+from ._packed_module import PACKABLE_TYPES, PackedModule, combined, reduced
 from ._ties import pack_rows, tied_linear
 
 _is_autocasting = torch._C._is_any_autocast_enabled
@@ -20,15 +20,15 @@ class _PackedProduct(PackedModule):
     in_features: int
     out_features: int
     bias: Tensor | None
-    #: The packed weights, and a copy in autocast's type.
-    _cast: tuple[PackedMatrix, PackedMatrix] | None = None
 
     @classmethod
     def _class_for(cls, original: type) -> type:
         """Tools tell by the class which way round the weights are."""
         if issubclass(original, nn.Linear):
             return PackedLinear
-        return PackedLinear.register(combined("PackedConv1D", _PackedProduct, original))
+        kind = combined("PackedConv1D", _PackedProduct, original)
+        PackedLinear.register(kind)
+        return kind
 
     @property
     def _has_rows_of_linear(self) -> bool:  # type: ignore[override]
@@ -94,8 +94,10 @@ class _PackedProduct(PackedModule):
 
     __repr__ = nn.Module.__repr__
 
-    def __reduce_ex__(self, _protocol: Any) -> Any:
-        return blank, (PackedLinear,), self.__getstate__()
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if type(self) is PackedLinear:
+            return super().__reduce_ex__(protocol)
+        return reduced(PackedLinear, self.__getstate__())
 
 
 class PackedLinear(_PackedProduct, nn.Linear, metaclass=abc.ABCMeta):

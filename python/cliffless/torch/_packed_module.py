@@ -1,6 +1,7 @@
 """What the modules share whose weights are packed."""
 
 import contextlib
+import copyreg
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,9 +29,9 @@ def combined(name: str, *bases: type) -> type:
     return type(name, bases, {"__module__": "cliffless.torch"})
 
 
-def blank(cls: Any) -> Any:
-    """For pickles of such classes, whose state then gives the object its class."""
-    return cls.__new__(cls)
+def reduced(cls: type, state: Any) -> tuple[Any, ...]:
+    """Such a class has no name to pickle. An object of `cls` gets it back with its state."""
+    return copyreg._reconstructor, (cls, object, None), state  # type: ignore[attr-defined]
 
 
 def state_of(pickled: tuple[int, dict[str, Any]], module: nn.Module) -> dict[str, Any]:
@@ -64,6 +65,8 @@ class PackedModule(nn.Module):
     _kept: tuple[PackedMatrix, Tensor] | None = None
     _uses = 0
     _idle = 0
+    #: The packed weights, and a copy in autocast's type.
+    _cast: tuple[PackedMatrix, PackedMatrix] | None = None
 
     @classmethod
     def _class_for(cls, original: type) -> type:
@@ -102,7 +105,7 @@ class PackedModule(nn.Module):
             weight = nn.Parameter(self._unpacked() if values is None else values)
             for module in self._packed_sharers():
                 module.weight = weight
-        self._sharers, self._kept = (), None
+        self._sharers, self._kept, self._cast = (), None, None
         self.__class__ = self._original
 
     def _resized(self) -> None:
@@ -128,8 +131,9 @@ class PackedModule(nn.Module):
     @property
     def _format_name(self) -> str:
         weight = self._parameters["weight"]
-        dtype = self._dtype if weight is None else weight.dtype
-        return self._format or PACKABLE_TYPES.get(dtype, str(dtype))
+        if weight is None:
+            return str(self._packed.format)
+        return self._format or PACKABLE_TYPES.get(weight.dtype, str(weight.dtype))
 
     @property
     def _shape(self) -> tuple[int, ...]:

@@ -48,7 +48,7 @@ class Report:
         vars(self).update(vars(Report()) | state)
 
     def log(self) -> None:
-        is_notable = self.left_alone or not self.packed or self.share < 0.5
+        is_notable = self.left_alone or not self.packed
         logging.getLogger("cliffless").log(
             logging.WARNING if is_notable else logging.INFO, "%s", self
         )

@@ -52,7 +52,7 @@ class Site(NamedTuple):
         return (*experts, k, n) if self.is_transposed else (*experts, n, k)
 
 
-def _conv1d() -> type:
+def _conv1d() -> Any:
     return getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", nn.Linear)
 
 
@@ -106,16 +106,11 @@ def _adapters(model: nn.Module, sites: list[Site]) -> set[nn.Module]:
         if isinstance(getattr(module, name, None), nn.Module)
         for part in getattr(module, name).modules()
     }
-    layers = [
-        x for x in sites if x.kind != "embedding" and getattr(x.module, x.key, None) is not None
-    ]
-    sizes = {x.module: getattr(x.module, x.key).numel() for x in layers if x.holder is None}
-    learning = {
-        x.module for x in layers if x.holder is None and getattr(x.module, x.key).requires_grad
-    }
-    return found | (
-        learning if 4 * sum(map(sizes.__getitem__, learning)) < sum(sizes.values()) else set()
-    )
+    plain = (nn.Parameter, WatchedParameter)
+    layers = [x for x in sites if x.kind != "embedding" and type(x.parameter) in plain]
+    learning = [x for x in layers if x.parameter.requires_grad]
+    few, total = (sum(x.parameter.numel() for x in some) for some in (learning, layers))
+    return found | {x.module for x in learning if 4 * few < total}
 
 
 def choose(

@@ -131,7 +131,7 @@ def tied_linear(
     accuracy: str,
 ) -> Any:
     if not _calls.is_plain(weight.detach()):
-        return _calls.ops.linear_tied(x, weight.detach(), is_transposed, format, bias, accuracy)
+        return _operators.ops.linear_tied(x, weight.detach(), is_transposed, format, bias, accuracy)
     watch(weight)
     w = _operand(weight, is_transposed, format)
     return _calls.linear(x, w, bias, None, accuracy, None, None, None, None)
@@ -181,8 +181,8 @@ def _gradients_of_linear(
 ) -> tuple[Tensor | None, ...]:
     for_x = None
     if needed[0]:
-        rows = _calls.ops.dequantize_tied(weight, is_transposed, format)
-        for_x = _calls.ops.matmul(grad, rows, None, x.dtype)
+        rows = _operators.ops.dequantize_tied(weight, is_transposed, format)
+        for_x = _operators.ops.matmul(grad, rows, None, x.dtype)
     return for_x, None, None, None, _gradients._for_bias(grad, bias) if needed[4] else None
 
 

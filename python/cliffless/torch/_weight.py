@@ -101,7 +101,7 @@ class _ReadOnly(Tensor):
 
 
 class UnpackedWeight(_ReadOnly):
-    """Its shape, type and device cost nothing. Nor do products with it, but other uses unpack it."""
+    """Its shape, type and device, and products with it, cost nothing. Other uses unpack it."""
 
     #: So that it is an instance of nn.Parameter.
     _is_param = True
@@ -134,8 +134,8 @@ def _linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
 
 
 class _Factor(_ReadOnly):
-    """A view of a matrix that is still packed: transposed, or repeated for a batch. F.linear and `@`
-    come to the dispatcher as such views, and then a product."""
+    """A view of a matrix that is still packed: transposed, or repeated for a batch. F.linear and
+    `@` come to the dispatcher as such views, and then a product."""
 
     layer: Any
     is_transposed: bool
@@ -193,6 +193,8 @@ def _transposes(func: Any, args: Any) -> bool:
 
 def _packed_product(func: Any, args: Any) -> Tensor | None:
     """The result, if it is that of a linear layer on its own weights."""
+    x: Any
+    weight: Any
     bias, is_wanted = None, True
     if func is aten.linear.default:
         x, weight, bias, is_wanted = *(*args, None)[:3], False

@@ -1,4 +1,4 @@
-"""Transformers: models from GGUF files, and a quantization config, which importing this registers."""
+"""Transformers: models from GGUF files, and a quantization config. Importing registers it."""
 
 from ._gguf import from_gguf
 from ._quantizer import QuantizationConfig

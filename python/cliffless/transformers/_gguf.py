@@ -10,7 +10,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from .._model import Model, load
+from .._model import load
 from .._operations import Accuracy, dequantize
 from .._quantized import QuantizedMatrix
 from ..torch._accelerate import check_accuracy, finish, pack_sites
@@ -47,16 +47,17 @@ class _Reader:
     def __init__(self, path: Path, architecture: str, model: Any) -> None:
         self._path, self._architecture, self._config = path, architecture, model.config
         self._names = _names_in_file(model, architecture)
-
-    def has(self, file: Model, name: str) -> bool:
-        return name in self._names and all(each in file for each in self._names[name])
+        self._file, self._bytes_read = load(path), 0
 
     def read(self, name: str, shape: tuple[int, ...]) -> QuantizedMatrix | Tensor:
-        """The file is mapped for each, so that its pages do not stay beside the packed copy."""
-        file = load(self._path)
-        if not self.has(file, name):
+        # Mapping it afresh lets go of the pages that have been read, and packed by now.
+        if self._bytes_read > self._path.stat().st_size / 32:
+            self._file, self._bytes_read = load(self._path), 0
+        file = self._file
+        if name not in self._names or not all(each in file for each in self._names[name]):
             raise ValueError(f"from_gguf: {self._path} has no tensor for {name}")
         parts = [file[each] for each in self._names[name]]
+        self._bytes_read += sum(part.nbytes for part in parts)
         formats = {getattr(part, "format", None) for part in parts}
         if len(formats) > 1 or len(shape) == 1:
             parts = [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts]
@@ -71,7 +72,7 @@ class _Reader:
         if self._architecture.startswith("gemma") and stored.endswith("norm.weight"):
             rows = rows - 1
         found = (*rows.shape[:-1], parts[0].shape[-1])
-        if found != shape and found != shape[1:] and found[1:] != shape:
+        if [size for size in found if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(f"from_gguf: {stored} has shape {found}, but {name} has {shape}")
         return QuantizedMatrix(rows, format, shape) if format else tensor_of(rows).reshape(shape)
 

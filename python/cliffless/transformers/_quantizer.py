@@ -144,7 +144,8 @@ class Quantizer(HfQuantizer):
         return _Quantize(self._sites)
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> Any:
-        blocks, stand_ins, formats = {}, {}, {}
+        blocks, formats = {}, {}
+        stand_ins: dict[int, Tensor] = {}
         for site, format in self._sites.values():
             if (loaded := site.parameter).dtype is torch.uint8:
                 blocks[site.path] = QuantizedMatrix(loaded.data, format, self._rows[site])

@@ -19,6 +19,8 @@ constexpr Index kMostWaveRows = 1 << 15;
 constexpr Index kMostPlans = 32;
 /// A shorter task would not repay starting its streams.
 constexpr double kLeastTaskCycles = 30'000;
+/// Nor would a narrower one repay packing its rows.
+constexpr double kLeastTaskColumns = 128;
 
 Index results_a_token(const Layer& layer) { return layer.ids != nullptr ? layer.ids->shape[1] : 1; }
 Index inputs_a_token(const Layer& layer) {
@@ -28,8 +30,9 @@ Index inputs_a_token(const Layer& layer) {
 /// As many tokens as are rounded at once.
 class Wave {
  public:
-  Wave(const Layer& layer, Index first, Index tokens, Planner planner)
+  Wave(const Layer& layer, Index first, Index tokens, int threads, Planner planner)
       : layer_(layer),
+        most_threads_(threads),
         first_(first),
         tokens_(tokens),
         rows_(tokens * results_a_token(layer)),
@@ -49,10 +52,10 @@ class Wave {
     }
   }
 
-  void run(const Context& context, int most_threads) const {
+  void run(const Context& context) const {
     clear_unrouted();
     if (band_count_ == 0) return;
-    const int threads = threads_to_use(most_threads);
+    const int threads = threads_to_use();
     const Index k = layer_.x.shape.back();
     const Index inputs = tokens_ * inputs_a_token(layer_);
     Roundings roundings{.first = first_ * inputs_a_token(layer_)};
@@ -67,8 +70,7 @@ class Wave {
 
     // A thread's share is a half, a quarter and so on, so that a faster one can take the last.
     const double share = cycles_ / threads;
-    const Index each =
-        threads == 1 ? 1 : 1 + std::clamp(std::ilogb(share / kLeastTaskCycles), 0, 5);
+    const Index each = threads == 1 ? 1 : 1 + std::clamp(std::ilogb(share / least_task_), 0, 5);
     const auto start = [&](Index task) {
       const Index thread = task / each;
       return thread == threads
@@ -89,22 +91,28 @@ class Wave {
   }
 
   void add_bands(const BandPlan& plan, Index expert, Index start, Index rows) {
+    // A task packs its rows of A and its columns of B, which is least if its share is a square.
+    const Index n = plan.projection->y->shape.back();
+    const auto side = static_cast<Index>(std::sqrt(to_double(rows_ * n) / most_threads_));
+    const Index most = lesser(plan.most_rows, greater(side, 48));
     // Most register tiles' rows divide 12.
-    const Index each = lesser(even_piece(rows, plan.most_rows, 12), plan.most_rows);
+    const Index each = lesser(even_piece(rows, most, 12), plan.most_rows);
     for (Index i = 0; i < rows; i += each) {
       const Index count = lesser(rows - i, each);
       const double cycles = plan.cycles * to_double(count) / to_double(plan.m);
       bands_[band_count_++] = {&plan, expert, start + i, count, cycles_, cycles};
       cycles_ += cycles;
+      if (plan.roundings[0] == nullptr)
+        least_task_ = std::max(least_task_, cycles * kLeastTaskColumns / to_double(n));
     }
   }
 
-  int threads_to_use(int most) const {
+  int threads_to_use() const {
     const auto time = [&](int threads) {
       return spread(cpu_model(), threads, cycles_ / threads, threads);
     };
     int best = 1;
-    for (int threads = most; threads > 1; threads = (threads + 1) / 2) {
+    for (int threads = most_threads_; threads > 1; threads = (threads + 1) / 2) {
       if (time(threads) < time(best)) best = threads;
     }
     return best;
@@ -153,6 +161,7 @@ class Wave {
   }
 
   const Layer& layer_;
+  int most_threads_;
   Index first_;
   Index tokens_;
   Index rows_;
@@ -163,6 +172,7 @@ class Wave {
   Index plan_count_ = 0;
   Index band_count_ = 0;
   double cycles_ = 0;
+  double least_task_ = kLeastTaskCycles;
 };
 
 Index tokens_a_wave(const Layer& layer) {
@@ -190,7 +200,7 @@ void run_layer(const Layer& layer, Planner planner, const Context& context, int 
   for (Index row = each * results_a_token(layer); layer.ids != nullptr && row < rows; ++row)
     expert_of(layer, row);
   for (Index first = 0; first < tokens; first += each)
-    Wave(layer, first, lesser(tokens - first, each), planner).run(context, threads);
+    Wave(layer, first, lesser(tokens - first, each), threads, planner).run(context);
 }
 
 }  // namespace cliffless::cpu
