@@ -12,6 +12,7 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from torch.nn.utils import prune
 
 from cliffless.torch import PackedLinear, accelerate, restore
 from test_torch_accelerate import TOKENS, gpt2, llama, logits
@@ -319,3 +320,28 @@ def test_inductor_calls_packed_layers_without_the_dispatcher():
             y = compiled(x)
         assert torch.equal(y, model(x))
     assert not [each.name for each in profile.events() if each.name.startswith("cliffless::")]
+
+
+def test_a_pruned_layer_becomes_ordinary():
+    stock, x = nn.Sequential(nn.Linear(64, 32)), torch.randn(3, 64)
+    model = accelerate(copy.deepcopy(stock))
+    for each in (stock, model):
+        prune.l1_unstructured(each[0], "weight", 0.3)
+    assert not isinstance(model[0], PackedLinear)
+    torch.testing.assert_close(model(x), stock(x))
+    torch.testing.assert_close(model.state_dict(), stock.state_dict())
+
+
+def test_fx_keeps_packed_layers_as_leaves():
+    model = nn.Sequential(nn.Embedding(9, 64), nn.Linear(64, 32))
+    accelerate(model, "q8_0", embeddings=True)
+    traced, ids = torch.fx.symbolic_trace(model), torch.tensor([1, 8])
+    assert [node.target for node in traced.graph.nodes if node.op == "call_module"] == ["0", "1"]
+    assert torch.equal(traced(ids), model(ids))
+
+
+def test_vmap_and_jacrev():
+    stock, x = nn.Sequential(nn.Linear(64, 32)), torch.randn(3, 64)
+    model = accelerate(copy.deepcopy(stock))
+    torch.testing.assert_close(torch.func.vmap(model, 1)(x.T), stock(x))
+    torch.testing.assert_close(torch.func.jacrev(model)(x[0]), stock[0].weight)

@@ -89,11 +89,11 @@ def test_the_rest_is_left_to_pytorch(calls):
     assert model(x.clone().requires_grad_(), x, x).requires_grad
     few = x[:, :, :3]
     assert torch.equal(model(x, few, few, is_causal=True), STOCK(x, few, few, is_causal=True))
-    with torch.autocast("cpu"):
-        assert model(x, x, x).dtype is torch.bfloat16
     with pytest.raises(RuntimeError):
         model(x, x[..., :3], x)
     assert calls == []
+    with torch.autocast("cpu"):
+        assert model(x, x, x).dtype is torch.bfloat16
     assert functional.scaled_dot_product_attention is STOCK
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(x, x, x), STOCK(x, x, x))

@@ -46,6 +46,8 @@ class PackedEmbedding(PackedModule, nn.Embedding):
     def forward(self, input: Tensor) -> Tensor:
         if self._parameters["weight"] is not None:
             return super().forward(input)
+        if isinstance(input, torch.fx.Proxy):
+            return self._as_fx_leaf(input)
         if _calls.is_plain(input):
             if self._kept is not None:
                 self._age_kept()

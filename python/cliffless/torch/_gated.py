@@ -84,7 +84,7 @@ def gated_forward(
         type(act) is not kind
         or not _can_fuse(gate, up)
         or not is_unobserved(act, gate, up)
-        or not x.is_cpu
+        or not (isinstance(x, Tensor) and x.is_cpu)
         or x.is_nested
         or (x.requires_grad and torch.is_grad_enabled())
         or torch._C._is_any_autocast_enabled()

@@ -47,7 +47,7 @@ class _PackedProduct(PackedModule):
         if (
             parameters["weight"] is None
             and _calls.is_plain(x, bias)
-            and not (_is_autocasting() or x.is_nested)
+            and not (_is_autocasting() or x.is_nested is not False)
         ):
             if self._kept is not None:
                 self._age_kept()
@@ -57,6 +57,8 @@ class _PackedProduct(PackedModule):
         return self._product(x, bias)
 
     def _product(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        if isinstance(x, torch.fx.Proxy):
+            return self._as_fx_leaf(x)
         if x.is_nested:
             return on_tokens(lambda rows: self._product(rows, bias), x)
         cast = None

@@ -211,6 +211,27 @@ _operator(
 )
 
 
+def maps_rows(name: str) -> None:
+    """For vmap of a layer: if only x is mapped, its rows make one product."""
+    operator = getattr(torch.ops.cliffless, name).default
+
+    def rule(info: Any, axes: Sequence[Any], x: Tensor, *rest: Any) -> tuple[Tensor, int]:
+        if not any(isinstance(axis, int) for axis in axes[1:]):
+            return operator(x.movedim(axes[0], 0), *rest), 0
+        pairs = list(zip((x, *rest), axes, strict=True))
+        each = [
+            operator(*(a.select(axis, i) if isinstance(axis, int) else a for a, axis in pairs))
+            for i in range(info.batch_size)
+        ]
+        return torch.stack(each), 0
+
+    torch.library.register_vmap(f"cliffless::{name}", rule, lib=library)
+
+
+maps_rows("linear")
+maps_rows("linear_blocks")
+
+
 def _convert(
     x: Tensor,
     dtype: torch.dtype,

@@ -1,6 +1,7 @@
 """What the modules share whose weights are packed."""
 
 import contextlib
+import copy
 import copyreg
 import functools
 from collections.abc import Callable, Sequence
@@ -150,11 +151,18 @@ class PackedModule(nn.Module):
         return (tensor_of(self._packed._data) if weight is None else weight).device
 
     def __getattr__(self, name: str) -> Any:
-        if name != "weight" or self._parameters["weight"] is not None:
+        if name != "weight" or self._parameters.get("weight", True) is not None:
             return super().__getattr__(name)
         if torch.compiler.is_compiling():
             return self._unpacked()
         return UnpackedWeight(self)
+
+    def _as_fx_leaf(self, x: Any) -> Any:
+        """The node that torch.fx makes for a module of torch.nn."""
+        path = x.tracer.path_of_module(self)
+        if not path:
+            raise TypeError("torch.fx cannot trace a packed layer alone; put it in a module")
+        return x.tracer.create_proxy("call_module", path, (x,), {})
 
     def _rows_of(self, weight: Tensor) -> Tensor:
         """As they are packed."""
@@ -206,6 +214,12 @@ class PackedModule(nn.Module):
     def register_parameter(self, name: str, param: Any) -> None:
         if name == "weight" and isinstance(param, UnpackedWeight):
             return self._take_weight_of(param.layer)
+        if isinstance(param, UnpackedWeight) and param.layer is self:
+            # Pruning moves the weights to another name, and goes on reading this tensor.
+            param.layer = copy.copy(self)
+            param.layer._parameters = dict(self._parameters)
+            self._restore()
+            return self.register_parameter(name, self._parameters["weight"])
         super().register_parameter(name, param)
         if name == "weight" and param is not None:
             self._packed = self._kept = None

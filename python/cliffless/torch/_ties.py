@@ -198,4 +198,5 @@ _operators._operator(
         weight.shape[:: -1 if is_transposed else 1], dtype=torch.float32
     ),
 )
+_operators.maps_rows("linear_tied")
 _gradients._register("linear_tied", _gradients_of_linear)
