@@ -40,6 +40,10 @@ SCALES_AT = {
     "iq4_xs": [0],
     "mxfp4": [],
 }
+# The same for those of 3 bits or fewer, and nvfp4. They have a suite of their own.
+SMALL_FORMATS = {name: [0] for name in ("iq1_s", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")}
+SMALL_FORMATS |= {"iq1_m": [], "tq1_0": [52], "tq2_0": [64], "nvfp4": [], "q1_0": [0], "q2_0": [0]}
+QUANTIZED = SCALES_AT | SMALL_FORMATS
 # Weights with this few rows against them come from memory, as a model's do.
 FEW_ROWS = 18
 BEYOND_CACHE = 256 << 20
@@ -51,6 +55,24 @@ PERIOD = 1_000_003
 HUGE_ARRAY = 4 << 20
 FLAGS = ("relaxed", "opencl", "unpacked", "cold", "serial")
 OFFSET_PATTERN = r"(?::offset=(0|16|32|48))?"
+
+
+def block_of(format: str) -> tuple[int, int]:
+    """Its weights, and its bytes."""
+    if format == "q2_0":
+        return 64, 18
+    sizes: tuple[int, int] = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format.upper()]]
+    return sizes
+
+
+def dequantized(rows: Array, format: str) -> Array:
+    if format not in ("q1_0", "q2_0"):
+        return np.asarray(gguf.dequantize(rows, gguf.GGMLQuantizationType[format.upper()]))
+    # The gguf package does not decode these.
+    bits, blocks = int(format[1]), rows.reshape(len(rows), -1, 18)
+    codes = blocks[..., 2:, None] >> np.arange(0, 8, bits) & 2**bits - 1
+    scales = blocks[..., None, :2].copy().view(np.float16)
+    return np.asarray((codes * (3 - bits) - 1) * scales, np.float32).reshape(len(rows), -1)
 
 
 @dataclass(frozen=True)
@@ -76,7 +98,7 @@ class Case:
 
     @staticmethod
     def parse(word: str) -> "Case":
-        types = "|".join(["f32", "f64", "f16", "bf16", *COMPLEX, *SCALES_AT])
+        types = "|".join(["f32", "f64", "f16", "bf16", *COMPLEX, *QUANTIZED])
         pattern = rf"(?:matmul|linear):({types}):(\d+)x(\d+)x(\d+)(:nt)?(?::batch=(\d+))?"
         pattern += rf"((?::(?:{'|'.join(FLAGS)}))*){OFFSET_PATTERN}"
         match = re.fullmatch(pattern, word)
@@ -87,7 +109,7 @@ class Case:
             )
         m, n, k = (int(size) for size in match.group(2, 3, 4))
         flags = {flag: flag in match[7].split(":") for flag in FLAGS}
-        dense_linear = word.startswith("linear") and match[1] not in SCALES_AT
+        dense_linear = word.startswith("linear") and match[1] not in QUANTIZED
         return Case(
             match[1],
             m,
@@ -117,7 +139,7 @@ class Case:
 
     @property
     def quantized(self) -> bool:
-        return self.type in SCALES_AT
+        return self.type in QUANTIZED
 
     @property
     def flops(self) -> int:
@@ -126,7 +148,7 @@ class Case:
     @property
     def weight_bytes(self) -> int:
         if self.quantized:
-            block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.type.upper()]]
+            block, size = block_of(self.type)
             return int(self.n * self.k // block * size)
         return self.batch * self.n * self.k * dtype_of(self.type).itemsize
 
@@ -157,7 +179,7 @@ class Case:
         """The values of those of B."""
         stored = self.stored_b()[0]
         if self.quantized:
-            return gguf.dequantize(stored[-count:], gguf.GGMLQuantizationType[self.type.upper()]).T
+            return dequantized(stored[-count:], self.type).T
         return self.b(stored)[..., -count:]
 
     def check(self, result: Any) -> bool:
@@ -196,16 +218,20 @@ def zeros(shape: tuple[int, ...], type: str, offset: int = 0) -> Array:
 def period_of(type: str, seed: int) -> Array:
     """Values from -1 to 1, or the bytes of whole blocks."""
     generator = np.random.default_rng(seed)
-    if type not in SCALES_AT:
+    if type not in QUANTIZED:
         real, imaginary = generator.random((2, PERIOD), np.float32) * 2 - 1
         return np.asarray(real + 1j * imaginary if type in COMPLEX else real, dtype_of(type))
-    block, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[type.upper()]]
+    block, size = block_of(type)
     blocks = generator.integers(0, 256, (PERIOD // block | 1, size), np.uint8)
     scale = np.array([2**-7 if block == 32 else 2**-12], np.float16)
-    for at in SCALES_AT[type]:
+    for at in QUANTIZED[type]:
         blocks[:, at : at + 2] = scale.view(np.uint8)
     if type == "mxfp4":
         blocks[:, 0] = 124
+    if type == "nvfp4":
+        blocks[:, :4] = 8
+    if type == "iq1_m":
+        blocks[:, 55] &= 0x1F
     return blocks.reshape(-1)
 
 

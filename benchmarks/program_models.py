@@ -35,8 +35,9 @@ def write_random(
     vocabulary: int,
     experts: int = 0,
     used: int = 2,
+    blocks: str | None = None,
 ) -> None:
-    """A Llama in f16, whose first tokens are bytes."""
+    """A Llama whose first tokens are bytes: in f16, or with random `blocks` of one f16 scale."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(2048)
     writer.add_embedding_length(width)
@@ -55,6 +56,13 @@ def write_random(
     random = np.random.default_rng(0)
 
     def add(name: str, *shape: int) -> None:
+        if blocks and shape[1:] and name != "token_embd":
+            kind = gguf.GGMLQuantizationType[blocks]
+            block, size = gguf.GGML_QUANT_SIZES[kind]
+            data = random.integers(0, 256, (*shape[:-1], shape[-1] // block, size), np.uint8)
+            data[..., :2] = np.float16([2**-13]).view(np.uint8)
+            writer.add_tensor(f"{name}.weight", data.reshape(*shape[:-1], -1), raw_dtype=kind)
+            return
         values = (random.random(shape, np.float32) - 0.5) * 3 / shape[-1] ** 0.5
         writer.add_tensor(f"{name}.weight", values.astype(np.float16) if shape[1:] else values + 1)
 
@@ -98,6 +106,13 @@ def quantize(source: Path, kind: str) -> Path:
 
 def model_file(name: str, kind: str) -> Path:
     source = PEERS_FOLDER / f"{name}.gguf"
+    # llama.cpp takes many minutes to search the code books.
+    if name == "wide" and kind.startswith("IQ"):
+        path = source.with_suffix(f".{kind}.gguf")
+        if not path.exists():
+            write_random(path.with_suffix(".partial"), **WIDE_MODEL, blocks=kind)
+            path.with_suffix(".partial").rename(path)
+        return path
     if not source.exists():
         partial = source.with_suffix(".partial")
         if name == "small":

@@ -83,6 +83,13 @@ for _name in ("Q4_0-small", "Q4_K_M-small", "Q8_0-small", "Q4_0-wide", "Q4_K_M-w
         {"peak MB": 0.05} | ({"perplexity": 0.005} if _size == "small" else {}),
         needs_beside_other=BESIDE_OTHER,
     )
+for _kind in ("IQ3_S", "IQ2_XS"):
+    RACES[f"{_kind}-wide"] = Race(
+        f"llama:wide:{_kind}",
+        ["plug-in"],
+        {"prompt": 1.1, "generation": 1.1},
+        needs_beside_other={"prompt": 1, "generation": 1},
+    )
 RACES |= {
     "bf16-moe": Race("torch:moe:bfloat16", ["dense,strict"], {"prompt": 1.5, "generation": 2}),
     "gguf-compiled": Race(

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from cases import COMPLEX, MALLOC_OFFSET, SCALES_AT, Case
+from cases import COMPLEX, MALLOC_OFFSET, SCALES_AT, SMALL_FORMATS, Case
 from runners import BLAS_PEERS, DENSE_PEERS, PYPI_NUMPY
 from verdicts import Result, Suite, Verdict, mean, speedup, worst
 
@@ -71,6 +71,14 @@ def judge_quantized(results: Results) -> Iterator[Verdict]:
 
 def judge_formats(results: Results) -> Iterator[Verdict]:
     yield worst("against ggml", results, speedup, 1)
+
+
+def judge_small_formats(results: Results) -> Iterator[Verdict]:
+    yield worst("against ggml", results, speedup, 1.1)
+    for format in SMALL_FORMATS:
+        yield mean(
+            f"{format} against ggml", [r for r in results if r.case.type == format], speedup, 2
+        )
 
 
 def judge_quantized_row(results: Results) -> Iterator[Verdict]:
@@ -268,6 +276,11 @@ PRODUCT_SUITES = {
         ],
         ["ggml"],
         judge_formats,
+    ),
+    "small_formats": Suite(
+        [Case(format, m, 4096, 4096) for format in SMALL_FORMATS for m in (1, 8, 512)],
+        ["ggml"],
+        judge_small_formats,
     ),
     "strict": Suite(
         [Case(format, m, 4096, 4096) for format in MAIN_FORMATS for m in (1, 512)],

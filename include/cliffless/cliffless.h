@@ -65,7 +65,22 @@ enum {
   CLIFFLESS_Q6_K,
   CLIFFLESS_IQ4_NL,
   CLIFFLESS_IQ4_XS,
-  CLIFFLESS_MXFP4
+  CLIFFLESS_MXFP4,
+  CLIFFLESS_IQ1_S,
+  CLIFFLESS_IQ1_M,
+  CLIFFLESS_IQ2_XXS,
+  CLIFFLESS_IQ2_XS,
+  CLIFFLESS_IQ2_S,
+  CLIFFLESS_IQ3_XXS,
+  CLIFFLESS_IQ3_S,
+  CLIFFLESS_TQ1_0,
+  CLIFFLESS_TQ2_0,
+  CLIFFLESS_NVFP4,
+  CLIFFLESS_Q1_0,
+  CLIFFLESS_Q2_0,
+  CLIFFLESS_F8_E4M3,
+  CLIFFLESS_FP8,
+  CLIFFLESS_INT4
 };
 typedef int32_t cliffless_dtype;
 
@@ -222,6 +237,10 @@ cliffless_status cliffless_quantized_bytes(cliffless_dtype format, int32_t rank,
                                            const int64_t* shape, int64_t* bytes);
 cliffless_status cliffless_quantize(const cliffless_view* w, const cliffless_view* blocks,
                                     const cliffless_options* options);
+cliffless_status cliffless_quantize_with_importance(const cliffless_view* w,
+                                                    const cliffless_view* blocks,
+                                                    const cliffless_view* importance,
+                                                    const cliffless_options* options);
 cliffless_status cliffless_dequantize(const cliffless_view* blocks, const cliffless_view* w,
                                       const cliffless_options* options);
 

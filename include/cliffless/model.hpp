@@ -28,9 +28,12 @@ class CLIFFLESS_API Model {
 
   /// In the order of the data in the files.
   const std::vector<std::string>& names() const;
+  /// Quantized layers that are stored as several tensors, as in GPTQ, AWQ and fp8 checkpoints. `at`
+  /// takes these names too, and gives each as one matrix, in memory that the model keeps.
+  const std::vector<std::string>& layers() const;
   bool contains(std::string_view name) const;
   /// Throws std::out_of_range for an unknown name, and FormatError for a tensor whose type or
-  /// rank a View cannot describe.
+  /// rank a View cannot describe, or a layer in a variant that is not read.
   View at(std::string_view name) const;
   const std::map<std::string, std::string>& metadata() const;
 

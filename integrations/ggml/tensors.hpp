@@ -14,7 +14,8 @@ namespace cliffless::ggml {
 
 /// For the types that weights may have.
 inline std::optional<DType> dtype_of(const ggml_tensor& tensor) {
-  const std::optional<DType> dtype = gguf_dtype(tensor.type);
+  std::optional<DType> dtype = gguf_dtype(tensor.type);
+  if (dtype) dtype = as_weights(*dtype, tensor.ne[0]);
   return dtype && (is_quantized(*dtype) || (is_real(*dtype) && *dtype != DType::f64))
              ? dtype
              : std::nullopt;

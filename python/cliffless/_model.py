@@ -23,6 +23,14 @@ class Model(Mapping[str, Any]):
     def metadata(self) -> dict[str, str]:
         return self._files.metadata()
 
+    @property
+    def layers(self) -> list[str]:
+        """Quantized layers that are stored as several tensors, as in GPTQ, AWQ and fp8 checkpoints.
+
+        model[name] gives each as one matrix. Iterating the model gives only the stored tensors.
+        """
+        return self._files.layers()
+
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(name)

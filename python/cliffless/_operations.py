@@ -233,8 +233,17 @@ def attention(
     return host.attention(q, k, v, *settings, out, out_dtype, accuracy, threads, plan, device)
 
 
-def quantize(w: Any, format: str, *, threads: int | None = None) -> QuantizedMatrix:
-    """Encodes weights as q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k or q6_k."""
+def quantize(
+    w: Any, format: str, *, importance: Any = None, threads: int | None = None
+) -> QuantizedMatrix:
+    """Encodes weights as q4_0 to q8_0, q2_k to q6_k, iq4_nl, iq4_xs, mxfp4, nvfp4 or fp8.
+
+    `importance` says how much each column's squared error counts: usually the mean square of its
+    activations. Its shape is (K,), or (E, K) for experts. A call with it cannot be traced.
+    """
+    if importance is not None:
+        arrays = [x.detach() if hasattr(x, "detach") else x for x in (w, importance)]
+        return _core.quantize(arrays[0], format.lower(), threads, arrays[1])
     blocks: QuantizedMatrix = (_framework(None, None, w) or _core).quantize(
         w, format.lower(), threads
     )

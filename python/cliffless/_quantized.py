@@ -12,7 +12,7 @@ _PICKLE_VERSION = 1
 
 
 class QuantizedMatrix:
-    """Weights of shape (N, K) in a GGUF block format, or (E, N, K) for a layer of experts.
+    """Weights of shape (N, K) in a block format, or (E, N, K) for a layer of experts.
 
     `data` is their bytes, flat or with a row of bytes for each row of weights, in any array that
     the operations take. It is not copied. Indexing picks experts or slices rows, and copies nothing

@@ -62,6 +62,12 @@ void bind_model(nb::module_& module) {
           "contains",
           [](const Model& model, const nb::bytes& name) { return model.contains(view_of(name)); },
           "name"_a)
+      .def("layers",
+           [](const Model& model) {
+             nb::list names;
+             for (const std::string& name : model.layers()) names.append(text_of(name));
+             return names;
+           })
       .def("metadata", metadata_of)
       .def(
           "tensor",

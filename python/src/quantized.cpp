@@ -74,16 +74,21 @@ void bind_quantized(nb::module_& module) {
   });
   module.def(
       "quantize",
-      [](nb::handle w, std::string_view format, Threads threads) {
+      [](nb::handle w, std::string_view format, Threads threads, nb::handle importance) {
         Call call("quantize", "strict", threads, {}, nb::none());
         const Array weights = call.uses(as_input("quantize", "w", w));
+        const Array counts = importance.is_none()
+                                 ? weights
+                                 : call.uses(as_input("quantize", "importance", importance));
         const Array result = new_weights(format_named(format), weights.view.shape,
                                          weights.is_tensor ? w : nb::handle());
-        call.run(result,
-                 [&](const Options& options) { quantize(weights.view, result.view, options); });
+        call.run(result, [&](const Options& options) {
+          importance.is_none() ? quantize(weights.view, result.view, options)
+                               : quantize(weights.view, result.view, counts.view, options);
+        });
         return result.object;
       },
-      "w"_a.none(), "format"_a, "threads"_a.none());
+      "w"_a.none(), "format"_a, "threads"_a.none(), "importance"_a.none() = nb::none());
   module.def(
       "dequantize",
       [](nb::handle w, nb::handle out, nb::handle out_dtype, Threads threads) {

@@ -7,12 +7,13 @@
 #include <cstdio>
 #include <system_error>
 
+#include "core/dtype.hpp"
 #include "platform/per_thread.hpp"
 
 namespace cliffless::c {
 namespace {
 
-static_assert(CLIFFLESS_MAX_RANK == kMaxRank && CLIFFLESS_MXFP4 == static_cast<int>(DType::mxfp4));
+static_assert(CLIFFLESS_MAX_RANK == kMaxRank && CLIFFLESS_INT4 == static_cast<int>(DType::int4));
 
 /// Not a string, since it must also hold the news that memory has run out.
 using LastError = std::array<char, 2048>;
@@ -54,8 +55,7 @@ cliffless_status guarded(FunctionRef<void()> body) noexcept {
 }
 
 DType dtype_from(const char* op, const char* name, cliffless_dtype dtype) {
-  if (dtype < 0 || dtype > CLIFFLESS_MXFP4)
-    refuse(op, ": ", name, " has the unknown dtype ", dtype);
+  if (dtype < 0 || dtype >= kDTypes) refuse(op, ": ", name, " has the unknown dtype ", dtype);
   return static_cast<DType>(dtype);
 }
 

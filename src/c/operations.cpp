@@ -199,6 +199,16 @@ cliffless_status cliffless_quantize(const cliffless_view* w, const cliffless_vie
   });
 }
 
+cliffless_status cliffless_quantize_with_importance(const cliffless_view* w,
+                                                    const cliffless_view* blocks,
+                                                    const cliffless_view* importance,
+                                                    const cliffless_options* options) {
+  return guarded([&] {
+    quantize(view_from("quantize", "w", w), view_from("quantize", "blocks", blocks),
+             view_from("quantize", "importance", importance), Settings("quantize", options));
+  });
+}
+
 cliffless_status cliffless_dequantize(const cliffless_view* blocks, const cliffless_view* w,
                                       const cliffless_options* options) {
   return guarded([&] {

@@ -58,7 +58,12 @@ constexpr double float8_magnitude(DType dtype, int code) {
          static_cast<double>(1 << (format.mantissa - format.least_exponent));
 }
 
-inline constexpr int kQuantFormats = 13;
+inline constexpr int kDTypes = detail::kTypeCount;
+inline constexpr int kQuantFormats = kDTypes - static_cast<int>(DType::q4_0);
+/// Formats whose codes are 8-bit floats, which no integer dot product can take.
+constexpr bool has_float_codes(DType dtype) {
+  return dtype == DType::f8_e4m3 || dtype == DType::fp8;
+}
 /// "q4_0, q4_1, ...".
 std::string quantized_names();
 

@@ -13,14 +13,18 @@ Layout layout_of(DType format);
 /// Bit for bit as the gguf package does it.
 void dequantize_row(DType format, const std::byte* blocks, Index count, float* weights);
 
-using QuantizeRow = void (*)(const float* weights, Index count, std::byte* blocks);
+/// `importance` is null, or has what each weight's squared error counts for: above 0, and at
+/// most 1.
+using QuantizeRow = void(const float* weights, const float* importance, Index count,
+                         std::byte* blocks);
 
 /// Null for a format that can only be read. The weights must be finite.
-QuantizeRow quantizer_for(DType format);
+QuantizeRow* quantizer_for(DType format);
 
 /// In quantize_k.cpp.
-void quantize_q4_k(const float* weights, Index count, std::byte* blocks);
-void quantize_q5_k(const float* weights, Index count, std::byte* blocks);
-void quantize_q6_k(const float* weights, Index count, std::byte* blocks);
+QuantizeRow quantize_q2_k, quantize_q3_k, quantize_q4_k, quantize_q5_k, quantize_q6_k,
+    quantize_iq4_xs;
+/// In quantize_floats.cpp.
+QuantizeRow quantize_mxfp4, quantize_nvfp4, quantize_fp8;
 
 }  // namespace cliffless::formats

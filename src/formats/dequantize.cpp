@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "core/scalar.hpp"
 #include "formats/codec.hpp"
 
@@ -16,9 +18,13 @@ struct FileBlock {
     const std::byte* at = data + F::kLayout.heads_at + 2 * i;
     return F::kLayout.head_bytes == 1 ? read_as<std::uint8_t>(at) : read_as<std::uint16_t>(at);
   }
-  float half(Index i) const { return widen(Float16{static_cast<std::uint16_t>(head(i))}); }
+  float half(Index i) const { return from_half(head(i)); }
   static float to_float(std::uint32_t x) {
     return static_cast<float>(static_cast<std::int32_t>(x));
+  }
+  static float from_half(std::uint32_t x) { return widen(Float16{static_cast<std::uint16_t>(x)}); }
+  static std::uint32_t gather(const std::uint32_t* book, std::uint32_t index) {
+    return book[index];
   }
   static std::uint32_t look_up(const std::int8_t (&table)[16], std::uint32_t indices) {
     std::uint32_t values = 0;
@@ -29,18 +35,26 @@ struct FileBlock {
 };
 
 template <class F>
+float value_of(std::int8_t code) {
+  if constexpr (!has_float_codes(F::kType)) return static_cast<float>(code - F::kZero);
+  const std::uint32_t low = code & 127;
+  const float magnitude = low == 127 ? NAN : static_cast<float>(e4m3_units(low)) * 0x1p-9F;
+  return code < 0 ? -magnitude : magnitude;
+}
+
+template <class F>
 void dequantize_block(const FileBlock<F> block, float* weights) {
   for (int group = 0; group < block_size(F::kType) / F::kGroup; ++group) {
     std::int8_t codes[F::kGroup];
     for (int i = 0; i < F::kGroup; i += 4) {
       const int at = group * F::kGroup + i;
-      write_as(codes + i, F::codes(block, at / 32, at % 32 / 4));
+      write_as(codes + i, codes_of<F>(block, at / 32, at % 32 / 4));
     }
     const float scale = F::scale(block, group);
     float min = 0;
     if constexpr (F::kHasMin) min = F::min(block, group);
     for (const std::int8_t code : codes) {
-      const float product = scale * static_cast<float>(code - F::kZero);
+      const float product = scale * value_of<F>(code);
       *weights++ = F::kHasMin ? product - min : product;
     }
   }

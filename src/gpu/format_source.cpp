@@ -1,6 +1,7 @@
 #include "gpu/format_source.hpp"
 
 #include <set>
+#include <span>
 
 #include "core/text.hpp"
 #include "formats/blocks.hpp"
@@ -30,6 +31,7 @@ Term operator>>(const Term& a, const Term& b) { return join(a, " >> ", b); }
 Term operator<<(const Term& a, const Term& b) { return join(a, " << ", b); }
 Term operator&(const Term& a, const Term& b) { return join(a, " & ", b); }
 Term operator|(const Term& a, const Term& b) { return join(a, " | ", b); }
+Term operator^(const Term& a, const Term& b) { return join(a, " ^ ", b); }
 Term operator*(const Term& a, const Term& b) { return join(a, " * ", b); }
 Term operator+(const Term& a, const Term& b) { return join(a, " + ", b); }
 Term operator-(const Term& a, const Term& b) { return join(a, " - ", b); }
@@ -40,7 +42,7 @@ Term choose(const Term& mask, const Term& yes, const Term& no) {
 }
 Term with_bits(const Term& /*like*/, const Term& bits) { return call("with_bits", bits); }
 
-/// The `B` of formats/blocks.hpp. Each field that is read becomes a variable.
+/// The `B` of formats/format.hpp. Each field that is read becomes a variable.
 struct Block {
   mutable std::set<std::string> declarations;
 
@@ -53,6 +55,10 @@ struct Block {
   Term head(int i) const { return read("uvec", "head", i); }
   Term half(int i) const { return read("vec", "scale", i); }
   static Term to_float(const Term& lanes) { return call("to_float", lanes); }
+  static Term from_half(const Term& lanes) { return call("from_half", lanes); }
+  static Term gather(const std::uint32_t* /*book*/, const Term& indices) {
+    return call("gather", indices);
+  }
   static Term look_up(const std::int8_t (&/*table*/)[16], const Term& indices) {
     return call("look_up", indices);
   }
@@ -68,6 +74,7 @@ struct Format {
   Term (*codes)(const Block&, int, int);
   Term (*scale)(const Block&, int);
   Term (*min)(const Block&, int);
+  std::span<const std::uint32_t> book{};
 };
 
 template <class F>
@@ -77,11 +84,12 @@ Format format_of() {
                 F::kZero,
                 F::kBits,
                 nullptr,
-                [](const Block& b, int g, int i) { return F::codes(b, g, i); },
+                [](const Block& b, int g, int i) { return formats::codes_of<F>(b, g, i); },
                 [](const Block& b, int group) { return F::scale(b, group); },
                 nullptr};
   if constexpr (F::kHasMin) format.min = [](const Block& b, int group) { return F::min(b, group); };
   if constexpr (requires { F::kValues; }) format.table = F::kValues;
+  if constexpr (formats::HasCodeBook<F>) format.book = F::kBook.entries;
   return format;
 }
 
@@ -101,6 +109,12 @@ std::string constants_of(DType dtype, const Format& format) {
   define("HAS_MIN", format.min != nullptr ? 1 : 0);
   define("SIGNED_CODES", format.bits == 8 ? 1 : 0);
   define("PANEL_ROWS", kPanelRows);
+  define("FLOAT_CODES", has_float_codes(dtype) ? 1 : 0);
+  if (!format.book.empty()) {
+    text += "#define CODE_BOOK ";
+    for (const std::uint32_t entry : format.book) text += std::to_string(entry) + "u,";
+    text += '\n';
+  }
   if (format.table == nullptr) return text;
   text += "#define TABLE ";
   for (int i = 0; i < 16; ++i) text += concat(int{format.table[i]}, i < 15 ? ", " : "\n");

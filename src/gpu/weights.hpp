@@ -1,6 +1,6 @@
 // Packed weights on a device. Real ones are rows with no gaps. Quantized ones are panels of
 // kPanelRows rows, the last padded with zeros. A panel holds its rows' first blocks, then their
-// second ones, and so on; within those, each word and then each head (formats/blocks.hpp) stands
+// second ones, and so on; within those, each word and then each head (formats/format.hpp) stands
 // for all the rows together. So neighbouring threads or lanes take neighbouring rows, read
 // neighbouring words, and decode them alike.
 #pragma once

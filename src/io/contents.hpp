@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "io/layers.hpp"
 #include "io/mapped_file.hpp"
 
 namespace cliffless {
@@ -46,6 +47,7 @@ struct [[gnu::visibility("hidden")]] Model::Contents {
   std::vector<std::string> names;
   /// In the order of `names`.
   std::deque<Tensor> tensors;
+  mutable StoredLayers layers;
 
  private:
   /// Indices into `names`, in the order of those.

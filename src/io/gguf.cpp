@@ -52,18 +52,19 @@ std::optional<Type> type_of(std::uint32_t id) {
                                {39, mxfp4},
                                {9, {}, "q8_1", 32, 36},
                                {15, {}, "q8_k", 256, 292},
-                               {16, {}, "iq2_xxs", 256, 66},
-                               {17, {}, "iq2_xs", 256, 74},
-                               {18, {}, "iq3_xxs", 256, 98},
-                               {19, {}, "iq1_s", 256, 50},
-                               {21, {}, "iq3_s", 256, 110},
-                               {22, {}, "iq2_s", 256, 82},
-                               {29, {}, "iq1_m", 256, 56},
-                               {34, {}, "tq1_0", 256, 54},
-                               {35, {}, "tq2_0", 256, 66},
-                               {40, {}, "nvfp4", 64, 36},
-                               {41, {}, "q1_0", 128, 18},
-                               {42, {}, "q2_0", 64, 18}};
+                               {16, iq2_xxs},
+                               {17, iq2_xs},
+                               {18, iq3_xxs},
+                               {19, iq1_s},
+                               {21, iq3_s},
+                               {22, iq2_s},
+                               {29, iq1_m},
+                               {34, tq1_0},
+                               {35, tq2_0},
+                               {40, nvfp4},
+                               {41, q1_0},
+                               {42, q2_0},
+                               {43, f8_e4m3fn}};
   const Type* found = std::ranges::find(types, id, &Type::id);
   return found != std::end(types) ? std::optional(*found) : std::nullopt;
 }
@@ -192,6 +193,8 @@ Entry read_entry(const MappedFile& file, Reader& reader) {
     fail("has shape ", entry.shape, ", but rows of ", entry.type->name, " are whole blocks of ",
          entry.type->block);
   }
+  if (rank > 1 && entry.type->dtype)
+    entry.type = {entry.type_id, as_weights(*entry.type->dtype, entry.shape.back())};
   entry.bytes = count / entry.type->block * entry.type->bytes;
   return entry;
 }

@@ -22,4 +22,10 @@ GgufSplit read_gguf(Model::Contents& contents);
 /// For one of GGUF's ids of types, which are ggml's.
 std::optional<DType> gguf_dtype(std::uint32_t id);
 
+/// ggml's 8-bit floats are single numbers. Rows of them that make whole blocks can be multiplied.
+constexpr DType as_weights(DType dtype, std::int64_t row) {
+  return dtype == DType::f8_e4m3fn && row % block_size(DType::f8_e4m3) == 0 ? DType::f8_e4m3
+                                                                            : dtype;
+}
+
 }  // namespace cliffless

@@ -78,7 +78,12 @@ Contents read_model(const fs::path& entry) {
 }  // namespace
 
 Model load(const fs::path& path) {
-  return Model(read_model(fs::is_directory(path) ? model_in(path) : path));
+  const fs::path entry = fs::is_directory(path) ? model_in(path) : path;
+  const Contents contents = read_model(entry);
+  // The working directory may change before a layer is asked for, or be gone already.
+  std::error_code ignored;
+  contents->layers.folder = fs::absolute(entry, ignored).parent_path();
+  return Model(contents);
 }
 
 }  // namespace cliffless

@@ -89,10 +89,17 @@ Model::Model(std::shared_ptr<const Contents> contents) : contents_(std::move(con
 
 const std::vector<std::string>& Model::names() const { return contents_->names; }
 
-bool Model::contains(std::string_view name) const { return contents_->find(name) != nullptr; }
+const std::vector<std::string>& Model::layers() const {
+  return contents_->layers.names(*contents_);
+}
+
+bool Model::contains(std::string_view name) const {
+  return contents_->find(name) != nullptr || StoredLayers::contains(*contents_, name);
+}
 
 View Model::at(std::string_view name) const {
   const Contents::Tensor* tensor = contents_->find(name);
+  if (tensor == nullptr && contains(name)) return contents_->layers.at(*this, std::string(name));
   if (tensor == nullptr) throw std::out_of_range(concat("the model has no tensor '", name, "'"));
   const MappedFile& file = contents_->files[tensor->file];
   if (!tensor->dtype) {

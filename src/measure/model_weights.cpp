@@ -38,6 +38,27 @@ View expert_of(const View& w, Index index) {
           {w.strides[1], w.strides[2]}};
 }
 
+/// The layers that can be read, by the names of all the tensors that hold their weights. Those with
+/// no codes have an empty name.
+std::map<std::string, std::string> parts_of_layers(const Model& model) {
+  std::map<std::string, std::string> parts;
+  const Model::Contents& contents = Model::Contents::of(model);
+  for (const std::string& name : contents.names) {
+    const std::optional<std::string> layer = StoredLayers::layer_of(contents, name);
+    if (!layer) continue;
+    try {
+      model.at(*layer);
+    } catch (const FormatError&) {
+      continue;
+    }
+    for (const char* end : {".scales", ".qzeros", ".weight_scale", ".weight_scale_inv",
+                            ".weight_zero_point", "_scales"})
+      parts[*layer + end];
+    parts[name] = *layer;
+  }
+  return parts;
+}
+
 }  // namespace
 
 ModelWeights weights_of(const Model& model) {
@@ -45,11 +66,20 @@ ModelWeights weights_of(const Model& model) {
   weights.file = model;
   const Model::Contents& contents = Model::Contents::of(model);
   const TensorRoles roles(contents);
+  const std::map<std::string, std::string> parts = parts_of_layers(model);
   double run = 0;
   double missed = 0;
   for (std::size_t i = 0; i < contents.names.size(); ++i) {
-    const std::string& name = contents.names[i];
-    const TensorRole role = roles.of(i);
+    std::string name = contents.names[i];
+    TensorRole role = roles.of(i);
+    if (const auto part = parts.find(name); part != parts.end() && role.bytes > 0) {
+      run += part->second.empty() ? role.bytes : 0;
+      if (part->second.empty()) continue;
+      name = part->second;
+      role.reason_to_skip.clear();
+      if (role.experts == 0 && model.at(name).rank() != 2)
+        role.reason_to_skip = "more than two dimensions";
+    }
     if (role.is_tied_output) weights.tied_output = name;
     (role.reason_to_skip.empty() ? run : missed) += role.bytes;
     if (!role.reason_to_skip.empty()) {

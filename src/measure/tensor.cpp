@@ -19,6 +19,22 @@ double random_at(std::uint64_t seed, std::uint64_t index) {
   return static_cast<double>(static_cast<std::int64_t>(x)) * 0x1p-63;
 }
 
+/// Some formats have floats among their words. This makes those finite, and modest.
+void tame_words(std::byte* block, DType format) {
+  const auto set = [&](Index word, std::uint32_t kept, std::uint32_t added) {
+    write_as(block + 4 * word, (read_as<std::uint32_t>(block + 4 * word) & kept) | added);
+  };
+  if (format == DType::nvfp4) set(0, 0x1F1F1F1F, 0);
+  if (format == DType::iq1_m) set(13, 0x9FFFFFFF, 0);
+  if (format == DType::int4) set(0, 0x81FFE00F, 0x3A000000);
+  if (format == DType::fp8) set(0, 0x81FFFFFF, 0x38000000);
+  for (Index word = 0; word < 8 && has_float_codes(format); ++word) {
+    // Without one bit of its mantissa, no code is NaN.
+    const std::uint32_t kept = format == DType::fp8 ? ~(0x01010101U << word % 3) : 0xBFBFBFBF;
+    set(word + size_of(format) / 4 - 8, kept, 0);
+  }
+}
+
 /// Any codes, under scales of either sign that keep the weights modest.
 void fill_blocks(std::byte* data, DType format, Index count, std::uint64_t seed) {
   const formats::Layout layout = formats::layout_of(format);
@@ -35,6 +51,7 @@ void fill_blocks(std::byte* data, DType format, Index count, std::uint64_t seed)
           : write_as(data + head,
                      convert_scalar<Float16>(x / static_cast<double>(block_size(format))));
     }
+    tame_words(data + at, format);
   }
 }
 

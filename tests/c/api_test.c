@@ -84,6 +84,11 @@ static void weights(void) {
   OK(cliffless_quantized_bytes(CLIFFLESS_Q8_0, 2, vw.shape, &bytes));
   EXPECT(bytes == 34);
   OK(cliffless_quantize(&vw, &vblocks, NULL));
+  cliffless_view importance = vw;
+  importance.rank = 1;
+  importance.shape[0] = 32;
+  importance.strides[0] = 1;
+  OK(cliffless_quantize_with_importance(&vw, &vblocks, &importance, NULL));
   OK(cliffless_dequantize(&vblocks, &vback, NULL));
   EXPECT(back[0] == 127 && back[31] == 1);
   OK(cliffless_linear(&vw, &vblocks, &vy, NULL, NULL));
@@ -239,7 +244,7 @@ int main(int count, char** arguments) {
   models(arguments[1], arguments[0]);
   tuning(arguments[2]);
   puts(cliffless_version());
-  for (cliffless_dtype dtype = 0; dtype <= CLIFFLESS_MXFP4; ++dtype)
+  for (cliffless_dtype dtype = 0; dtype <= CLIFFLESS_INT4; ++dtype)
     puts(cliffless_dtype_name(dtype));
   return failures != 0;
 }

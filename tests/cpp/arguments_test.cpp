@@ -43,7 +43,7 @@ TEST_F(Arguments, ErrorsNameTheOperationAndTheShapes) {
         linear(view(0, {3}), view(1, {4, 3}), view(2, {4}), view(3, {3}));
       },
       {"bias", "(4,)"});
-  expect_refusal([&] { pack(view(0, {2, 3, 4})); }, {"pack", "(2, 3, 4)"});
+  expect_refusal([&] { pack(view(0, {1, 2, 3, 4})); }, {"pack", "(1, 2, 3, 4)"});
   expect_refusal(
       [&] {
         unpack(pack(view(0, {2, 3})), view(1, {3, 2}));

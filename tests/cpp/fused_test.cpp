@@ -98,8 +98,7 @@ void expect_random_layer(std::uint64_t seed, bool quantized) {
   const bool wide = !quantized && dice.one_in(8);
   const auto real = [&] { return dice.among({DType::f32, DType::f32, DType::f16, DType::bf16}); };
   const auto weights_type = [&] {
-    return quantized ? static_cast<DType>(dice.between(static_cast<int>(DType::q4_0),
-                                                       static_cast<int>(DType::mxfp4)))
+    return quantized ? static_cast<DType>(dice.between(static_cast<int>(DType::q4_0), kDTypes - 1))
                      : real();
   };
   const DType type = wide ? DType::f64 : weights_type();

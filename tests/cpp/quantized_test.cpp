@@ -26,7 +26,7 @@ class QuantizedFormat : public testing::TestWithParam<int> {
 TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
   Dice dice(GetParam());
   for (const char* accuracy : {":strict", ":relaxed"}) {
-    for (const std::string& kernel : kernels_for(concat("linear:q4_0:32", accuracy))) {
+    for (const std::string& kernel : kernels_for(concat("linear:", format, ":256", accuracy))) {
       for (const Index m : {1, 2, 3, 4, 5, 6, 7, 13}) {
         // On a device each of these is a program to compile, and all kernels have one decoder. So a
         // format meets the matvec, and one kernel more.
@@ -55,6 +55,7 @@ TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
 
 /// Activations that 8 bits hold exactly leave the integer kernels no excuse.
 TEST_P(QuantizedFormat, RelaxedEqualsStrictWhereRoundingLosesNothing) {
+  if (has_float_codes(format)) GTEST_SKIP() << "they have no integer kernel";
   constexpr Index kM = 7;
   constexpr Index kN = 37;
   constexpr Index kK = 512;
@@ -184,8 +185,8 @@ TEST(QuantizedArguments, AreChecked) {
   expect_refusal([&] { linear(x.view(), w.view(), MutableView(w.data(0), f32, {2})); },
                  {"overlaps w"});
   expect_refusal([&] { matmul(w.view(), x.view(), y.view()); }, {"q4_k"});
-  expect_refusal([&] { quantize(x.view(), MutableView(w.data(0), q2_k, {256})); },
-                 {"cannot write q2_k"});
+  expect_refusal([&] { quantize(x.view(), MutableView(w.data(0), iq2_s, {256})); },
+                 {"cannot write iq2_s"});
 }
 
 }  // namespace

@@ -68,17 +68,14 @@ def test_experts(models, load_plug_in):
     assert off[-2:].max() < 0.04
 
 
-def test_types_that_we_lack_stay_with_the_host(models, load_plug_in, capfd):
-    path = quantize(models / "plain.gguf", "TQ2_0")
+@pytest.mark.parametrize("kind", ["TQ1_0", "TQ2_0", "IQ3_S", "Q1_0"])
+def test_small_formats_are_taken(models, load_plug_in, capfd, kind):
+    path = quantize(models / "plain.gguf", kind)
     expected = logits(path)
     load_plug_in()
     assert errors(logits(path), expected).max() < 0.04
     tensors = gguf.GGUFReader(path).tensors
-    ours = sum(
-        t.n_bytes
-        for t in tensors
-        if len(t.shape) == 2 and "embd" not in t.name and t.tensor_type.name != "TQ2_0"
-    )
+    ours = sum(t.n_bytes for t in tensors if len(t.shape) == 2 and "embd" not in t.name)
     assert megabytes(capfd.readouterr().err) == pytest.approx(ours / 2**20, abs=0.01)
 
 

@@ -43,16 +43,19 @@ def test_the_scales_of_a_gptq_checkpoint_are_not_its_weights(bench, cli, tmp_pat
     text = cli("bench", tmp_path, *QUICK).stdout
     assert "ms a token for only 46.3% of the model's weights" in text
     assert "missing from the total, of type i32:\n  up.qweight" in text
+    whole = bench(layer | {"lm_head.weight": head}, quantization_config={"quant_method": "gptq"})
+    assert whole == (["lm_head.weight", "up"], 1)
+    (tmp_path / "config.json").unlink()
     save_file(layer, tmp_path / "model.safetensors")
     assert "no weight matrix" in cli("bench", tmp_path, *QUICK, status=2).stderr
 
 
 def test_matrices_of_a_format_that_cannot_be_read_count_as_missing(bench, tmp_path):
-    odd, known = random_blocks("iq3_s", (4, 256)), random_blocks("q4_k", (4, 256))
-    tensors = {f"blk.{i}.ffn_up.weight": (odd, "iq3_s") for i in range(6)}
-    tensors |= {"token_embd.weight": (odd, "iq3_s"), "blk.0.attn_v.weight": (known, "q4_k")}
+    odd, known = random_blocks("q8_k", (4, 256)), random_blocks("q4_k", (4, 256))
+    tensors = {f"blk.{i}.ffn_up.weight": (odd, "q8_k") for i in range(6)}
+    tensors |= {"token_embd.weight": (odd, "q8_k"), "blk.0.attn_v.weight": (known, "q4_k")}
     write(tmp_path / "m.gguf", tensors)
-    assert bench() == (["blk.0.attn_v.weight"], 144 / (144 + 7 * 110))
+    assert bench() == (["blk.0.attn_v.weight"], 144 / (144 + 7 * 292))
 
 
 @pytest.mark.parametrize(

@@ -97,14 +97,23 @@ def test_a_failed_download_is_recognised(small):
 
 
 def test_a_tensor_of_unknown_type_fails_alone(tmp_path):
-    tensors = {"odd": (random_blocks("iq2_xs", (1, 256)), "iq2_xs"), "fine": (normal(8), None)}
+    tensors = {"odd": (random_blocks("q8_k", (1, 256)), "q8_k"), "fine": (normal(8), None)}
     path = write(tmp_path / "m.gguf", tensors)
     type_at = path.read_bytes().index(b"odd") + 3 + 4 + 16
-    for type_id, name in ((17, "iq2_xs"), (200, "number 200")):
+    for type_id, name in ((15, "q8_k"), (200, "number 200")):
         model = cliffless.load(patched(path, type_at, bytes([type_id])))
         np.testing.assert_array_equal(model["fine"], normal(8))
         with pytest.raises(ValueError, match=f"'odd' has type {name}"):
             model["odd"]
+
+
+@pytest.mark.parametrize("k", [64, 40])
+def test_8_bit_floats_are_weights_if_their_rows_are_whole_blocks(tmp_path, k):
+    codes = np.arange(2 * k, dtype=np.int8).reshape(2, k) // 2
+    path = write(tmp_path / "m.gguf", {"odd": (codes, None)})
+    w = cliffless.load(patched(path, path.read_bytes().index(b"odd") + 23, bytes([43])))["odd"]
+    values = cliffless.dequantize(w) if k == 64 else w.astype("f4")
+    np.testing.assert_array_equal(values, codes.view("float8_e4m3fn").astype("f4"))
 
 
 def test_text_that_is_not_utf_8_reads_as_a_path_would(cli, tmp_path):

@@ -7,10 +7,23 @@ from typing import TypeAlias
 
 Weights: TypeAlias = str | Mapping[str, str | None] | None
 
-FORMATS = ("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k")
+FORMATS: tuple[str, ...] = (
+    "q4_0",
+    "q4_1",
+    "q5_0",
+    "q5_1",
+    "q8_0",
+    "q2_k",
+    "q3_k",
+    "q4_k",
+    "q5_k",
+    "q6_k",
+)
+FORMATS += ("iq4_nl", "iq4_xs", "mxfp4", "nvfp4", "fp8")
 MIXES = ("q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m")
-#: For rows that blocks of 256 do not divide: a format with blocks of 32 that is no less exact.
+#: For rows that their blocks do not divide: a format with blocks of 32 that is no less exact.
 _FALLBACKS = {"q4_k": "q5_0", "q5_k": "q5_1", "q6_k": "q8_0"}
+_FALLBACKS |= dict.fromkeys(("q2_k", "q3_k", "iq4_xs", "nvfp4"), "iq4_nl")
 
 #: Transformers' names for the matrices that llama.cpp's mixes treat apart.
 _VALUES = ("v_proj", "value", "v", "wv")
@@ -71,4 +84,5 @@ def asked_for(
 def fitting(format: str | None, k: int) -> str | None:
     if format is None or k % 32 != 0:
         return None
-    return _FALLBACKS[format] if format in _FALLBACKS and k % 256 != 0 else format
+    fits = k % (64 if format == "nvfp4" else 256) == 0
+    return format if fits else _FALLBACKS.get(format, format)

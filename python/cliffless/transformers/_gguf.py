@@ -1,24 +1,21 @@
 """A Transformers model from a GGUF file, whose weights stay in their blocks."""
 
-import functools
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._model import load
 from .._operations import Accuracy, dequantize
 from .._quantized import QuantizedMatrix
-from ..torch._accelerate import check_accuracy, finish, pack_sites
+from ..torch._accelerate import check_accuracy
 from ..torch._operators import tensor_of
-from ..torch._report import Report
 from ..torch._sites import sites_of
+from ._assembly import empty_model, fill
 from ._gguf_config import ARCHITECTURES, config_of
-from ._quantizer import QuantizationConfig, Quantizer
 
 
 def _names_in_file(model: Any, architecture: str) -> dict[str, list[str]]:
@@ -77,24 +74,6 @@ class _Reader:
         return QuantizedMatrix(rows, format, shape) if format else tensor_of(rows).reshape(shape)
 
 
-def _values(rows: QuantizedMatrix | Tensor, dtype: torch.dtype) -> Tensor:
-    dense = tensor_of(dequantize(rows)) if isinstance(rows, QuantizedMatrix) else rows
-    return dense.to(dtype, copy=True)
-
-
-def _empty_model(config: Any, dtype: torch.dtype) -> Any:
-    """Its parameters have no memory, but its buffers have their values."""
-    with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
-    for module in model.modules():
-        for name, buffer in module.named_buffers(recurse=False):
-            module._buffers[name] = torch.empty_like(buffer, device="cpu")
-        module._is_hf_initialized = False
-    with torch.no_grad():
-        model.initialize_weights()
-    return model.eval()
-
-
 def from_gguf(
     path: str | os.PathLike[str],
     accuracy: Accuracy = "strict",
@@ -113,27 +92,7 @@ def from_gguf(
     if architecture not in ARCHITECTURES:
         what = f"the architecture {architecture!r}" if architecture else "no GGUF architecture"
         raise ValueError(f"from_gguf: {path} has {what}; it takes {', '.join(ARCHITECTURES)}")
-    model = _empty_model(config_of(file), dtype)
+    model = empty_model(config_of(file), dtype)
     reader = _Reader(path, architecture, model)
-    sites = {site.path: site for site in sites_of(model)}
-    parameters = dict(model.named_parameters())
     del file
-
-    # A dense table stays a parameter, as does whatever is not a layer's matrix.
-    loaded: dict[int, nn.Parameter] = {}
-    for name, parameter in parameters.items():
-        site = sites.get(name)
-        if site is None or site.kind == "embedding":
-            rows = reader.read(name, tuple(parameter.shape))
-            if site is None or not isinstance(rows, QuantizedMatrix):
-                loaded[id(parameter)] = nn.Parameter(_values(rows, dtype))
-    for module in model.modules():
-        module._parameters.update({k: loaded.get(id(v), v) for k, v in module._parameters.items()})
-    packed = [x for x in sites.values() if x.kind != "embedding" or x.parameter.is_meta]
-    sources = {x.path: functools.partial(reader.read, x.path, x.rows_shape) for x in packed}
-    report = Report()
-    pack_sites(model, dict.fromkeys(packed), accuracy, report, sources)
-    finish(model, accuracy, report)
-    # So that save_pretrained writes the blocks.
-    model.hf_quantizer = Quantizer(QuantizationConfig(None, accuracy))
-    return model
+    return fill(model, reader.read, accuracy, dtype)

@@ -113,6 +113,8 @@ const char* DenseKernel::unsupported(const Problem& given) const {
            : kind == kComplex                        ? "the product is complex"
                                                      : "the product is real";
   }
+  if (family_.role == MicroKernel::Role::int8 && has_float_codes(problem.b.dtype))
+    return "the codes of B are not integers";
   if (((family_.takes & kOnlyRelaxed) != 0 || first_micro_kernel()->is_relaxed) &&
       problem.accuracy == Accuracy::strict)
     return "it needs relaxed accuracy";

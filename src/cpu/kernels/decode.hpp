@@ -29,6 +29,31 @@ struct Decoded {
   };
 };
 
+enum class Codes { unsigned_integers, signed_integers, floats };
+template <class F>
+inline constexpr Codes kCodesOf = has_float_codes(F::kType) ? Codes::floats
+                                  : F::kBits == 8           ? Codes::signed_integers
+                                                            : Codes::unsigned_integers;
+
+/// The value of one byte of each lane's codes.
+template <class L, Codes kCodes, class Vectors = Lanes<L::F32::kLanes>>
+CLIFFLESS_INLINE auto value_of(typename Vectors::U32 codes, int byte) {
+  using F32 = typename Vectors::F32;
+  using I32 = typename Vectors::I32;
+  const auto at_top = codes << (24 - 8 * byte);
+  if constexpr (kCodes == Codes::floats) {
+    // A subnormal is first read with a leading one. Subnormal f32s would be slow, or flushed.
+    const auto normal = F32((at_top >> 4 & 0x07F00000U) + (120U << 23));
+    const F32 subnormal = normal + normal - 0x1p-6F;
+    return F32(typename Vectors::U32(subnormal < normal ? subnormal : normal) |
+               (at_top & 0x80000000U));
+  } else if constexpr (kCodes == Codes::signed_integers) {
+    return __builtin_convertvector(I32(at_top) >> 24, F32);
+  } else {
+    return __builtin_convertvector(I32(L::byte_of(codes, byte)), F32);
+  }
+}
+
 template <class L, class F>
 class Decode {
   using V = typename L::F32;
@@ -43,6 +68,18 @@ class Decode {
   static_assert(sizeof(Decoded<L>) == kLanes * kDecodedRowBytes);
   static_assert(kLayout.words >= 4);
   static_assert(4 * kLayout.words + kLayout.heads * kLayout.head_bytes == kBytes);
+
+  /// With plain loads: gather instructions are no faster on AMD, and far slower on Intel's CPUs
+  /// that have the microcode against Downfall.
+  CLIFFLESS_INLINE static void look_up_in_place(const std::uint32_t* book, U32* indices,
+                                                Index count) {
+    auto* lanes = reinterpret_cast<std::byte*>(indices);
+    for (Index i = 0; i < count; ++i, lanes += sizeof(U32)) {
+      CLIFFLESS_UNROLL
+      for (Index at = 0; at < 4 * kLanes; at += 4)
+        write_as(lanes + at, opaque(book[read_as<std::uint32_t>(lanes + at)]));
+    }
+  }
 
   /// One block of each row of a packed panel.
   struct Blocks {
@@ -61,6 +98,11 @@ class Decode {
     CLIFFLESS_INLINE static F32 to_float(U32 x) {
       return __builtin_convertvector(typename Lanes<kLanes>::I32(x), F32);
     }
+    CLIFFLESS_INLINE static F32 from_half(U32 x) {
+      Float16 halves[kLanes];
+      write_as(halves, __builtin_convertvector(x, typename Lanes<kLanes>::U16));
+      return __builtin_bit_cast(F32, V::load(halves));
+    }
     CLIFFLESS_INLINE static U32 look_up(const std::int8_t (&table)[16], U32 indices) {
       return L::look_up(table, indices);
     }
@@ -72,12 +114,24 @@ class Decode {
     static constexpr int kGroups = kSize / 32;
     static constexpr Index kBlockBytes = kLanes * kBytes;
 
+    /// Whether kernels also decode it in registers.
+    static constexpr bool kIsCheap = F::kDecodeWork == 1;
+
     const std::byte* block;
     int g;
 
     CLIFFLESS_INLINE U32 word(int i) const { return F::codes(Blocks{block}, g, i); }
     CLIFFLESS_INLINE F32 scale(int part) const {
-      return F::scale(Blocks{block}, g * kParts + part);
+      const F32 own = F::scale(Blocks{block}, g * kParts + part);
+      if constexpr (kCodesOf<F> != Codes::floats) {
+        return own;
+      } else {
+        // The kernels read the code of NaN as a number, so the scale carries it to the sum.
+        U32 nans{};
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < 8; ++i) nans |= (word(i) & 0x7F7F7F7FU) + 0x01010101U;
+        return F32(U32(own) | U32((nans & 0x80808080U) != 0));
+      }
     }
     CLIFFLESS_INLINE F32 offset(int part) const {
       if constexpr (F::kHasMin) return -F::min(Blocks{block}, g * kParts + part);
@@ -94,21 +148,20 @@ class Decode {
   static void decode(const std::byte* __restrict panel, Index depth,
                      std::byte* __restrict decoded) {
     auto& to = *reinterpret_cast<Decoded<L>*>(decoded);
-    for (Index first = 0; first * 32 < depth; first += Packed::kGroups) {
-      CLIFFLESS_UNROLL
-      for (int g = 0; g < Packed::kGroups; ++g) {
-        const Packed from{panel, g};
-        const Index at = kSize == 32 ? first : g;
+    if constexpr (formats::HasCodeBook<F>)
+      return decode_with_book(panel, to);
+    else
+      for (Index first = 0; first * 32 < depth; first += Packed::kGroups) {
         CLIFFLESS_UNROLL
-        for (int i = 0; i < 8; ++i) to.codes[8 * at + i] = from.word(i);
-        CLIFFLESS_UNROLL
-        for (int part = 0; part < kParts; ++part) {
-          to.scales[at * kParts + part] = from.scale(part);
-          if constexpr (F::kBits < 8) to.offsets[at * kParts + part] = from.offset(part);
+        for (int g = 0; g < Packed::kGroups; ++g) {
+          const Packed from{panel, g};
+          const Index at = kSize == kChunk ? g : first + g;
+          CLIFFLESS_UNROLL
+          for (int i = 0; i < 8; ++i) to.codes[8 * at + i] = from.word(i);
+          decode_scales(from, at, to);
         }
+        panel = opaque(panel + Packed::kBlockBytes);
       }
-      panel = opaque(panel + Packed::kBlockBytes);
-    }
   }
 
   static void interleave(const std::byte* from, Index row_bytes, Index rows, Index depth,
@@ -144,6 +197,34 @@ class Decode {
   }
 
  private:
+  CLIFFLESS_INLINE static void decode_scales(const Packed& from, Index at, Decoded<L>& to) {
+    CLIFFLESS_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      to.scales[at * kParts + part] = from.scale(part);
+      if constexpr (F::kBits < 8) to.offsets[at * kParts + part] = from.offset(part);
+    }
+  }
+
+  /// In three passes, so that no load waits for a store of another width.
+  CLIFFLESS_INLINE static void decode_with_book(const std::byte* __restrict block,
+                                                Decoded<L>& __restrict to) {
+    static_assert(kSize == kChunk);
+    constexpr int kEntries = 32 / F::kSpan;
+    U32 entries[Packed::kGroups][kEntries];
+    for (int g = 0; g < Packed::kGroups; g = opaque(g + 1)) {
+      CLIFFLESS_UNROLL
+      for (int e = 0; e < kEntries; ++e) entries[g][e] = F::index(Blocks{block}, g & 7, e);
+    }
+    look_up_in_place(F::kBook.entries, afresh(entries[0]),
+                     opaque(Index{Packed::kGroups} * kEntries));
+    for (int g = 0; g < Packed::kGroups; g = opaque(g + 1)) {
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < 8; ++i)
+        to.codes[8 * g + i] = F::codes(Blocks{block}, g & 7, i, entries[g][i * 4 / F::kSpan]);
+      decode_scales({block, g & 7}, g, to);
+    }
+  }
+
   CLIFFLESS_INLINE static void move_heads(const std::byte* block, Index lane, std::byte* panel) {
     CLIFFLESS_UNROLL
     for (Index head = 0; head < kLayout.heads; ++head) {

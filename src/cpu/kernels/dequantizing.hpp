@@ -7,23 +7,21 @@ namespace cliffless::cpu {
 
 inline constexpr int kDequantizingMr = 4;
 
-template <class L, int kGroup, bool kSigned>
+template <class L, int kGroup, Codes kCodes>
 class Dequantizing {
   using V = typename L::F32;
   using Reg = typename V::Reg;
   using Vectors = Lanes<V::kLanes>;
   using Group = typename Decoded<L>::Group;
 
+  static constexpr bool kSigned = kCodes != Codes::unsigned_integers;
   /// From one decoded panel to the next, in vectors.
   static constexpr Index kApart = kDecodedRowBytes / 4;
   static constexpr Index kMostGroupBytes = Index{kGroup} * V::kLanes * (kSigned ? 9 : 7) / 8;
 
   /// The values of one byte of each lane's codes. Signed codes have no offset.
   CLIFFLESS_INLINE static Reg weight(typename Vectors::U32 codes, int byte, Reg scale, Reg offset) {
-    const auto code = kSigned ? typename Vectors::I32(codes << (24 - 8 * byte)) >> 24
-                              : typename Vectors::I32(L::byte_of(codes, byte));
-    const auto value =
-        __builtin_bit_cast(Reg, __builtin_convertvector(code, typename Vectors::F32));
+    const auto value = __builtin_bit_cast(Reg, value_of<L, kCodes>(codes, byte));
     return kSigned ? V::mul(scale, value) : V::fma(scale, value, offset);
   }
 

@@ -149,7 +149,7 @@ class Int8 {
                                                {right = afresh(right), g}};
               weights[0].prefetch(how);
               weights[1].prefetch(how);
-              add_group(tile, chunk, Packed::kGroups == 1 ? first % 8 : g, weights);
+              add_group(tile, chunk, Packed::kGroups == 8 ? g : first % 8 + g, weights);
             }
           });
         }

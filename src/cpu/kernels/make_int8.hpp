@@ -11,6 +11,13 @@ inline constexpr int kCodeBits = F::kBits > 3 ? F::kBits : 3;
 template <class L, class F>
 using Int8For = Int8<L, F::kGroup, kCodeBits<F>, F::kHasMin>;
 
+template <class Function>
+CLIFFLESS_INLINE constexpr void for_each_integer_format(Function function) {
+  formats::for_each_format([&]<class F>(F format) {
+    if constexpr (kCodesOf<F> != Codes::floats) function(format);
+  });
+}
+
 /// For 32 terms of a vector of columns: the loads and the dot products, and then converting and
 /// scaling them.
 template <class L, class F>
@@ -29,15 +36,19 @@ consteval Int8Kernel make_int8() {
   kernel.kr = 4;
   kernel.b_layout = {Layout::Kind::blocks, kernel.lanes};
   kernel.instruction = {4 * kernel.lanes, probe_byte_products<L>};
-  formats::for_each_format([&]<class F>(F) {
+  for_each_integer_format([&]<class F>(F) {
     using Kernel = Int8For<L, F>;
     using Packed = typename Decode<L, F>::Packed;
     constexpr int kFactor =
         F::kHasMin ? 1 : -F::kZero - kRaiseOf<typename L::template Dot<kCodeBits<F>>>;
-    kernel.formats[F::kType] = {round_chunk<L, F::kGroup, kFactor>, Kernel::multiply,
-                                Kernel::template multiply_packed<Packed>,
-                                Kernel::template kFusedRows<Packed>,
-                                int8_instructions<L, F>() / int8_instructions<L, formats::Q4_0>()};
+    Int8Kernel::ForFormat& own = kernel.formats[F::kType];
+    own.round = round_chunk<L, F::kGroup, kFactor>;
+    own.multiply = Kernel::multiply;
+    own.work = int8_instructions<L, F>() / int8_instructions<L, formats::Q4_0>();
+    if constexpr (Packed::kIsCheap) {
+      own.multiply_packed = Kernel::template multiply_packed<Packed>;
+      own.fused_rows = Kernel::template kFusedRows<Packed>;
+    }
   });
   return kernel;
 }

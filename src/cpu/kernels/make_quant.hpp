@@ -14,12 +14,14 @@ consteval QuantRoutines make_quant() {
                           {}}};
   routines.dequantizing.b_layout = {Layout::Kind::blocks, L::F32::kLanes};
   formats::for_each_format([&]<class F>(F) {
-    using Kernel = Dequantizing<L, F::kGroup, F::kBits == 8>;
+    using Kernel = Dequantizing<L, F::kGroup, kCodesOf<F>>;
     using Packed = typename Decode<L, F>::Packed;
-    routines.formats[F::kType] = {Decode<L, F>::interleave, Decode<L, F>::decode, Kernel::expand};
+    routines.formats[F::kType] = {Decode<L, F>::interleave, Decode<L, F>::decode, Kernel::expand,
+                                  F::kDecodeWork};
     DequantizingKernel::ForFormat& own = routines.dequantizing.formats[F::kType];
     own.multiply = Kernel::multiply;
-    if constexpr (Packed::kGroups == 1) own.multiply_row = Kernel::template multiply_row<Packed>;
+    if constexpr (Packed::kGroups == 1 && kCodesOf<F> != Codes::floats)
+      own.multiply_row = Kernel::template multiply_row<Packed>;
   });
   return routines;
 }

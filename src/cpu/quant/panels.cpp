@@ -52,7 +52,8 @@ void expand_columns(const Product& chunk, Index first, Index count, float* to, I
 double decode_cost(const Product& part) {
   const Coefficients& cost = part.model->cost;
   return to_double(ceil_div(part.n, part.lanes())) * to_double(part.k) *
-         (cost.decoded_step + (part.packed ? 0 : cost.interleaved_step));
+         (cost.decoded_step * part.target->quant->formats[part.b.dtype].decode_work +
+          (part.packed ? 0 : cost.interleaved_step));
 }
 
 void pack_quantized(const Target& target, const View& w, std::byte* panels, const Context& context,

@@ -79,7 +79,8 @@ struct DequantizingKernel : MicroKernel {
   ByFormat<ForFormat> formats;
 };
 
-/// Integer dot products with activations rounded to 8 bits.
+/// Integer dot products with activations rounded to 8 bits, for the formats whose codes are
+/// integers.
 struct Int8Kernel : MicroKernel {
   struct ForFormat {
     void (*round)(const float* row, Index depth, RoundedChunk* to);
@@ -107,6 +108,8 @@ struct QuantRoutines {
     void (*decode)(const std::byte* panel, Index depth, std::byte* decoded);
     /// Writes one decoded panel as f32: a vector for each step of depth, `stride` apart.
     void (*expand)(const std::byte* decoded, Index depth, float* to, Index stride);
+    /// The time of `decode`, as a multiple of the usual.
+    int decode_work;
   };
 
   ByFormat<ForFormat> formats;

@@ -11,7 +11,7 @@ consteval Int8Kernel make_kernel() {
   kernel.kr = 8;
   kernel.instruction = {32, L::probe};
   kernel.pair_rows = pair_rounded_rows<L>;
-  formats::for_each_format([&]<class F>(F) {
+  for_each_integer_format([&]<class F>(F) {
     constexpr int kZero = F::kHasMin ? 0 : F::kZero;
     using Kernel = Int8Mmla<L, F::kGroup, kZero, F::kHasMin, Int8For<L, F>>;
     kernel.formats[F::kType].multiply = Kernel::multiply;

@@ -40,6 +40,8 @@ Shape warps_shape(const Job& job, const Values& values) {
   if (threads / q.gx < q.rm) shape.refusal = "it needs a set of lanes to finish each row";
   if (q.rounded != 0 && job.p.accuracy == Accuracy::strict)
     shape.refusal = "rounding the activations needs relaxed accuracy";
+  if (q.rounded != 0 && has_float_codes(job.p.b.dtype))
+    shape.refusal = "the codes of B are not integers";
   const double rm = steps_of(q.rm);
   const double weight =
       (job.p.packed ? 0 : 0.5) + (q.rounded != 0 ? 0.3 + 0.35 * rm : 1.2 + 0.55 * rm);
@@ -59,7 +61,8 @@ Values usual_warps(const Job& job) {
   const Index unroll = rm <= 2 || block_size(p.b.dtype) > 32 ? 2 : 1;
   const Index warps =
       warps_for(job, rows * ceil_div(p.n, 4 * gx), turns_of(job, 32 / gx, unroll), 8);
-  return values_of(Warps{4, rm, gx, warps, unroll, p.accuracy == Accuracy::relaxed ? 1 : 0});
+  const bool rounds = p.accuracy == Accuracy::relaxed && !has_float_codes(p.b.dtype);
+  return values_of(Warps{4, rm, gx, warps, unroll, rounds ? 1 : 0});
 }
 
 const char* too_long(const Job& job) { return job.p.k > INT32_MAX ? "K is too long" : nullptr; }
@@ -145,8 +148,9 @@ std::optional<DType> narrow_type(const Job& job) {
   if (p.accumulator_type() != DType::f32) return std::nullopt;
   if (job.quantized() ? p.accuracy == Accuracy::strict : p.a.dtype != p.b.dtype)
     return std::nullopt;
-  // Only bf16 has the range of f32 activations, and of mxfp4's scales.
-  const bool fits_f16 = p.a.dtype == DType::f16 && p.b.dtype != DType::mxfp4;
+  // Only bf16 has the range of f32 activations, and of these formats' scales.
+  const bool fits_f16 = p.a.dtype == DType::f16 && p.b.dtype != DType::mxfp4 &&
+                        p.b.dtype != DType::fp8 && p.b.dtype != DType::int4;
   const DType type = !job.quantized() || fits_f16 ? p.a.dtype : DType::bf16;
   return multiplies(job.device, type) ? std::optional(type) : std::nullopt;
 }

@@ -20,6 +20,7 @@
       __global uchar* addend_memory, const Call call)
 // For a group's array; a pointer to one is __local.
 #define SHARED __local
+#define TABLE_MEMORY __constant
 #define THREAD (THREADS == 1 ? 0 : (int)get_local_id(0))
 #define GROUP ((long)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)

@@ -25,6 +25,8 @@ typedef unsigned long ulong;
 #define __global
 #define __local
 #define SHARED __shared__
+// Constant memory would serve a warp's different indices one at a time.
+#define TABLE_MEMORY __device__ const
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((long)blockIdx.x)
 #define BARRIER() __syncthreads()

@@ -74,6 +74,19 @@ INLINE uvec head_of(Block block, int i) { return CONVERT(uint, short_of(block, i
 INLINE vec scale_of(Block block, int i) { return widen_halves(short_of(block, i)); }
 INLINE vec to_float(uvec lanes) { return CONVERT(float, AS(int, lanes)); }
 INLINE vec with_bits(uvec lanes) { return AS(float, lanes); }
+INLINE vec from_half(uvec lanes) { return widen_halves(CONVERT(ushort, lanes)); }
+
+#ifdef CODE_BOOK
+TABLE_MEMORY uint code_book[] = {CODE_BOOK};
+
+INLINE uvec gather(uvec indices) {
+  Lanes_uint lanes;
+  lanes.all = indices;
+  UNROLL
+  for (int lane = 0; lane < W; ++lane) lanes.at[lane] = code_book[lanes.at[lane]];
+  return lanes.all;
+}
+#endif
 
 #ifdef TABLE
 // Each byte, 0 to 15, becomes that entry.
@@ -138,7 +151,12 @@ INLINE void decode(Decoded* out, const Call* call, Matrix b, long j, long k) {
 INLINE vec weight_of(const Decoded* decoded, int part, long index, int bit) {
   const uvec word = decoded->codes[index];
   const vec scale = decoded->scales[part];
-#if IS_CUDA
+#if FLOAT_CODES
+  // As an f16 it is 256 times smaller. The code of NaN alone carries into bit 7.
+  const uvec code = word >> bit;
+  const uvec low = code & 127u;
+  return from_half((code & 128u) << 8 | low << 7 | ((low + 1u) & 128u) << 7) * 256.0f * scale;
+#elif IS_CUDA
   // Its conversion of integers is slow, so the code goes into the mantissa of 2^7 or 2^23. A scale
   // has few enough bits that its product with 128 + ZERO is exact.
   if (!SIGNED_CODES && !HAS_MIN)

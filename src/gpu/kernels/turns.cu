@@ -22,7 +22,7 @@ INLINE void decode_turn(Decoded* steps, const Call* call, Matrix b, long j, uint
   Block blocks[STEPS];
   UNROLL
   for (int s = 0; s < STEPS; ++s) {
-    const uint k = start_of(turn, share, BLOCK_SIZE == 32 ? s : 0);
+    const uint k = start_of(turn, share, s * 32 / BLOCK_SIZE * (BLOCK_SIZE / 32));
     blocks[s] = block_at(call, b, j, k < depth_of(call) ? k / BLOCK_SIZE : 0);
   }
   UNROLL

@@ -1,0 +1,85 @@
+"""A Transformers model from a checkpoint in GPTQ, AWQ, fp8, compressed-tensors or MXFP4."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from .._model import load
+from .._operations import Accuracy, dequantize
+from .._quantized import QuantizedMatrix
+from ..torch._accelerate import check_accuracy
+from ..torch._operators import tensor_of
+from ..torch._sites import sites_of
+from ._assembly import empty_model, fill
+
+
+def _joined(parts: list[Any], shape: tuple[int, ...]) -> Any:
+    """One below the other."""
+    formats = {getattr(part, "format", None) for part in parts}
+    if len(formats) == 1 and (format := formats.pop()):
+        return QuantizedMatrix(np.concatenate([part.data for part in parts]), format, shape)
+    values = [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts]
+    return np.concatenate(values).reshape(shape)
+
+
+class _Reader:
+    def __init__(self, folder: Path, model: Any, dtype: torch.dtype) -> None:
+        self._folder, self._dtype = folder, dtype
+        self._sites = {site.path: site for site in sites_of(model)}
+        self._file, self._bytes_read = load(folder), 0
+
+    def _stored(self, name: str) -> Any:
+        # Opening it afresh lets go of what has been read, and packed by now.
+        if self._bytes_read > 64 << 20:
+            self._file, self._bytes_read = load(self._folder), 0
+        layer = name.removesuffix(".weight")
+        if layer not in self._file and name not in self._file:
+            raise ValueError(f"from_checkpoint: {self._folder} has no tensor for {name}")
+        stored = self._file[layer if layer in self._file else name]
+        self._bytes_read += stored.nbytes
+        if isinstance(stored, QuantizedMatrix):
+            return stored
+        if stored.dtype.itemsize == 1 or stored.dtype.kind in "iu":
+            raise ValueError(
+                f"from_checkpoint: {name} has type {stored.dtype}, in a scheme that is not read"
+            )
+        site = self._sites.get(name)
+        is_transposed = site and site.is_transposed and (layer == name or layer not in self._file)
+        return stored.swapaxes(-1, -2) if is_transposed else stored
+
+    def read(self, name: str, shape: tuple[int, ...]) -> QuantizedMatrix | Tensor:
+        site = self._sites.get(name)
+        if site is not None and site.kind == "experts" and name not in self._file:
+            kinds = site.key.split("_")[:-1]
+            names = (f"{i}.{kind}_proj.weight" for i in range(shape[0]) for kind in kinds)
+            rows = _joined([self._stored(f"{site.module_name}.{each}") for each in names], shape)
+        else:
+            rows = self._stored(name)
+        if tuple(rows.shape) != shape:
+            raise ValueError(f"from_checkpoint: {name} has shape {rows.shape}, not {shape}")
+        return rows if isinstance(rows, QuantizedMatrix) else tensor_of(rows).to(self._dtype)
+
+
+def from_checkpoint(
+    folder: str | os.PathLike[str],
+    accuracy: Accuracy = "strict",
+    *,
+    dtype: torch.dtype = torch.float32,
+) -> Any:
+    """A causal language model whose quantized layers keep their values and about their size.
+
+    `dtype` is that of its activations, and of the weights that are not quantized.
+    """
+    check_accuracy(accuracy)
+    folder = Path(folder).absolute()
+    config = transformers.AutoConfig.from_pretrained(folder)
+    vars(config).pop("quantization_config", None)
+    model = empty_model(config, dtype)
+    if (folder / "generation_config.json").is_file():
+        model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
+    return fill(model, _Reader(folder, model, dtype).read, accuracy, dtype)
