@@ -24,7 +24,7 @@ struct CodeBook {
 
 struct IQuant : Defaults {
   static constexpr int kSpan = 8;
-  static constexpr int kDecodeWork = 5;
+  static constexpr int kDecodeWork = 4;
 
  protected:
   /// Seven bits, each moved to its weight's nibble.
@@ -181,7 +181,7 @@ struct IQ3_XXS : IQuant {
   static constexpr int kSpan = 4;
   static constexpr int kZero = 64;
   static constexpr int kBits = 7;
-  static constexpr int kDecodeWork = 8;
+  static constexpr int kDecodeWork = 6;
   static constexpr std::int8_t kValues[16] = {68,  60, 76,  52, 84,  44, 92,  36,
                                               100, 28, 108, 20, 116, 12, 126, 2};
   template <class B>
@@ -206,7 +206,7 @@ struct IQ3_S : IQuant {
   static constexpr int kSpan = 4;
   static constexpr int kZero = 16;
   static constexpr int kBits = 5;
-  static constexpr int kDecodeWork = 8;
+  static constexpr int kDecodeWork = 6;
   static constexpr std::int8_t kValues[16] = {17, 15, 19, 13, 21, 11, 23, 9,
                                               25, 7,  27, 5,  29, 3,  31, 1};
   template <class B>

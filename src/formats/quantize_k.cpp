@@ -40,7 +40,9 @@ struct Choice {
     }
     scale_unit = round_to_f16(peak.scale / (F::kHasMin ? kMostMultiple : kLeastMultiple));
     min_unit = round_to_f16(peak.min / kMostMultiple);
-    for (Index g = 0; g < kGroups; ++g) choose_multiples(group(g), g, lines[g]);
+    // Where one weight outweighs all others, a distant line may happen to pass through it.
+    const int reach = importance != nullptr ? 4 : 1;
+    for (Index g = 0; g < kGroups; ++g) choose_multiples(group(g), g, lines[g], reach);
   }
 
  private:
@@ -55,11 +57,11 @@ struct Choice {
             widen(min_unit) * static_cast<float>(min)};
   }
 
-  void choose_multiples(const Group<F>& group, Index g, Line wanted) {
-    constexpr int kMinShift = F::kHasMin ? 1 : 0;
+  void choose_multiples(const Group<F>& group, Index g, Line wanted, int reach) {
+    const int min_reach = F::kHasMin ? reach : 0;
     float least = std::numeric_limits<float>::infinity();
-    for (int scale_shift = -1; scale_shift <= 1; ++scale_shift) {
-      for (int min_shift = -kMinShift; min_shift <= kMinShift; ++min_shift) {
+    for (int scale_shift = -reach; scale_shift <= reach; ++scale_shift) {
+      for (int min_shift = -min_reach; min_shift <= min_reach; ++min_shift) {
         const int scale = multiple(wanted.scale, scale_unit, scale_shift);
         const int min = multiple(wanted.min, min_unit, min_shift);
         if (const float e = group.error(line_of(scale, min)); e < least) {

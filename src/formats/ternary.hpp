@@ -17,11 +17,15 @@ struct TQ1_0 : Defaults {
     const int at = 8 * g + i;
     const auto word = b.word(at < 40 ? i : at < 60 ? 8 + i % 4 : 12);
     const int digits_before = at < 40 ? g : at < 60 ? (at - 40) / 4 : at - 60;
-    constexpr std::uint32_t kPowers[] = {1, 3, 9, 27, 81};
-    constexpr std::uint32_t kEven = 0x00FF00FF;
-    const auto even = (word & kEven) * kPowers[digits_before] & kEven;
-    const auto odd = (word >> 8 & kEven) * kPowers[digits_before] & kEven;
-    return (even * 3U >> 8 & 0x00030003U) | (odd * 3U & 0x03000300U);
+    // The number that a byte's first digits make. Each of those serves two digits.
+    const auto leading = [&](int digits) CLIFFLESS_LAMBDA {
+      constexpr std::uint32_t kPowers[] = {1, 3, 9, 27, 81, 243};
+      constexpr std::uint32_t kEven = 0x00FF00FF;
+      return ((word & kEven) * kPowers[digits] >> 8 & kEven) |
+             ((word >> 8 & kEven) * kPowers[digits] & ~kEven);
+    };
+    return digits_before == 0 ? leading(1)
+                              : leading(digits_before + 1) - leading(digits_before) * 3U;
   }
 };
 

@@ -2,6 +2,8 @@
 // panel to bytes and scales. quant/routines.hpp has the layouts.
 #pragma once
 
+#include <utility>
+
 #include "cpu/kernels/tile.hpp"
 #include "cpu/quant/routines.hpp"
 #include "cpu/simd/lanes.hpp"
@@ -69,15 +71,20 @@ class Decode {
   static_assert(kLayout.words >= 4);
   static_assert(4 * kLayout.words + kLayout.heads * kLayout.head_bytes == kBytes);
 
-  /// With plain loads: gather instructions are no faster on AMD, and far slower on Intel's CPUs
-  /// that have the microcode against Downfall.
-  CLIFFLESS_INLINE static void look_up_in_place(const std::uint32_t* book, U32* indices,
-                                                Index count) {
-    auto* lanes = reinterpret_cast<std::byte*>(indices);
-    for (Index i = 0; i < count; ++i, lanes += sizeof(U32)) {
+  /// The entries for a vector of indices in memory. Gather instructions are slower than these loads
+  /// on Zen 3, and far slower under Intel's microcode against Downfall.
+  template <std::size_t... kLane>
+  CLIFFLESS_INLINE static U32 gather(const std::uint32_t* book, const U32* indices,
+                                     std::index_sequence<kLane...> /*lanes*/) {
+    const auto* bytes = reinterpret_cast<const std::byte*>(indices);
+    if constexpr (kLanes == 1) {
+      return U32{book[read_as<std::uint32_t>(bytes)]};
+    } else {
+      std::uint64_t pairs[kLanes / 2];
       CLIFFLESS_UNROLL
-      for (Index at = 0; at < 4 * kLanes; at += 4)
-        write_as(lanes + at, opaque(book[read_as<std::uint32_t>(lanes + at)]));
+      for (Index i = 0; i < kLanes / 2; ++i)
+        pairs[i] = opaque(read_as<std::uint64_t>(bytes + 8 * i));
+      return U32{book[static_cast<std::uint32_t>(pairs[kLane / 2] >> kLane % 2 * 32)]...};
     }
   }
 
@@ -205,24 +212,34 @@ class Decode {
     }
   }
 
-  /// In three passes, so that no load waits for a store of another width.
+  /// All the indices are stored first, so that no load waits for a store of another width.
   CLIFFLESS_INLINE static void decode_with_book(const std::byte* __restrict block,
                                                 Decoded<L>& __restrict to) {
     static_assert(kSize == kChunk);
     constexpr int kEntries = 32 / F::kSpan;
-    U32 entries[Packed::kGroups][kEntries];
-    for (int g = 0; g < Packed::kGroups; g = opaque(g + 1)) {
+    constexpr int kWords = F::kSpan / 4;
+    U32 indices[Packed::kGroups][kEntries];
+    CLIFFLESS_UNROLL
+    for (int g = 0; g < Packed::kGroups; ++g) {
       CLIFFLESS_UNROLL
-      for (int e = 0; e < kEntries; ++e) entries[g][e] = F::index(Blocks{block}, g & 7, e);
+      for (int e = 0; e < kEntries; ++e) indices[g][e] = F::index(Blocks{block}, g, e);
     }
-    look_up_in_place(F::kBook.entries, afresh(entries[0]),
-                     opaque(Index{Packed::kGroups} * kEntries));
-    for (int g = 0; g < Packed::kGroups; g = opaque(g + 1)) {
+    for (int turn = 0; turn < Packed::kGroups; turn = opaque(turn + 1)) {
+      const int g = turn & 7;
+      const U32* stored = afresh(indices[g]);
       CLIFFLESS_UNROLL
-      for (int i = 0; i < 8; ++i)
-        to.codes[8 * g + i] = F::codes(Blocks{block}, g & 7, i, entries[g][i * 4 / F::kSpan]);
-      decode_scales({block, g & 7}, g, to);
+      for (int e = 0; e < kEntries; ++e) {
+        const U32 entry = gather(F::kBook.entries, stored + e, std::make_index_sequence<kLanes>{});
+        U32 words[kWords];
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < kWords; ++i)
+          words[i] = F::codes(Blocks{block}, g, kWords * e + i, entry);
+        CLIFFLESS_UNROLL
+        for (int i = 0; i < kWords; ++i) to.codes[8 * g + kWords * e + i] = words[i];
+      }
     }
+    CLIFFLESS_UNROLL
+    for (int g = 0; g < Packed::kGroups; ++g) decode_scales({block, g}, g, to);
   }
 
   CLIFFLESS_INLINE static void move_heads(const std::byte* block, Index lane, std::byte* panel) {
