@@ -60,7 +60,7 @@ def write_random(
             kind = gguf.GGMLQuantizationType[blocks]
             block, size = gguf.GGML_QUANT_SIZES[kind]
             data = random.integers(0, 256, (*shape[:-1], shape[-1] // block, size), np.uint8)
-            data[..., :2] = np.float16([2**-13]).view(np.uint8)
+            data[..., :2] = np.array([2**-13], np.float16).view(np.uint8)
             writer.add_tensor(f"{name}.weight", data.reshape(*shape[:-1], -1), raw_dtype=kind)
             return
         values = (random.random(shape, np.float32) - 0.5) * 3 / shape[-1] ** 0.5
@@ -133,6 +133,6 @@ def model_file(name: str, kind: str) -> Path:
             ]
             subprocess.run(command, check=True, stdout=sys.stderr)
         else:
-            write_random(partial, **(WIDE_MODEL if name == "wide" else MOE_MODEL))
+            write_random(partial, **(WIDE_MODEL if name == "wide" else MOE_MODEL), blocks=None)
         partial.rename(source)
     return quantize(source, kind)

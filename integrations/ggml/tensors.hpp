@@ -33,7 +33,7 @@ inline bool is_computed(const ggml_tensor& node) {
 
 /// The tensor that has its memory.
 inline const ggml_tensor& whole_of(const ggml_tensor& tensor) {
-  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+  return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
 }
 
 inline Index elements_of(const ggml_tensor& tensor) {

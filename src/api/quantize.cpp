@@ -83,7 +83,7 @@ std::vector<float> normalized(const View& importance, const Dims& weights) {
   const Named named{"quantize", "importance", importance};
   check_view(named);
   check_on_host(named);
-  const Index k = weights.size() == 0 ? 0 : weights.back();
+  const Index k = weights.empty() ? 0 : weights.back();
   if (!is_real(importance.dtype))
     refuse("quantize: importance has type ", importance.dtype, ", which is not real");
   if (importance.shape != Dims{k} &&

@@ -102,7 +102,7 @@ class Group {
     for (int i = 0; i < F::kGroup; ++i) {
       const float x = (w_[i] + line.min) * factor;
       if constexpr (kHasTable) {
-        int level = F::kValues[0];
+        auto level = static_cast<int>(kLowest);
         CLIFFLESS_UNROLL
         for (int j = 1; j < 16; ++j) {
           const float between = static_cast<float>(F::kValues[j - 1] + F::kValues[j]) / 2;

@@ -209,13 +209,17 @@ class Reader {
                      stored.rank() > 1 ? stored.shape[1] : 1};
     Scales scales{View(stored.data, stored.dtype, shape), shape[0] == n ? 1 : n,
                   k / greater(shape[1], 1)};
-    if (shape[0] != n && shape != Dims{1, 1}) {
+    if (shape != Dims{n, 1} && shape != Dims{1, 1}) {
       const Settings settings = settings_in(folder_);
       std::string block = setting(settings, "weight_block_size");
       if (block.empty()) block = setting(settings, "weights.block_structure");
       const std::vector<std::string_view> sides = split(block, ',');
-      scales.rows = sides.size() == 2 ? parse_number(sides[0]).value_or(0) : 128;
-      scales.columns = sides.size() == 2 ? parse_number(sides[1]).value_or(0) : 128;
+      if (sides.size() == 2) {
+        scales.rows = parse_number(sides[0]).value_or(0);
+        scales.columns = parse_number(sides[1]).value_or(0);
+      } else if (shape[0] != n) {
+        scales.rows = scales.columns = 128;
+      }
     }
     if (scales.rows < 1 || scales.columns < 1 ||
         shape != Dims{ceil_div(n, scales.rows), ceil_div(k, scales.columns)})

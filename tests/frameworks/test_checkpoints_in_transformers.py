@@ -119,3 +119,20 @@ def test_a_missing_layer_is_named(tmp_path):
     )
     with pytest.raises(ValueError, match=r"no tensor for model\.layers\.1\.mlp\.up_proj"):
         from_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "more", "message"),
+    [
+        ({"quant_method": "hqq"}, {}, "'hqq'"),
+        ({"transform_config": {"config_groups": {}}}, {}, "transform_config"),
+        ({}, {"model.layers.0.mlp.act.scales": np.ones(4, "f2")}, r"act\.scales"),
+    ],
+)
+def test_schemes_that_change_activations_are_refused(tmp_path, scheme, more, message):
+    stock = build("llama")
+    config = json.loads(stock.config.to_json_string()) | {
+        "quantization_config": CONFIGS["awq"] | scheme
+    }
+    with pytest.raises(ValueError, match=message):
+        from_checkpoint(save(tmp_path, stored_quantized(stock, "awq") | more, **config))

@@ -59,6 +59,7 @@ def test_shuffled_groups_give_real_weights(tmp_path, kind):
         (1, 288, {}),
         (1, 96, {}),
         (128, 128, {}),
+        (1, 128, {"weight_block_size": [1, 128]}),
         (64, 32, {"weight_block_size": [64, 32]}),
         (32, 64, {"config_groups": {"group_0": {"weights": {"block_structure": [32, 64]}}}}),
     ],

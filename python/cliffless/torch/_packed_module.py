@@ -219,8 +219,8 @@ class PackedModule(nn.Module):
             param.layer = copy.copy(self)
             param.layer._parameters = dict(self._parameters)
             self._restore()
-            return self.register_parameter(name, self._parameters["weight"])
-        super().register_parameter(name, param)
+            param = self._parameters["weight"]
+        nn.Module.register_parameter(self, name, param)
         if name == "weight" and param is not None:
             self._packed = self._kept = None
             self._resized()

@@ -17,6 +17,21 @@ from ..torch._operators import tensor_of
 from ..torch._sites import sites_of
 from ._assembly import empty_model, fill
 
+_METHODS = ("gptq", "awq", "compressed-tensors", "fp8", "mxfp4")
+
+
+def _check_scheme(folder: Path, scheme: dict[str, Any]) -> None:
+    """Some schemes also change the activations, which would give wrong answers here."""
+    if (method := scheme.get("quant_method", "gptq")) not in _METHODS:
+        raise ValueError(
+            f"from_checkpoint: {folder} is in {method!r}; it takes {', '.join(_METHODS)}"
+        )
+    file = load(folder)
+    changes = [x for x in file if x.endswith(".scales") and x.removesuffix(".scales") not in file]
+    changes += ["transform_config"] if scheme.get("transform_config") else []
+    if changes:
+        raise ValueError(f"from_checkpoint: {folder} has {changes[0]}, which is not applied")
+
 
 def _joined(parts: list[Any], shape: tuple[int, ...]) -> Any:
     """One below the other."""
@@ -78,7 +93,7 @@ def from_checkpoint(
     check_accuracy(accuracy)
     folder = Path(folder).absolute()
     config = transformers.AutoConfig.from_pretrained(folder)
-    vars(config).pop("quantization_config", None)
+    _check_scheme(folder, vars(config).pop("quantization_config", None) or {})
     model = empty_model(config, dtype)
     if (folder / "generation_config.json").is_file():
         model.generation_config = transformers.GenerationConfig.from_pretrained(folder)

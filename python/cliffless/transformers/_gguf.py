@@ -53,6 +53,9 @@ class _Reader:
         file = self._file
         if name not in self._names or not all(each in file for each in self._names[name]):
             raise ValueError(f"from_gguf: {self._path} has no tensor for {name}")
+        for scale in (each.replace(".weight", ".scale") for each in self._names[name]):
+            if scale.endswith(".scale") and scale in file:
+                raise ValueError(f"from_gguf: {self._path} has {scale}, which is not applied")
         parts = [file[each] for each in self._names[name]]
         self._bytes_read += sum(part.nbytes for part in parts)
         formats = {getattr(part, "format", None) for part in parts}

@@ -41,8 +41,8 @@ struct Roundings {
 
   /// The first row of x that they have.
   Index first = 0;
-  std::array<Round, 2 * kMostProjections> functions{};
-  std::array<RoundedRows, 2 * kMostProjections> rows{};
+  std::array<Round, Index{2} * kMostProjections> functions{};
+  std::array<RoundedRows, Index{2} * kMostProjections> rows{};
 };
 
 struct Band {
