@@ -29,10 +29,13 @@ TEST_P(QuantizedFormat, EveryKernelIsWithinTheBound) {
     for (const std::string& kernel : kernels_for(concat("linear:", format, ":256", accuracy))) {
       for (const Index m : {1, 2, 3, 4, 5, 6, 7, 13}) {
         // On a device each of these is a program to compile, and all kernels have one decoder. So a
-        // format meets the matvec, and one kernel more.
+        // format meets the matvec, and one kernel more unless another with such blocks does.
         const std::array turns = on_cuda() ? std::array{"mma", "staged", "qwarp"}
                                            : std::array{"tiles", "registers", "qdot"};
+        const bool stands_for_others = format <= mxfp4 || format == iq2_xs || format == nvfp4 ||
+                                       format == q1_0 || format == fp8;
         const bool strict = accuracy == std::string(":strict");
+        if (on_device() && !strict && !stands_for_others) continue;
         if (on_device() && (m != (strict ? 1 : 13) || kernel != turns[strict ? 2 : GetParam() % 3]))
           continue;
         std::string word =

@@ -102,7 +102,7 @@ def add_rotation(writer, model):
             writer.add_tensor(f"rope_factors_{which}.weight", np.float32(rope[f"{which}_factor"]))
 
 
-def write(path, name, format="q8_0", **changes):
+def write(path, name, format="q8_0", scale=None, **changes):
     """As llama.cpp's converter does. Returns the stock model, with the values of the blocks."""
     architecture, settings = MODELS[name]
     torch.manual_seed(0)
@@ -110,6 +110,8 @@ def write(path, name, format="q8_0", **changes):
     model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_name(name)
+    if scale:
+        writer.add_tensor(scale, np.ones(1, "f4"))
     for note, value in {
         v: getattr(config, k) for k, v in NOTES.items() if getattr(config, k, None)
     }.items():
@@ -183,6 +185,9 @@ def test_other_files_are_refused_by_name(tmp_path):
         writer.close()
         with pytest.raises(ValueError, match=words):
             from_gguf(tmp_path / "model.gguf")
+    write(tmp_path / "model.gguf", "llama", scale="blk.0.ffn_up.scale")
+    with pytest.raises(ValueError, match=r"ffn_up\.scale, which is not applied"):
+        from_gguf(tmp_path / "model.gguf")
 
 
 def test_a_stored_config_keeps_the_order_of_its_patterns_and_has_a_version(tmp_path):

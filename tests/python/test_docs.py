@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from safetensors.numpy import save_file
 
+from checkpoints import CONFIGS, integers, named, save
 from installs import ROOT, example
 from test_gguf import write
 from test_quantized import normal, random_blocks
@@ -38,7 +39,7 @@ def files(tmp_path, monkeypatch, cli):
 
 def test_every_program_in_the_docs_has_a_test():
     found = {p.name: re.findall(r"```(python|cpp|c)\n", p.read_text()) for p in PAGES}
-    here = {"experts.md": ["python"], "quantized.md": ["python"], "tuning.md": ["python"]}
+    here = {f"{name}.md": ["python"] for name in ("experts", "models", "quantized", "tuning")}
     assert {name: kinds for name, kinds in found.items() if kinds} == RUN_ELSEWHERE | here
 
 
@@ -50,6 +51,15 @@ def test_the_example_of_quantized_weights(python):
     shapes = "print(y.shape, expert.shape, values.shape)"
     done = python("\n".join([given, example("python", "docs/quantized.md"), shapes]))
     assert done.stdout == "(8, 8) (8, 256) (8, 256)\n", done.stderr
+
+
+def test_the_example_of_a_checkpoint(python, tmp_path):
+    (folder := tmp_path / "Qwen3-4B-AWQ").mkdir()
+    tensors = named("model.layers.0.mlp.up_proj", integers("awq", 8, 64)[0])
+    save(folder, tensors, quantization_config=CONFIGS["awq"])
+    code = example("python", "docs/models.md")
+    done = python(f"x = np.ones(64, 'f4')\n{code}\nprint(w.format, y.shape)")
+    assert done.stdout == "int4 (8,)\n", done.stderr
 
 
 def test_the_example_of_experts(python):
