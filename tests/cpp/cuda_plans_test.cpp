@@ -112,6 +112,8 @@ TEST_P(Nvrtc, CompilesTheUsualPlansWithNoSpill) {
            {"linear:q4_0:1x8192x28672", "qwarp"},
            {"linear:q4_k:1x8192x28672:relaxed", "qwarp"},
            {"linear:q8_0:4x4096x4096:relaxed", "qwarp"},
+           {"linear:iq1_m:1x4096x4096:relaxed", "qwarp"},
+           {"linear:fp8:1x4096x4096:relaxed", "qwarp"},
            {"linear:q4_k:16x4096x4096:relaxed:x=f16", "mma"},
            {"linear:q6_k:512x4096x4096:x=bf16:y=bf16", "staged"},
            {"matmul:bf16:8192x4096x4096", "scaled"},

@@ -6,6 +6,7 @@
 using size_t = unsigned long;
 
 #define __global__
+#define __device__
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
