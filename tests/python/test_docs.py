@@ -53,6 +53,7 @@ def test_the_example_of_quantized_weights(python):
     assert done.stdout == "(8, 8) (8, 256) (8, 256)\n", done.stderr
 
 
+@pytest.mark.usefixtures("files")
 def test_the_example_of_a_checkpoint(python, tmp_path):
     (folder := tmp_path / "Qwen3-4B-AWQ").mkdir()
     tensors = named("model.layers.0.mlp.up_proj", integers("awq", 8, 64)[0])
