@@ -92,7 +92,7 @@ def test_the_report_names_each_exception(caplog):
     assert "packed already" in accelerate(model).cliffless_report.left_alone["0"]
 
 
-@pytest.mark.parametrize("options", [{"weights": "q9"}, {"weights": "q2_k"}, {"accuracy": "fast"}])
+@pytest.mark.parametrize("options", [{"weights": "q9"}, {"weights": "iq2_s"}, {"accuracy": "fast"}])
 def test_bad_options_change_nothing(options):
     layer = nn.Linear(256, 2)
     with pytest.raises(ValueError, match=next(iter(options.values()))):

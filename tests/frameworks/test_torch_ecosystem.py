@@ -280,7 +280,7 @@ def test_formats_by_layer_mixes_and_skip(caplog):
     assert [report.packed[name] for name in names] == ["f32", "q8_0", "f32", "q4_0"]
     with pytest.raises(ValueError, match=r"'int8'.* q8_0.* Q4_K_M") as error:
         accelerate(stock, "int8")
-    assert "iq4_nl" not in str(error.value)
+    assert "iq2_s" not in str(error.value)
 
 
 def test_a_quantized_embedding_shares_its_blocks_with_the_output_layer():
