@@ -155,9 +155,9 @@ class Decode {
   static void decode(const std::byte* __restrict panel, Index depth,
                      std::byte* __restrict decoded) {
     auto& to = *reinterpret_cast<Decoded<L>*>(decoded);
-    if constexpr (formats::HasCodeBook<F>)
-      return decode_with_book(panel, to);
-    else
+    if constexpr (formats::HasCodeBook<F>) {
+      decode_with_book(panel, to);
+    } else {
       for (Index first = 0; first * 32 < depth; first += Packed::kGroups) {
         CLIFFLESS_UNROLL
         for (int g = 0; g < Packed::kGroups; ++g) {
@@ -169,6 +169,7 @@ class Decode {
         }
         panel = opaque(panel + Packed::kBlockBytes);
       }
+    }
   }
 
   static void interleave(const std::byte* from, Index row_bytes, Index rows, Index depth,
