@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BUILD
 
+from conftest import BUILD
 from installs import ROOT, run
 from test_cuda import link_as_wheels
 
