@@ -40,9 +40,10 @@ SCALES_AT = {
     "iq4_xs": [0],
     "mxfp4": [],
 }
-# The same for those of 3 bits or fewer, and nvfp4. They have a suite of their own.
+# The same for those of 3 bits or fewer, nvfp4 and f8_e4m3. They have a suite of their own.
 SMALL_FORMATS = {name: [0] for name in ("iq1_s", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")}
 SMALL_FORMATS |= {"iq1_m": [], "tq1_0": [52], "tq2_0": [64], "nvfp4": [], "q1_0": [0], "q2_0": [0]}
+SMALL_FORMATS |= {"f8_e4m3": []}
 QUANTIZED = SCALES_AT | SMALL_FORMATS
 # Weights with this few rows against them come from memory, as a model's do.
 FEW_ROWS = 18
@@ -59,13 +60,15 @@ OFFSET_PATTERN = r"(?::offset=(0|16|32|48))?"
 
 def block_of(format: str) -> tuple[int, int]:
     """Its weights, and its bytes."""
-    if format == "q2_0":
-        return 64, 18
+    if format in ("q2_0", "f8_e4m3"):
+        return (64, 18) if format == "q2_0" else (32, 32)
     sizes: tuple[int, int] = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format.upper()]]
     return sizes
 
 
 def dequantized(rows: Array, format: str) -> Array:
+    if format == "f8_e4m3":
+        return rows.view(ml_dtypes.float8_e4m3fn).astype(np.float32)
     if format not in ("q1_0", "q2_0"):
         return np.asarray(gguf.dequantize(rows, gguf.GGMLQuantizationType[format.upper()]))
     # The gguf package does not decode these.
@@ -230,6 +233,8 @@ def period_of(type: str, seed: int) -> Array:
         blocks[:, 0] = 124
     if type == "nvfp4":
         blocks[:, :4] = 8
+    if type == "f8_e4m3":
+        blocks &= 0xBF
     if type == "iq1_m":
         blocks[:, 55] &= 0x1F
     return blocks.reshape(-1)

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -16,6 +17,13 @@ namespace cliffless {
 class CLIFFLESS_API FormatError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// Column j of `w` is column order[j] of the layer, so it multiplies x[..., order]. An empty order
+/// leaves the columns where they are.
+struct ReorderedLayer {
+  View w;
+  std::span<const std::int64_t> order;
 };
 
 /// The tensors of a model, mapped read-only. Copies share the mapping, and views stay valid
@@ -35,6 +43,9 @@ class CLIFFLESS_API Model {
   /// Throws std::out_of_range for an unknown name, and FormatError for a tensor whose type or
   /// rank a View cannot describe, or a layer in a variant that is not read.
   View at(std::string_view name) const;
+  /// The same, except for a layer whose `g_idx` shuffles its columns among the groups. `at` gives
+  /// that as 16-bit weights, and this as blocks, in a quarter of the memory.
+  ReorderedLayer reordered(std::string_view name) const;
   const std::map<std::string, std::string>& metadata() const;
 
  private:

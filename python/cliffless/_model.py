@@ -3,6 +3,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ._core import ModelFiles
+from ._reordered import ReorderedMatrix
 
 
 def _bytes_of(name: str) -> bytes:
@@ -34,7 +35,8 @@ class Model(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(name)
-        return self._files.tensor(_bytes_of(name))
+        w, order = self._files.tensor(_bytes_of(name))
+        return w if order is None else ReorderedMatrix(w, order)
 
     def __contains__(self, name: object) -> bool:
         try:

@@ -4,11 +4,12 @@ them an operation of their framework. They are in Python so that torch.compile c
 import sys
 from typing import Any, Literal, TypeAlias
 
-from numpy import ndarray
+from numpy import array_equal, ndarray
 
 from . import _core
 from ._packed import PackedMatrix, data_of, native, unpack
 from ._quantized import QuantizedMatrix
+from ._reordered import Reordered
 
 Accuracy: TypeAlias = Literal["strict", "relaxed"]
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu"]
@@ -86,6 +87,12 @@ def linear(
 
     The result has the type of x, or float64 if the weights have.
     """
+    if isinstance(w, Reordered):
+        if gate is not None and not array_equal(w.order, getattr(gate, "order", ())):
+            raise ValueError(
+                "linear: the columns of w and gate are in different orders; make two calls"
+            )
+        x, w, gate = w.activations(x), w.stored, getattr(gate, "stored", None)
     if activation is not None or gate is not None:
         options = accuracy, out_dtype, threads, plan, device
         return _fused_linear(x, w, None, bias, out, *options, activation, gate)
@@ -260,6 +267,12 @@ def dequantize(
     """The weights' values, as float32 unless `out` or `out_dtype` says otherwise."""
     if not isinstance(w, QuantizedMatrix) and not (isinstance(w, PackedMatrix) and w.dtype is None):
         raise TypeError(f"dequantize: w must be a QuantizedMatrix, not {type(w).__name__}")
+    if isinstance(w, Reordered):
+        stored = dequantize(w.stored, out, out_dtype, threads=threads)
+        if out is None:
+            return w.restored(stored)
+        out[...] = w.restored(stored)
+        return out
     if host := _framework(out, None, w._data):
         return host.dequantize(w, out, out_dtype, threads)
     blocks = unpack(w, threads=threads) if isinstance(w, PackedMatrix) else w

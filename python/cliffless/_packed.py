@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._quantized import QuantizedMatrix
+from ._reordered import Reordered, ReorderedMatrix
 
 #: A pickle holds this and the unpacked weights, since the packed layout differs among CPUs, and
 #: then their device if they are on one.
@@ -33,6 +34,9 @@ class PackedMatrix:
     """
 
     __module__ = "cliffless"
+    _format: str
+    _shape: tuple[int, ...]
+    _layout: str
 
     def __init__(self, native: _core.Packed) -> None:
         self._native = native
@@ -113,6 +117,13 @@ class PackedMatrix:
         )
 
 
+class ReorderedPackedMatrix(Reordered, PackedMatrix):
+    """What pack() makes of a ReorderedMatrix."""
+
+    dtype = None
+    device: Any = property(lambda self: self.stored.device)
+
+
 def data_of(w: Any) -> Any:
     """The array that holds weights of any kind."""
     return w._data if isinstance(w, PackedMatrix | QuantizedMatrix) else w
@@ -131,6 +142,8 @@ def pack(
     For the CPU they may be a stack of experts (E, N, K), for grouped_linear(). On a device, named
     or given as a PyOpenCL queue, they stay there until released.
     """
+    if isinstance(w, Reordered):
+        return ReorderedPackedMatrix(pack(w.stored, device, threads=threads, plan=plan), w.order)
     if isinstance(w, PackedMatrix):
         if device is None or (isinstance(device, str) and w.device in (device, f"{device}:0")):
             return w
@@ -142,4 +155,6 @@ def unpack(w: PackedMatrix, *, threads: int | None = None) -> Any:
     """The weights that were packed, bit for bit, in a NumPy array or a QuantizedMatrix."""
     if not isinstance(w, PackedMatrix):
         raise TypeError(f"unpack: w must be a PackedMatrix, not {type(w).__name__}")
+    if isinstance(w, Reordered):
+        return ReorderedMatrix(unpack(w.stored, threads=threads), w.order)
     return _core.unpack(w._native, threads)

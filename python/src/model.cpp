@@ -72,7 +72,10 @@ void bind_model(nb::module_& module) {
       .def(
           "tensor",
           [](nb::handle self, const nb::bytes& name) {
-            return read_only_weights(nb::cast<const Model&>(self).at(view_of(name)), self);
+            const auto [w, order] = nb::cast<const Model&>(self).reordered(view_of(name));
+            const View columns(order.data(), DType::i64, {std::ssize(order)});
+            return nb::make_tuple(read_only_weights(w, self),
+                                  order.empty() ? nb::none() : borrowed_array(columns, self));
           },
           "name"_a);
 }

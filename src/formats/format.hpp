@@ -9,6 +9,9 @@
 //   to_float(lanes)     as signed integers       look_up(table, w)  each byte of w, 0 to 15
 //   from_half(lanes)    as the bits of an f16    gather(book, i)    an entry for each lane
 //
+// With operations on bytes it may also have `ternary_digits(w, place)`: that digit in base 3 of
+// each byte, taken as a fraction of 256.
+//
 // `codes(b, g, i)` gives codes 32g + 4i to 32g + 4i + 3, and `scale` and `min` take a group. In a
 // format with a code book, `index(b, g, e)` names the entry for kSpan weights from 32g + kSpan·e,
 // and `codes` is also given that entry.

@@ -6,7 +6,7 @@
 namespace cliffless::formats {
 namespace {
 
-float peak_of(const float* w, int count) {
+float largest_magnitude(const float* w, int count) {
   float peak = 0;
   for (int i = 0; i < count; ++i) peak = std::max(peak, std::abs(w[i]));
   return peak;
@@ -67,8 +67,11 @@ const float* from(const float* importance, Index first) {
 void quantize_mxfp4(const float* w, const float* importance, Index count, std::byte* block) {
   for (Index first = 0; first < count; first += 32, block += size_of(DType::mxfp4)) {
     // Under this exponent the peak's level is 8 to 16.
-    const int usual = std::max(
-        static_cast<int>(__builtin_bit_cast(std::uint32_t, peak_of(w + first, 32)) >> 23) - 2, 0);
+    const int usual =
+        std::max(static_cast<int>(
+                     __builtin_bit_cast(std::uint32_t, largest_magnitude(w + first, 32)) >> 23) -
+                     2,
+                 0);
     block[0] = static_cast<std::byte>(quantize_fp4<32>(
         w + first, from(importance, first), std::max(usual - 1, 0), usual + 1,
         [](int code) { return std::ldexp(1.0F, code - 128); }, block + 1));
@@ -79,7 +82,7 @@ void quantize_nvfp4(const float* w, const float* importance, Index count, std::b
   for (Index first = 0; first < count; first += 16) {
     std::byte* block = blocks + bytes_of(DType::nvfp4, first);
     const Index group = first / 16 % 4;
-    const int usual = e4m3_code(peak_of(w + first, 16) / 6);
+    const int usual = e4m3_code(largest_magnitude(w + first, 16) / 6);
     block[group] = static_cast<std::byte>(quantize_fp4<16>(
         w + first, from(importance, first), std::max(usual - 4, 0), std::min(usual + 7, 126),
         [](int code) { return static_cast<float>(e4m3_units<std::uint32_t>(code)) * 0x1p-10F; },
@@ -90,7 +93,7 @@ void quantize_nvfp4(const float* w, const float* importance, Index count, std::b
 /// Each weight is off by the same share of itself under any scale, so there is nothing to search.
 void quantize_fp8(const float* w, const float* /*importance*/, Index count, std::byte* block) {
   for (; count > 0; count -= 32, w += 32, block += size_of(DType::fp8)) {
-    const float scale = std::max(peak_of(w, 32) / 448, 0x1p-126F);
+    const float scale = std::max(largest_magnitude(w, 32) / 448, 0x1p-126F);
     write_as(block, scale);
     for (int i = 0; i < 32; ++i)
       block[4 + i] =

@@ -11,21 +11,25 @@ struct TQ1_0 : Defaults {
   static constexpr DType kType = DType::tq1_0;
   static constexpr Layout kLayout{0, 13, 52, 1};
   static constexpr int kZero = 1;
-  static constexpr int kDecodeWork = 3;
+  static constexpr int kDecodeWork = 2;
   template <class B>
   CLIFFLESS_INLINE static auto codes(const B& b, int g, int i) {
     const int at = 8 * g + i;
     const auto word = b.word(at < 40 ? i : at < 60 ? 8 + i % 4 : 12);
     const int digits_before = at < 40 ? g : at < 60 ? (at - 40) / 4 : at - 60;
-    // The number that a byte's first digits make. Each of those serves two digits.
-    const auto leading = [&](int digits) CLIFFLESS_LAMBDA {
-      constexpr std::uint32_t kPowers[] = {1, 3, 9, 27, 81, 243};
-      constexpr std::uint32_t kEven = 0x00FF00FF;
-      return ((word & kEven) * kPowers[digits] >> 8 & kEven) |
-             ((word >> 8 & kEven) * kPowers[digits] & ~kEven);
-    };
-    return digits_before == 0 ? leading(1)
-                              : leading(digits_before + 1) - leading(digits_before) * 3U;
+    if constexpr (requires { B::ternary_digits(word, 0); }) {
+      return B::ternary_digits(word, digits_before);
+    } else {
+      // The number that a byte's first digits make. Each of those serves two digits.
+      const auto leading = [&](int digits) CLIFFLESS_LAMBDA {
+        constexpr std::uint32_t kPowers[] = {1, 3, 9, 27, 81, 243};
+        constexpr std::uint32_t kEven = 0x00FF00FF;
+        return ((word & kEven) * kPowers[digits] >> 8 & kEven) |
+               ((word >> 8 & kEven) * kPowers[digits] & ~kEven);
+      };
+      return digits_before == 0 ? leading(1)
+                                : leading(digits_before + 1) - leading(digits_before) * 3U;
+    }
   }
 };
 

@@ -107,16 +107,11 @@ std::optional<std::string> config_value(const fs::path& folder, std::string_view
   if (config.bytes().find(key) == std::string_view::npos) return std::nullopt;
   // By how deep they lie.
   std::map<std::size_t, std::string> values;
-  try {
-    walk_json(config, config.bytes(), [&](const JsonEvent& event) {
-      const std::size_t depth = event.keys[0] == "text_config" ? 1 : 0;
-      if (event.keys.size() > depth && event.keys[depth] == key && !event.text.empty())
-        values.emplace(depth, event.text);
-    });
-  } catch (const FormatError&) {
-    // Python writes Infinity, which is not JSON, into some models' files.
-    if (values.empty()) throw;
-  }
+  walk_python_json(config, [&](const JsonEvent& event) {
+    const std::size_t depth = event.keys[0] == "text_config" ? 1 : 0;
+    if (event.keys.size() > depth && event.keys[depth] == key && !event.text.empty())
+      values.emplace(depth, event.text);
+  });
   if (values.empty() || values.begin()->second == "null") return std::nullopt;
   return values.begin()->second;
 }

@@ -101,6 +101,23 @@ void walk_json(const MappedFile& file, std::string_view text,
   json::sax_parse(text, &walker);
 }
 
+void walk_python_json(const MappedFile& file, FunctionRef<void(const JsonEvent&)> visit) {
+  check_limits(file, file.bytes());
+  std::string text;
+  bool quoted = false;
+  for (std::string_view rest = file.bytes(); !rest.empty();) {
+    std::size_t skipped = 0;
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      if (!quoted && rest.starts_with(word)) skipped = word.size();
+    }
+    const std::string_view piece = rest.substr(0, rest[0] == '\\' ? 2 : 1);
+    if (piece == "\"") quoted = !quoted;
+    text += skipped > 0 ? "null" : piece;
+    rest.remove_prefix(skipped > 0 ? skipped : piece.size());
+  }
+  walk_json(file, text, visit);
+}
+
 bool JsonWriter::add(const JsonEvent& event) {
   if (event.kind == Kind::end) {
     text_ += closers_.back();

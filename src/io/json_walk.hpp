@@ -30,6 +30,9 @@ struct JsonEvent {
 void walk_json(const MappedFile& file, std::string_view text,
                FunctionRef<void(const JsonEvent&)> visit);
 
+/// The same for a whole file that Python wrote, in which Infinity and NaN read as null.
+void walk_python_json(const MappedFile& file, FunctionRef<void(const JsonEvent&)> visit);
+
 /// Writes the events of one value as JSON again.
 class JsonWriter {
  public:

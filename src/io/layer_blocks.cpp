@@ -58,7 +58,7 @@ void write_nibbles(std::byte* to, CodeAt code_at) {
 
 }  // namespace
 
-Made integer_blocks(const IntegerLayer& layer) {
+Made integer_blocks(const IntegerLayer& layer, std::vector<Index> order) {
   bool is_q4_0 = layer.scales.view.dtype == DType::f16;
   for (Index group = 0; group < layer.scales.view.shape[1]; ++group) {
     for (Index row = 0; is_q4_0 && row < layer.n; ++row)
@@ -73,9 +73,11 @@ Made integer_blocks(const IntegerLayer& layer) {
     is_q4_0 ? write_as(block, round_to_f16(scale))
             : write_as(block, __builtin_bit_cast(std::uint32_t, scale) |
                                   number_at(layer.zeros, row, group));
-    write_nibbles(block + size_of(format) - 16,
-                  [&](int i) { return number_at(layer.codes, row, column + i); });
+    write_nibbles(block + size_of(format) - 16, [&](int i) {
+      return number_at(layer.codes, row, order.empty() ? column + i : order[column + i]);
+    });
   });
+  made.order = std::move(order);
   return made;
 }
 

@@ -39,8 +39,9 @@ struct IntegerLayer {
   Scales scales;
 };
 
-/// In q4_0 if that has the same values, and otherwise int4.
-StoredLayers::Made integer_blocks(const IntegerLayer& layer);
+/// In q4_0 if that has the same values, and otherwise int4. With an order, column j has the codes
+/// of column order[j].
+StoredLayers::Made integer_blocks(const IntegerLayer& layer, std::vector<Index> order = {});
 /// For columns that are each in a group of their own choosing: real weights of the scales' type.
 StoredLayers::Made integer_values(const IntegerLayer& layer, const std::vector<Index>& groups);
 StoredLayers::Made fp8_blocks(const View& codes, const Scales& scales);

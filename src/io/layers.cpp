@@ -1,6 +1,7 @@
 #include "io/layers.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/dtype.hpp"
 #include "core/scalar.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Made = StoredLayers::Made;
-using Settings = std::map<std::string, std::string, std::less<>>;
+using Settings = StoredLayers::Settings;
 
 /// How the names of a layer's codes end.
 constexpr std::array<std::string_view, 4> kCodes = {".qweight", ".weight_packed", ".weight",
@@ -29,7 +30,7 @@ Settings settings_in(const fs::path& folder) {
                                      {"quant_config.json", "awq"}}) {
     if (!settings.empty() || !fs::is_regular_file(folder / name)) continue;
     const MappedFile file(folder / name);
-    walk_json(file, file.bytes(), [&](const JsonEvent& event) {
+    walk_python_json(file, [&](const JsonEvent& event) {
       auto key = event.keys.begin();
       if (event.text.empty() || event.text == "null") return;
       if (*method == 0) {
@@ -49,8 +50,10 @@ Settings settings_in(const fs::path& folder) {
 
 class Reader {
  public:
-  Reader(const Model& model, const fs::path& folder, const std::string& name)
-      : model_(model), folder_(folder), name_(name) {}
+  /// With `reorders`, shuffled columns are sorted by their groups if that makes whole blocks.
+  Reader(const Model& model, const fs::path& folder, std::optional<Settings>& settings,
+         const std::string& name, bool reorders)
+      : model_(model), folder_(folder), settings_(settings), name_(name), reorders_(reorders) {}
 
   Made read() const {
     if (has(".qweight")) return gptq_or_awq();
@@ -86,8 +89,14 @@ class Reader {
     return view;
   }
 
+  const Settings& settings() const {
+    if (!settings_) settings_ = settings_in(folder_);
+    return *settings_;
+  }
+
   /// Of the keys that end so, the first.
-  static std::string setting(const Settings& settings, std::string_view end) {
+  std::string setting(std::string_view end) const {
+    const Settings& settings = this->settings();
     const auto found = std::ranges::find_if(settings, [&](const auto& each) {
       return each.first == end || each.first.ends_with(concat('.', end));
     });
@@ -103,15 +112,14 @@ class Reader {
   }
 
   Made gptq_or_awq() const {
-    const Settings settings = settings_in(folder_);
-    const std::string method = setting(settings, "quant_method");
+    const std::string method = setting("quant_method");
     if (method.empty()) fail("needs the quantization_config of a config.json to be read");
     if (method != "gptq" && method != "awq")
       fail("has the quant_method '", method, "'; cliffless reads gptq and awq");
     const bool is_awq = method == "awq";
-    std::string variant = setting(settings, is_awq ? "version" : "checkpoint_format");
-    if (variant.empty()) variant = setting(settings, "format");
-    if (setting(settings, "is_marlin_format") == "true") variant = "marlin";
+    std::string variant = setting(is_awq ? "version" : "checkpoint_format");
+    if (variant.empty()) variant = setting("format");
+    if (setting("is_marlin_format") == "true") variant = "marlin";
     if (!variant.empty() && variant != (is_awq ? "gemm" : "gptq") &&
         (is_awq || variant != "gptq_v2"))
       fail("is ", method, " in the layout '", variant, "'; cliffless reads ",
@@ -128,8 +136,7 @@ class Reader {
         tensor(".qweight", DType::i32, is_awq ? Dims{k, n / 8} : Dims{k / 8, n}).data;
     const void* zeros = tensor(".qzeros", DType::i32, {groups, n / 8}).data;
     const Index stated =
-        parse_number(
-            setting(settings, settings.contains("q_group_size") ? "q_group_size" : "group_size"))
+        parse_number(setting(settings().contains("q_group_size") ? "q_group_size" : "group_size"))
             .value_or(0);
     const Index group = stated > 0 && ceil_div(k, stated) == groups ? stated : k / groups;
     constexpr std::uint32_t kAwqOrder = 0x73625140;
@@ -150,7 +157,7 @@ class Reader {
   Made pack_quantized() const {
     const View packed = matrix(".weight_packed");
     if (packed.dtype != DType::i32 || has(".weight_meta") || has(".meta"))
-      fail("has the compressed-tensors format '", setting(settings_in(folder_), "format"),
+      fail("has the compressed-tensors format '", setting("format"),
            "'; cliffless reads pack-quantized and float-quantized");
     const Index n = packed.shape[0];
     const View shape = tensor(".weight_shape");
@@ -189,10 +196,20 @@ class Reader {
         if (group < 0 || group >= count) fail("has column ", k, " in group ", group, " of ", count);
         is_shuffled |= group != k / scales.columns;
       }
-      if (is_shuffled) return integer_values(layer, groups);
+      if (is_shuffled) return shuffled(layer, groups);
     }
     check_blocks(layer.k, scales.columns);
     return integer_blocks(layer);
+  }
+
+  Made shuffled(const IntegerLayer& layer, const std::vector<Index>& groups) const {
+    const Index size = layer.scales.columns;
+    std::vector<Index> order(layer.k);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](Index k) { return groups[k]; });
+    bool makes_blocks = reorders_ && layer.k % 32 == 0 && size % 32 == 0;
+    for (Index j = 0; j < layer.k; ++j) makes_blocks &= groups[order[j]] == j / size;
+    return makes_blocks ? integer_blocks(layer, std::move(order)) : integer_values(layer, groups);
   }
 
   Made fp8() const {
@@ -210,9 +227,8 @@ class Reader {
     Scales scales{View(stored.data, stored.dtype, shape), shape[0] == n ? 1 : n,
                   k / greater(shape[1], 1)};
     if (shape != Dims{n, 1} && shape != Dims{1, 1}) {
-      const Settings settings = settings_in(folder_);
-      std::string block = setting(settings, "weight_block_size");
-      if (block.empty()) block = setting(settings, "weights.block_structure");
+      std::string block = setting("weight_block_size");
+      if (block.empty()) block = setting("weights.block_structure");
       const std::vector<std::string_view> sides = split(block, ',');
       if (sides.size() == 2) {
         scales.rows = parse_number(sides[0]).value_or(0);
@@ -239,7 +255,9 @@ class Reader {
 
   const Model& model_;
   const fs::path& folder_;
+  std::optional<Settings>& settings_;
   const std::string& name_;
+  bool reorders_;
 };
 
 }  // namespace
@@ -275,11 +293,20 @@ bool StoredLayers::contains(const Model::Contents& contents, std::string_view na
   });
 }
 
-View StoredLayers::at(const Model& model, const std::string& name) {
+const Made& StoredLayers::at(const Model& model, const std::string& name, bool reorders) {
   const std::lock_guard lock(mutex_);
-  auto found = made_.find(name);
-  if (found == made_.end()) found = made_.emplace(name, Reader(model, folder, name).read()).first;
-  return found->second.view;
+  auto found = made_.lower_bound({name, false});
+  // Both ways give the same for a layer that is not shuffled.
+  if (found != made_.end() && found->first.first == name &&
+      is_quantized(found->second.view.dtype) && found->second.order.empty())
+    return found->second;
+  found = made_.find({name, reorders});
+  if (found == made_.end())
+    found = made_
+                .emplace(std::pair{name, reorders},
+                         Reader(model, folder, settings_, name, reorders).read())
+                .first;
+  return found->second;
 }
 
 }  // namespace cliffless

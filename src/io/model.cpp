@@ -99,7 +99,8 @@ bool Model::contains(std::string_view name) const {
 
 View Model::at(std::string_view name) const {
   const Contents::Tensor* tensor = contents_->find(name);
-  if (tensor == nullptr && contains(name)) return contents_->layers.at(*this, std::string(name));
+  if (tensor == nullptr && contains(name))
+    return contents_->layers.at(*this, std::string(name), false).view;
   if (tensor == nullptr) throw std::out_of_range(concat("the model has no tensor '", name, "'"));
   const MappedFile& file = contents_->files[tensor->file];
   if (!tensor->dtype) {
@@ -111,6 +112,12 @@ View Model::at(std::string_view name) const {
                 " dimensions, and the limit is 8");
   }
   return {file.bytes().data() + tensor->offset, *tensor->dtype, contents_->shape_of(*tensor)};
+}
+
+ReorderedLayer Model::reordered(std::string_view name) const {
+  if (!StoredLayers::contains(*contents_, name)) return {at(name), {}};
+  const StoredLayers::Made& made = contents_->layers.at(*this, std::string(name), true);
+  return {made.view, made.order};
 }
 
 const std::map<std::string, std::string>& Model::metadata() const { return contents_->metadata(); }

@@ -47,13 +47,11 @@ std::map<std::string, std::string> parts_of_layers(const Model& model) {
     const std::optional<std::string> layer = StoredLayers::layer_of(contents, name);
     if (!layer) continue;
     try {
-      model.at(*layer);
+      model.reordered(*layer);
     } catch (const FormatError&) {
       continue;
     }
-    for (const char* end : {".scales", ".qzeros", ".weight_scale", ".weight_scale_inv",
-                            ".weight_zero_point", "_scales"})
-      parts[*layer + end];
+    for (const char* end : StoredLayers::kScalesAndZeros) parts[*layer + end];
     parts[name] = *layer;
   }
   return parts;
@@ -77,7 +75,7 @@ ModelWeights weights_of(const Model& model) {
       if (part->second.empty()) continue;
       name = part->second;
       role.reason_to_skip.clear();
-      if (role.experts == 0 && model.at(name).rank() != 2)
+      if (role.experts == 0 && model.reordered(name).w.rank() != 2)
         role.reason_to_skip = "more than two dimensions";
     }
     if (role.is_tied_output) weights.tied_output = name;
@@ -86,7 +84,7 @@ ModelWeights weights_of(const Model& model) {
       weights.skipped.push_back({name, role.reason_to_skip, role.bytes > 0});
       continue;
     }
-    const View w = model.at(name);
+    const View w = model.reordered(name).w;
     for (Index index = 0; index < role.experts; ++index)
       weights.matrices.push_back({concat(name, '[', index, ']'), expert_of(w, index)});
     if (role.experts == 0)

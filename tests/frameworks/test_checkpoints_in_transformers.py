@@ -1,6 +1,7 @@
 """from_checkpoint, and layers as their formats' own libraries write and decode them."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -56,13 +57,13 @@ def test_as_transformers_decodes_mxfp4():
     np.testing.assert_array_equal(theirs.mT, values)
 
 
-def stored_quantized(model, kind):
+def stored_quantized(model, kind, **settings):
     """Also gives the model the values of those layers."""
     tensors = {}
 
     def store(layer, rows):
         make = {"fp8": fp8, "mxfp4": mxfp4}.get(kind)
-        parts, values = make(*rows.shape) if make else integers(kind, *rows.shape)
+        parts, values = make(*rows.shape) if make else integers(kind, *rows.shape, **settings)
         rows.copy_(torch.from_numpy(values))
         tensors.update(named(layer, parts))
 
@@ -106,6 +107,32 @@ def test_from_checkpoint(tmp_path, architecture, kind):
     torch.testing.assert_close(answer(model), answer(stock), atol=1e-4, rtol=1e-4)
     model.save_pretrained(tmp_path / "again")
     assert torch.equal(answer(type(stock).from_pretrained(tmp_path / "again")), answer(model))
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe"])
+def test_shuffled_groups(tmp_path, architecture):
+    stock = build(architecture)
+    config = json.loads(stock.config.to_json_string()) | {"quantization_config": CONFIGS["gptq"]}
+    model = from_checkpoint(
+        save(tmp_path, stored_quantized(stock, "gptq", shuffled=True), **config)
+    )
+    assert model.cliffless_report.packed["model.layers.0.self_attn.q_proj"] == "int4"
+    model.save_pretrained(tmp_path / "again")
+    cliffless.torch.save(model, tmp_path / "state")
+    for same in (
+        model.share_memory(),
+        pickle.loads(pickle.dumps(model)),
+        type(stock).from_pretrained(tmp_path / "again"),
+        cliffless.torch.load(build(architecture), tmp_path / "state"),
+    ):
+        torch.testing.assert_close(answer(same), answer(stock), atol=1e-4, rtol=1e-4)
+    ours, theirs = (each.model.layers[0].self_attn.q_proj for each in (model, stock))
+    assert torch.equal(ours.weight.clone(), theirs.weight)
+    x = torch.randn(3, ours.in_features, requires_grad=True)
+    for layer in (ours, torch.compile(ours, backend="aot_eager", fullgraph=True)):
+        torch.testing.assert_close(
+            *(torch.autograd.grad(f(x).square().sum(), x) for f in (layer, theirs))
+        )
 
 
 def test_a_missing_layer_is_named(tmp_path):

@@ -1,6 +1,7 @@
 """Quantized layers that safetensors checkpoints store as several tensors."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -45,11 +46,49 @@ def test_a_last_group_may_be_short_and_the_config_a_file_of_its_own(tmp_path, mo
 
 
 @pytest.mark.parametrize("kind", ["gptq", "packed"])
-def test_shuffled_groups_give_real_weights(tmp_path, kind):
+def test_shuffled_groups_stay_in_blocks(tmp_path, kind):
     tensors, values = integers(kind, 16, 128, shuffled=True)
-    w = opened(tmp_path, tensors, CONFIGS[kind])["up"]
-    assert w.itemsize == 2
-    np.testing.assert_array_equal(w, values.astype(w.dtype))
+    model = opened(tmp_path, tensors, CONFIGS[kind])
+    check(model, tensors, values, "int4")
+    w, x = model["up"], np.eye(128, dtype="f4")
+    assert isinstance(w, cliffless.QuantizedMatrix)
+    assert w.nbytes == 16 * 4 * 20 + 8 * 128
+    packed = cliffless.pack(w)
+    for same in (w, packed, cliffless.unpack(packed), *pickle.loads(pickle.dumps((w, packed)))):
+        np.testing.assert_array_equal(cliffless.linear(x, same), values.T)
+        np.testing.assert_array_equal(cliffless.dequantize(same, np.empty_like(values)), values)
+    np.testing.assert_array_equal(cliffless.linear(x, w[3:5]), values[3:5].T)
+    gated = cliffless.linear(x, w, activation="relu", gate=packed)
+    np.testing.assert_array_equal(gated, (values * values.clip(0)).T)
+
+
+def test_nothing_takes_reordered_columns_for_plain_ones(tmp_path):
+    tensors, values = integers("gptq", 16, 128, shuffled=True)
+    w, x = opened(tmp_path, tensors, CONFIGS["gptq"])["up"], np.ones((1, 128), "f4")
+    for use in (lambda: w.data, lambda: cliffless.linear(x, values, gate=w)):
+        with pytest.raises(TypeError, match="reordered"):
+            use()
+    with pytest.raises(ValueError, match="different orders"):
+        cliffless.linear(x, w, gate=values)
+    with pytest.raises(ValueError, match="do not fit"):
+        cliffless.linear(np.ones((1, 160), "f4"), w)
+
+
+def test_groups_of_uneven_sizes_give_real_weights(tmp_path):
+    tensors, _ = integers("gptq", 8, 64, symmetric=True)
+    tensors["scales"][:] = 0.5
+    values = cliffless.dequantize(opened(tmp_path, tensors, CONFIGS["gptq"])["up"])
+    tensors["g_idx"][0] = 1
+    w = opened(tmp_path, tensors, CONFIGS["gptq"])["up"]
+    assert w.dtype == np.float16
+    np.testing.assert_array_equal(w, values)
+
+
+def test_a_config_may_have_pythons_infinity(tmp_path):
+    tensors, values = integers("gptq", 8, 64)
+    others = {"limits": [-np.inf, np.inf, np.nan], "note": 'a "NaN\\'}
+    save(tmp_path, named("up", tensors), **others, quantization_config=CONFIGS["gptq"])
+    check(cliffless.load(tmp_path), tensors, values, "int4")
 
 
 @pytest.mark.parametrize(

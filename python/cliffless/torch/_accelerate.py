@@ -64,7 +64,8 @@ def _matrix(site: Site, format: str | None, sources: Sources, stack: Stack | Non
     )
     shape = stack.in_halves(rows.shape) if stack else rows.shape
     if isinstance(rows, QuantizedMatrix):
-        return packed(QuantizedMatrix(rows.data, rows.format, shape), torch.device("cpu"))
+        blocks = QuantizedMatrix(rows.data, rows.format, shape) if stack else rows
+        return packed(blocks, torch.device("cpu"))
     return pack_rows(rows.reshape(shape), format)
 
 

@@ -13,6 +13,7 @@ from torch.nn import Parameter
 from .. import _core
 from .._packed import PackedMatrix, data_of, native
 from .._quantized import QuantizedMatrix
+from .._reordered import Reordered
 from ._operators import ops, stack_values, tensor_of
 
 # The extension knows these too, but torch.compile cannot trace a call to it.
@@ -139,6 +140,8 @@ def linear(
     plan: str | None,
     device: object,
 ) -> Any:
+    if isinstance(w, Reordered):
+        x, w = w.activations(x), w.stored
     if is_plain(x, w._data if isinstance(w, QuantizedMatrix) else w, bias, out):
         weights = w._native if isinstance(w, PackedMatrix) else w
         return _written(
@@ -271,6 +274,8 @@ def quantize(w: Tensor, format: str, threads: int | None) -> QuantizedMatrix:
 def dequantize(
     w: PackedMatrix | QuantizedMatrix, out: Any, out_dtype: Any, threads: int | None
 ) -> Any:
+    if isinstance(w, Reordered):
+        return _into("dequantize", out, w.restored(dequantize(w.stored, None, out_dtype, threads)))
     if out is not None and isinstance(w, QuantizedMatrix) and is_plain(w._data, out):
         return _written(out, _core.dequantize(w, out, out_dtype, threads))
     dtype = _result_type("dequantize", out, out_dtype, None) or torch.float32

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .. import _core
 from .._quantized import QuantizedMatrix
+from .._reordered import Reordered
 from . import _deferred
 from ._accelerate import Model, check_accuracy, finish, pack_sites, restore_modules, view_of
 from ._packed_module import PACKABLE_TYPES
@@ -36,7 +37,11 @@ def stored_state(model: nn.Module) -> tuple[dict[str, Any], dict[str, str], dict
             aliases[key] = first
         else:
             tensors[key] = value if module is None or module._format is None else module._blocks()
-    formats = {x.path: x.holder._format_name for x in sites_of(model) if x.holder is not None}
+    holders = {x.path: x.holder for x in sites_of(model) if x.holder is not None}
+    formats = {
+        path: PACKABLE_TYPES[x._dtype] if isinstance(x._packed, Reordered) else x._format_name
+        for path, x in holders.items()
+    }
     return tensors, formats, aliases
 
 

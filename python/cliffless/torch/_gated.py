@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules import module as modules
 
+from .._packed import PackedMatrix
 from . import _calls
 from ._bound import Bound
 from ._layer import PackedLinear
@@ -63,6 +64,7 @@ def _can_fuse(gate: Any, up: Any) -> bool:
         is gate._parameters["bias"]
         is None
         and gate.accuracy == up.accuracy
+        and type(gate._packed) is type(up._packed) is PackedMatrix
         and gate._packed._shape == up._packed._shape
     )
 

@@ -46,6 +46,7 @@ class _PackedProduct(PackedModule):
         # A small model spends as long in calls as in kernels, so the usual case makes few.
         if (
             parameters["weight"] is None
+            and type(self._packed) is PackedMatrix
             and _calls.is_plain(x, bias)
             and not (_is_autocasting() or x.is_nested is not False)
         ):
@@ -83,7 +84,7 @@ class _PackedProduct(PackedModule):
     def _packed_as(self, format: str) -> PackedMatrix:
         """A traced graph takes the weights as they are."""
         matrix: PackedMatrix = self._packed
-        if matrix._format == format or not _calls.is_plain():
+        if type(matrix) is not PackedMatrix or matrix._format == format or not _calls.is_plain():
             return matrix
         if self._cast is None or self._cast[0] is not matrix or self._cast[1].format != format:
             with torch.inference_mode(False):

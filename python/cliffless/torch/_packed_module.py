@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from .._operations import Accuracy
 from .._packed import PackedMatrix, unpack
 from .._quantized import QuantizedMatrix
+from .._reordered import Reordered
 from . import _calls, _deferred
 from ._operators import tensor_of
 from ._sharing import share
@@ -52,7 +53,7 @@ class PackedModule(nn.Module):
     accuracy: Accuracy
     #: Not used while the module has a parameter as its weight.
     _packed: Any
-    #: None for dense weights.
+    #: None for dense weights, and for reordered ones: both are saved and loaded as their values.
     _format: str | None
     #: The class that it had, and whether that keeps its weights as (K, N).
     _original: type[nn.Module]
@@ -127,7 +128,8 @@ class PackedModule(nn.Module):
 
     @packed.setter
     def packed(self, matrix: PackedMatrix) -> None:
-        self._packed, self._format = matrix, matrix.format if matrix.dtype is None else None
+        has_blocks = matrix.dtype is None and not isinstance(matrix, Reordered)
+        self._packed, self._format = matrix, matrix.format if has_blocks else None
 
     @property
     def _format_name(self) -> str:

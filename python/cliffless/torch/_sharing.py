@@ -12,6 +12,7 @@ from ._operators import tensor_of
 
 def share(matrix: PackedMatrix) -> None:
     """The values stay, so whatever else holds the matrix gains too."""
+    matrix = getattr(matrix, "stored", matrix)
     data = tensor_of(matrix._data)
     if not data.is_shared():
         with torch.inference_mode(False):

@@ -2,12 +2,15 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
 
+from .._model import load
 from .._operations import Accuracy, dequantize
 from .._quantized import QuantizedMatrix
 from ..torch._accelerate import finish, pack_sites
@@ -23,6 +26,36 @@ Read = Callable[[str, tuple[int, ...]], QuantizedMatrix | Tensor]
 def _values(rows: QuantizedMatrix | Tensor, dtype: torch.dtype) -> Tensor:
     dense = tensor_of(dequantize(rows)) if isinstance(rows, QuantizedMatrix) else rows
     return dense.to(dtype, copy=True)
+
+
+class Tensors:
+    """A model's files, opened afresh now and then to let go of what has been read and packed."""
+
+    def __init__(self, path: Path, bytes_at_once: float) -> None:
+        self._path, self._bytes_at_once = path, bytes_at_once
+        self._file, self._bytes_read = load(path), 0
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._file
+
+    def __getitem__(self, name: str) -> Any:
+        if self._bytes_read > self._bytes_at_once:
+            self._file, self._bytes_read = load(self._path), 0
+        stored = self._file[name]
+        self._bytes_read += stored.nbytes
+        return stored
+
+
+def joined(parts: list[Any]) -> Any:
+    """Matrices, or stacks of them, one below the other. They stay in blocks if all are alike."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(type(x) is QuantizedMatrix and x.format == parts[0].format for x in parts):
+        data = np.concatenate([part.data for part in parts], -2)
+        return QuantizedMatrix(data, parts[0].format, (*data.shape[:-1], parts[0].shape[-1]))
+    return np.concatenate(
+        [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts], -2
+    )
 
 
 def empty_model(config: Any, dtype: torch.dtype) -> Any:

@@ -4,18 +4,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from torch import Tensor
 
 from .._model import load
-from .._operations import Accuracy, dequantize
+from .._operations import Accuracy
 from .._quantized import QuantizedMatrix
 from ..torch._accelerate import check_accuracy
 from ..torch._operators import tensor_of
 from ..torch._sites import sites_of
-from ._assembly import empty_model, fill
+from ._assembly import Tensors, empty_model, fill, joined
 
 _METHODS = ("gptq", "awq", "compressed-tensors", "fp8", "mxfp4")
 
@@ -33,30 +32,17 @@ def _check_scheme(folder: Path, scheme: dict[str, Any]) -> None:
         raise ValueError(f"from_checkpoint: {folder} has {changes[0]}, which is not applied")
 
 
-def _joined(parts: list[Any], shape: tuple[int, ...]) -> Any:
-    """One below the other."""
-    formats = {getattr(part, "format", None) for part in parts}
-    if len(formats) == 1 and (format := formats.pop()):
-        return QuantizedMatrix(np.concatenate([part.data for part in parts]), format, shape)
-    values = [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts]
-    return np.concatenate(values).reshape(shape)
-
-
 class _Reader:
     def __init__(self, folder: Path, model: Any, dtype: torch.dtype) -> None:
         self._folder, self._dtype = folder, dtype
         self._sites = {site.path: site for site in sites_of(model)}
-        self._file, self._bytes_read = load(folder), 0
+        self._file = Tensors(folder, 64 << 20)
 
     def _stored(self, name: str) -> Any:
-        # Opening it afresh lets go of what has been read, and packed by now.
-        if self._bytes_read > 64 << 20:
-            self._file, self._bytes_read = load(self._folder), 0
         layer = name.removesuffix(".weight")
         if layer not in self._file and name not in self._file:
             raise ValueError(f"from_checkpoint: {self._folder} has no tensor for {name}")
         stored = self._file[layer if layer in self._file else name]
-        self._bytes_read += stored.nbytes
         if isinstance(stored, QuantizedMatrix):
             return stored
         if stored.dtype.itemsize == 1 or stored.dtype.kind in "iu":
@@ -72,7 +58,11 @@ class _Reader:
         if site is not None and site.kind == "experts" and name not in self._file:
             kinds = site.key.split("_")[:-1]
             names = (f"{i}.{kind}_proj.weight" for i in range(shape[0]) for kind in kinds)
-            rows = _joined([self._stored(f"{site.module_name}.{each}") for each in names], shape)
+            rows = joined([self._stored(f"{site.module_name}.{each}") for each in names])
+            is_blocks = isinstance(rows, QuantizedMatrix)
+            rows = (
+                QuantizedMatrix(rows.data, rows.format, shape) if is_blocks else rows.reshape(shape)
+            )
         else:
             rows = self._stored(name)
         if tuple(rows.shape) != shape:

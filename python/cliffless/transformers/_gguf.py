@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +13,7 @@ from .._quantized import QuantizedMatrix
 from ..torch._accelerate import check_accuracy
 from ..torch._operators import tensor_of
 from ..torch._sites import sites_of
-from ._assembly import empty_model, fill
+from ._assembly import Tensors, empty_model, fill, joined
 from ._gguf_config import ARCHITECTURES, config_of
 
 
@@ -44,26 +43,20 @@ class _Reader:
     def __init__(self, path: Path, architecture: str, model: Any) -> None:
         self._path, self._architecture, self._config = path, architecture, model.config
         self._names = _names_in_file(model, architecture)
-        self._file, self._bytes_read = load(path), 0
+        self._file = Tensors(path, path.stat().st_size / 32)
 
     def read(self, name: str, shape: tuple[int, ...]) -> QuantizedMatrix | Tensor:
-        # Mapping it afresh lets go of the pages that have been read, and packed by now.
-        if self._bytes_read > self._path.stat().st_size / 32:
-            self._file, self._bytes_read = load(self._path), 0
         file = self._file
         if name not in self._names or not all(each in file for each in self._names[name]):
             raise ValueError(f"from_gguf: {self._path} has no tensor for {name}")
         for scale in (each.replace(".weight", ".scale") for each in self._names[name]):
             if scale.endswith(".scale") and scale in file:
                 raise ValueError(f"from_gguf: {self._path} has {scale}, which is not applied")
-        parts = [file[each] for each in self._names[name]]
-        self._bytes_read += sum(part.nbytes for part in parts)
-        formats = {getattr(part, "format", None) for part in parts}
-        if len(formats) > 1 or len(shape) == 1:
-            parts = [dequantize(x) if isinstance(x, QuantizedMatrix) else x for x in parts]
-        format = getattr(parts[0], "format", None)
-        arrays = [part.data if format else part for part in parts]
-        rows = np.concatenate(arrays, -2) if arrays[1:] else arrays[0]
+        whole = joined([file[each] for each in self._names[name]])
+        if isinstance(whole, QuantizedMatrix) and len(shape) == 1:
+            whole = dequantize(whole)
+        format = getattr(whole, "format", None)
+        rows = whole.data if format else whole
         stored = self._names[name][0]
         if self._architecture == "llama" and ".attn_q." in stored:
             rows = _unpermuted(rows, self._config.num_attention_heads)
@@ -71,7 +64,7 @@ class _Reader:
             rows = _unpermuted(rows, self._config.num_key_value_heads)
         if self._architecture.startswith("gemma") and stored.endswith("norm.weight"):
             rows = rows - 1
-        found = (*rows.shape[:-1], parts[0].shape[-1])
+        found = (*rows.shape[:-1], whole.shape[-1])
         if [size for size in found if size != 1] != [size for size in shape if size != 1]:
             raise ValueError(f"from_gguf: {stored} has shape {found}, but {name} has {shape}")
         return QuantizedMatrix(rows, format, shape) if format else tensor_of(rows).reshape(shape)

@@ -113,6 +113,14 @@ class Decode {
     CLIFFLESS_INLINE static U32 look_up(const std::int8_t (&table)[16], U32 indices) {
       return L::look_up(table, indices);
     }
+    CLIFFLESS_INLINE static U32 ternary_digits(U32 fractions, int place) {
+      using Signed = typename Lanes<kLanes>::SignedBytes;
+      // Comparisons are signed. Tripling keeps this offset of 128.
+      auto rest = typename Lanes<kLanes>::Bytes(fractions ^ 0x80808080U);
+      CLIFFLESS_UNROLL
+      for (int i = 0; i < place; ++i) rest += rest + rest;
+      return U32(-(Signed(rest) > 85 - 128) - (Signed(rest) > 170 - 128));
+    }
   };
 
  public:

@@ -25,14 +25,29 @@ class Dequantizing {
     return kSigned ? V::mul(scale, value) : V::fma(scale, value, offset);
   }
 
+  /// Calls visit(byte, weights) for each byte of the codes.
+  template <class Visit>
+  CLIFFLESS_INLINE static void for_each_byte(typename Vectors::U32 codes, Reg scale, Reg offset,
+                                             Visit visit) {
+    if constexpr (kCodes == Codes::floats && requires { &L::widen_e4m3; }) {
+      Reg values[4];
+      L::widen_e4m3(codes, values);
+      const Reg raised = V::mul(scale, V::splat(256));
+      CLIFFLESS_UNROLL
+      for (int byte = 0; byte < 4; ++byte) visit(byte, V::mul(raised, values[byte]));
+    } else {
+      CLIFFLESS_UNROLL
+      for (int byte = 0; byte < 4; ++byte) visit(byte, weight(codes, byte, scale, offset));
+    }
+  }
+
   /// Calls visit(byte, weights) for the four weights of each row in one word of a panel.
   template <class Visit>
   CLIFFLESS_INLINE static void for_each_weight(const Group& group, Visit visit) {
     const auto codes = L::in_order(group.word(0));
     const auto scale = L::in_order(__builtin_bit_cast(Reg, group.scale(0)));
     const auto offset = kSigned ? scale : L::in_order(__builtin_bit_cast(Reg, group.offset(0)));
-    CLIFFLESS_UNROLL
-    for (int byte = 0; byte < 4; ++byte) visit(byte, weight(codes, byte, scale, offset));
+    for_each_byte(codes, scale, offset, visit);
   }
 
   /// One word of every panel, a panel at a time.
@@ -137,11 +152,9 @@ class Dequantizing {
         for (int word = 0; word < 8; ++word) {
           tile.each([&](Reg& sum, int /*i*/, int j) CLIFFLESS_LAMBDA {
             const auto codes = L::in_order(Packed{afresh(panels.at[j] + offset), 0}.word(word));
-            CLIFFLESS_UNROLL
-            for (int byte = 0; byte < 4; ++byte) {
-              sum = L::in_order(V::fma(V::splat(terms[4 * word + byte]),
-                                       weight(codes, byte, scales[j], offsets[j]), sum));
-            }
+            for_each_byte(codes, scales[j], offsets[j], [&](int byte, Reg w) CLIFFLESS_LAMBDA {
+              sum = L::in_order(V::fma(V::splat(terms[4 * word + byte]), w, sum));
+            });
           });
         }
       }

@@ -20,8 +20,7 @@ consteval QuantRoutines make_quant() {
                                   F::kDecodeWork};
     DequantizingKernel::ForFormat& own = routines.dequantizing.formats[F::kType];
     own.multiply = Kernel::multiply;
-    if constexpr (Packed::kGroups == 1 && kCodesOf<F> != Codes::floats)
-      own.multiply_row = Kernel::template multiply_row<Packed>;
+    if constexpr (Packed::kGroups == 1) own.multiply_row = Kernel::template multiply_row<Packed>;
   });
   return routines;
 }

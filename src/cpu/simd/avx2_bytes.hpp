@@ -39,6 +39,22 @@ struct LayerWithBytes : Layer {
     return U32(_mm256_shuffle_epi8(__m256i(words), __m256i(picks)));
   }
 
+  /// Each lane's four f8_e4m3 codes, as their values over 256: that is what their bits are in an
+  /// f16.
+  CLIFFLESS_INLINE static void widen_e4m3(U32 words, __m256 (&values)[4]) {
+    const U32 picks{0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A,
+                    0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A};
+    const __m256i pairs =
+        _mm256_permute4x64_epi64(_mm256_shuffle_epi8(__m256i(words), __m256i(picks)), 0xD8);
+    CLIFFLESS_UNROLL
+    for (int odd = 0; odd < 2; ++odd) {
+      const __m256i at_top = odd != 0 ? pairs : _mm256_slli_epi16(pairs, 8);
+      const auto halves = __m256i(U32(_mm256_srai_epi16(at_top, 1)) & 0xBF80BF80U);
+      values[odd] = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+      values[2 + odd] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
+    }
+  }
+
   /// The instruction takes one side as unsigned, so a weight's sign moves to its activation.
   template <bool kSigned>
   CLIFFLESS_INLINE static U32 multiply_pairs(U32 weights, U32 activations) {
