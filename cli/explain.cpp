@@ -12,7 +12,9 @@ namespace cliffless::cli {
 namespace {
 
 Json explanation(const Problem& problem, int threads, const std::string& forced) {
-  const Choice choice = choose(problem, threads, forced);
+  Choice choice = choose(problem, threads, forced);
+  if (std::string caveat = choice.plan.kernel->caveat(problem, choice.plan); !caveat.empty())
+    choice.notes.push_back(std::move(caveat));
   Json result{{"version", kJsonVersion}, {"problem", to_string(problem)},
               {"threads", threads},      {"plan", to_string(choice.plan)},
               {"source", choice.source}, {"notes", choice.notes}};

@@ -14,7 +14,10 @@ set(products Table/EveryKernel.* Plans/Semantics.* SixteenBitTypes.* RandomProdu
     LargeProducts.* Pack.* Linear.* Table/ComplexKernel.* Complex.An* Complex.With* Complex.Crosses*)
 set(others All/QuantizedFormat.* QuantizedKernels.* Convert.* Table/SoftmaxKernel.* Softmax.*
     OnDevice.Every*AnyValues* OnDevice.A* OnDevice.Failures* OnDevice.Offsets* OnDevice.TheTuner*)
-set(cuda_only CudaKernels.* CudaStreams.* CudaMemory.*)
+set(layers Kernels/Attention.Averages* Kernels/Attention.TakesEmpty* Kernels/Attention.Survives*
+    Kernels/Attention.OnADevice* Fused.Random* Fused.Activations*
+    Fused.OnADevice* Fused.AStack*)
+set(cuda_only Kernels/Attention.Ignores* CudaKernels.* CudaStreams.* CudaMemory.*)
 
 # scripts/check-cuda reads these suites. It gives each of their tests a process, and starts them in
 # the order of the patterns: first those that compile the most, and last the many small calls.
@@ -22,8 +25,8 @@ if(CLIFFLESS_TEST_GPU)
   set(cache CLIFFLESS_TEST_CACHE=${PROJECT_BINARY_DIR}/cache)
   list(REVERSE products)
   add_device_suite(gpu_cuda cuda WITH ${cache}
-                   TESTS OnDevice.Every* RandomProducts.* ${cuda_only} ${others} ${products})
-  add_device_suite(gpu_opencl opencl WITH ${cache} TESTS OnDevice.Every* ${others} ${products})
+                   TESTS OnDevice.Every* RandomProducts.* ${cuda_only} ${layers} ${others} ${products})
+  add_device_suite(gpu_opencl opencl WITH ${cache} TESTS OnDevice.Every* ${layers} ${others} ${products})
   find_program(SANITIZER compute-sanitizer PATHS /usr/local/cuda/bin ENV CUDA_HOME PATH_SUFFIXES bin)
   # It checks our kernels and not cuBLASLt's. Each copy that runs at once needs a port.
   foreach(tool memcheck racecheck synccheck)
@@ -37,10 +40,11 @@ endif()
 set(pocl POCL_WORK_GROUP_METHOD=loops)
 add_device_suite(opencl_products opencl TESTS ${products} WITH ${pocl})
 add_device_suite(opencl_others opencl TESTS ${others} WITH ${pocl})
+add_device_suite(opencl_layers opencl TESTS ${layers} WITH ${pocl})
 # It calls itself a GPU, and reports what it finds without failing.
 find_program(OCLGRIND oclgrind REQUIRED)
 add_device_suite(oclgrind opencl UNDER ${OCLGRIND} --data-races --uniform-writes --check-api
-                 TESTS OnDevice.Every*)
+                 TESTS OnDevice.Every* Fused.OnADevice*)
 set_tests_properties(oclgrind PROPERTIES
   FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;[Uu]naligned;OCLGRIND;runtime error")
 
@@ -50,6 +54,7 @@ set(emulated ${driver} CLIFFLESS_CUDA_PATH=${PROJECT_BINARY_DIR}/emulation/nvrtc
 add_device_suite(cuda_products cuda TESTS ${products} WITH ${emulated})
 add_device_suite(cuda_others cuda WITH ${emulated}
                  TESTS ${others} OnDevice.Every* ${cuda_only} EmulatedCuda.* CudaPlans.*)
+add_device_suite(cuda_layers cuda TESTS ${layers} WITH ${emulated})
 # Turing's instructions, with no pools, and grids too small for one launch.
 add_device_suite(cuda_turing cuda:3 TESTS CudaKernels.Tensor* CudaKernels.Scaling* WITH ${emulated})
 # NVRTC is the one that scripts/test installs, or else the system's. A cuBLASLt beside it must not

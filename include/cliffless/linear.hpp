@@ -31,7 +31,7 @@ class CLIFFLESS_API PackedMatrix {
 };
 
 /// Copies f32, f16, bf16 or quantized weights of shape (N, K), to the options' queue or device.
-/// Nothing is lost. For the CPU they may be a stack of experts (E, N, K), which takes one
+/// Nothing is lost. They may be a stack of experts (E, N, K), which takes one
 /// allocation.
 CLIFFLESS_API PackedMatrix pack(const View& w, const Options& options = {});
 
@@ -61,15 +61,16 @@ struct Weights {
 };
 
 /// Y = activation(X·Wᵀ + bias), or with a gate of W's shape, activation(X·gateᵀ) * (X·Wᵀ + bias).
-/// It is one pass, and only Y is rounded. An activation or a gate needs the CPU.
+/// Only Y is rounded, and on the CPU it is one pass.
 CLIFFLESS_API void linear(const View& x, const Weights& w, const MutableView& y,
                           const std::optional<View>& bias, Activation activation,
                           const std::optional<Weights>& gate, const Options& options = {});
 
 /// That `linear` for each slot of each token, on the expert that `ids` names. W and the gate are
 /// (E, N, K), bias is (E, N), `ids` is (T, slots) of any integer type, X is (T, K) or (T, slots,
-/// K), and Y is (T, slots, N). An id of -1 gives zeros. When strict, a token's bits do not depend
-/// on the other tokens. It runs on the CPU.
+/// K), and Y is (T, slots, N). An id of -1 gives zeros. Any other that is no expert's is an error,
+/// or gives NaNs if `ids` is on a device. On the CPU, when strict, a token's bits do not depend on
+/// the other tokens.
 CLIFFLESS_API void grouped_linear(const View& x, const Weights& w, const View& ids,
                                   const MutableView& y, const std::optional<View>& bias = {},
                                   Activation activation = Activation::none,

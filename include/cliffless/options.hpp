@@ -29,6 +29,17 @@ class CLIFFLESS_API Executor {
   virtual void parallel_for(std::int64_t count, int threads, Task task, void* state) = 0;
 };
 
+/// A host's own memory on a CUDA device, to be used in place of the library's pool.
+class CLIFFLESS_API Allocator {
+ public:
+  virtual ~Allocator() = default;
+
+  /// Memory of any alignment, for work on the call's stream. It throws if there is none.
+  virtual void* allocate(std::int64_t bytes) = 0;
+  /// That work may not have run yet, so only later work on the same stream may reuse the memory.
+  virtual void release(void* memory, std::int64_t bytes) noexcept = 0;
+};
+
 /// A caller's own queue on a device. A call whose output is on the device returns once its work is
 /// in the queue. cuda.hpp and opencl.hpp make one from their own types.
 struct Queue {
@@ -39,6 +50,8 @@ struct Queue {
   std::span<void* const> wait_for = {};
   /// If not null, it gets an event for the end of the work, which the caller releases.
   void** event = nullptr;
+  /// For CUDA alone: where workspace comes from.
+  Allocator* allocator = nullptr;
 };
 
 inline constexpr int kMaxThreads = 1024;

@@ -45,6 +45,15 @@ def empty(like: Any, dtype: np.dtype[Any], shape: list[int]) -> Any:
     return like.__array_namespace__().empty(tuple(shape), dtype=dtype, device=like.device)
 
 
+def workspace(like: Any, size: int) -> tuple[Any, int]:
+    """So many bytes on the current stream of PyTorch or CuPy, and their address."""
+    if torch := _framework_of(like, "torch", "Tensor"):
+        tensor = like.new_empty(size, dtype=torch.uint8)
+        return tensor, tensor.data_ptr()
+    array = empty(like, np.dtype(np.uint8), [size])
+    return array, array.data.ptr
+
+
 def retyped(array: Any, dtype: np.dtype[Any], strides: list[int]) -> Any:
     """Another view of its memory, with strides in bytes."""
     if cupy := _framework_of(array, "cupy", "ndarray"):

@@ -86,6 +86,10 @@ class PackedMatrix:
             raise TypeError(
                 "only a packed stack can be indexed, by neighbouring experts; else unpack() it"
             )
+        if not self._layout.startswith("cpu"):
+            raise TypeError(
+                f"a stack on {self.device} cannot be indexed; pack the experts one by one"
+            )
         picked = range(self._shape[0])[index]
         first, end = (
             (picked.start, picked.stop) if isinstance(picked, range) else (picked, picked + 1)
@@ -139,7 +143,7 @@ def pack(
 ) -> PackedMatrix:
     """Copies weights of shape (N, K) into the layout that linear() reads fastest.
 
-    For the CPU they may be a stack of experts (E, N, K), for grouped_linear(). On a device, named
+    They may be a stack of experts (E, N, K), for grouped_linear(). On a device, named
     or given as a PyOpenCL queue, they stay there until released.
     """
     if isinstance(w, Reordered):

@@ -10,6 +10,19 @@
 
 namespace cliffless::python {
 
+void* FrameworkAllocator::allocate(std::int64_t bytes) {
+  const nb::gil_scoped_acquire gil;
+  const auto made = nb::borrow<nb::tuple>(cuda_helper("workspace")(like_, bytes));
+  void* memory = PyLong_AsVoidPtr(nb::handle(made[1]).ptr());
+  arrays_[memory] = made[0];
+  return memory;
+}
+
+void FrameworkAllocator::release(void* memory, std::int64_t /*bytes*/) noexcept {
+  const nb::gil_scoped_acquire gil;
+  arrays_.erase(memory);
+}
+
 Call::Call(const char* op, std::string_view accuracy, Threads threads, PlanText plan,
            nb::handle device)
     : op_(op), options_(options_of(op, accuracy, threads, plan)) {
@@ -54,6 +67,7 @@ void Call::order_after(const Array& array) {
     first_ = array.object;
     first_device_ = array.view.device;
     options_.queue = queue;
+    if (!own.is_none()) options_.queue.allocator = &allocator_.emplace(first_);
   }
   // One on another device is left for the library to refuse.
   const bool foreign = queue.handle != options_.queue.handle && array.view.device == first_device_;

@@ -2,11 +2,25 @@
 #pragma once
 
 #include <cliffless/linear.hpp>
+#include <map>
 
 #include "bindings.hpp"
 #include "platform/openmp_team.hpp"
 
 namespace cliffless::python {
+
+/// Workspace on a CUDA device, as arrays of the framework whose stream the call takes.
+class FrameworkAllocator final : public Allocator {
+ public:
+  explicit FrameworkAllocator(nb::handle like) : like_(like) {}
+
+  void* allocate(std::int64_t bytes) override;
+  void release(void* memory, std::int64_t bytes) noexcept override;
+
+ private:
+  nb::handle like_;
+  std::map<void*, nb::object> arrays_;
+};
 
 class Call {
  public:
@@ -57,6 +71,7 @@ class Call {
   /// The first operand on a CUDA device, whose stream the call takes.
   nb::object first_;
   Device first_device_;
+  std::optional<FrameworkAllocator> allocator_;
   /// Whether some framework knows nothing of that stream.
   bool waits_ = false;
   bool has_cuda_weights_ = false;

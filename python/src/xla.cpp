@@ -203,6 +203,32 @@ class ForeignCall {
   Options options_;
 };
 
+/// XLA has most of the device's memory.
+class XlaAllocator final : public Allocator {
+ public:
+  explicit XlaAllocator(const xla::Frame& frame) : frame_(frame) {}
+
+  void* allocate(std::int64_t bytes) override {
+    xla::Allocation asked{{sizeof(asked)}, frame_.context, static_cast<std::size_t>(bytes), 1};
+    if (has_failed(frame_.api->allocate(&asked))) throw std::bad_alloc();
+    return asked.data;
+  }
+
+  void release(void* memory, std::int64_t bytes) noexcept override {
+    xla::Release given{{sizeof(given)}, frame_.context, static_cast<std::size_t>(bytes), memory};
+    has_failed(frame_.api->release(&given));
+  }
+
+ private:
+  bool has_failed(xla::Error* error) const {
+    xla::ErrorDisposal disposal{{sizeof(disposal)}, error};
+    if (error != nullptr) frame_.api->destroy_error(&disposal);
+    return error != nullptr;
+  }
+
+  const xla::Frame& frame_;
+};
+
 template <Device::Kind kKind>
 xla::Error* handle(xla::Frame* frame) noexcept {
   const xla::Api& api = *frame->api;
@@ -221,10 +247,12 @@ xla::Error* handle(xla::Frame* frame) noexcept {
   xla::Query<void*> stream{{sizeof(stream)}, frame->context};
   xla::Query<std::int32_t> ordinal{{sizeof(ordinal)}, frame->context};
   Queue queue;
+  XlaAllocator allocator(*frame);
   if constexpr (kKind == Device::Kind::cuda) {
     if (xla::Error* error = api.get_stream(&stream)) return error;
     if (xla::Error* error = api.get_device_ordinal(&ordinal)) return error;
     queue = cuda::stream(static_cast<CUstream_st*>(stream.answer));
+    queue.allocator = &allocator;
   }
   constexpr const char* kNoMemory = "cliffless has no memory for its scratch space";
   if (!can_throw()) return fail(kNoMemory, xla::kResourceExhausted);

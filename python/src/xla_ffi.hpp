@@ -91,14 +91,39 @@ struct Query {
   T answer{};
 };
 
+struct Allocation {
+  Head head;
+  Context* context;
+  std::size_t size;
+  std::size_t alignment;
+  void* data = nullptr;
+};
+
+struct Release {
+  Head head;
+  Context* context;
+  std::size_t size;
+  void* data;
+};
+
+struct ErrorDisposal {
+  Head head;
+  Error* error;
+};
+
 struct Api {
   Head head;
   Version version;
   const void* internal;
   Error* (*create_error)(ErrorArguments*);
-  const void* unused[3];
+  const void* get_message;
+  void (*destroy_error)(ErrorDisposal*);
+  const void* register_handler;
   Error* (*get_stream)(Query<void*>*);
-  const void* unused_too[12];
+  const void* unused[4];
+  Error* (*allocate)(Allocation*);
+  Error* (*release)(Release*);
+  const void* unused_too[6];
   Error* (*get_device_ordinal)(Query<std::int32_t>*);
 };
 

@@ -3,7 +3,6 @@
 
 #include "api/checks.hpp"
 #include "api/placement.hpp"
-#include "api/run.hpp"
 #include "core/dtype.hpp"
 #include "core/text.hpp"
 
@@ -24,14 +23,12 @@ void check_operand(const Named& operand, bool is_cache) {
            is_cache ? ", bf16, q8_0 or q4_0" : " or bf16");
   }
   check_weights(operand);
-  check_on_host(operand);
 }
 
 void check_mask(const View& mask, Dims scores) {
   if (!is_real(mask.dtype) && mask.dtype != DType::boolean)
     refuse(kOp, ": the mask has type ", mask.dtype, ", not bool, f32, f64, f16 or bf16");
   check_memory({kOp, "the mask", mask});
-  check_on_host({kOp, "the mask", mask});
   for (int back = 1; back <= mask.rank(); ++back) {
     if (const Index extent = extent_of(mask.shape, back);
         extent != 1 && extent != extent_of(scores, back))
@@ -42,7 +39,6 @@ void check_mask(const View& mask, Dims scores) {
 
 void check_per_head(const Named& numbers, Index heads) {
   check_view(numbers);
-  check_on_host(numbers);
   if (numbers.view.shape != Dims{heads})
     refuse(kOp, ": ", heads, " heads need ", numbers.name, " of shape ", Dims{heads}, ", not ",
            numbers.view.shape);
@@ -98,8 +94,6 @@ Dims attention_shape(const Dims& q, const Dims& k, const Dims& v) {
 
 void attention(const View& q, const View& k, const View& v, const MutableView& y,
                const AttentionSettings& settings, const Options& options) {
-  if (asks_for_device(options))
-    refuse(kOp, ": it runs only on the CPU; leave out the device and the queue");
   const View result = y;
   const Named output{kOp, "the output", result};
   const std::array<Named, 3> inputs = {{{kOp, "q", q}, {kOp, "k", k}, {kOp, "v", v}}};
@@ -112,14 +106,27 @@ void attention(const View& q, const View& k, const View& v, const MutableView& y
   shape.back() = extent_of(k.shape, 2);
   check_settings(settings, shape);
   const int threads = allowed_threads(kOp, options);
-  if (is_empty(y.shape)) return;
+  AttentionSettings placed = settings;
+  const std::array<std::pair<const char*, std::optional<View>&>, 3> others = {
+      {{"the mask", placed.mask}, {"sinks", placed.sinks}, {"slopes", placed.slopes}}};
+  const auto address = [](const std::optional<View>& view) { return view ? &*view : nullptr; };
+  Placement placement(
+      kOp, options,
+      {&q, &k, &v, &result, address(placed.mask), address(placed.sinks), address(placed.slopes)});
+  if (is_empty(y.shape)) return placement.finish();
   check_distinct(output);
   for (const Named& input : inputs) check_apart(output, input);
-  if (settings.mask) check_apart(output, {kOp, "the mask", *settings.mask});
-  if (settings.sinks) check_apart(output, {kOp, "sinks", *settings.sinks});
-  if (settings.slopes) check_apart(output, {kOp, "slopes", *settings.slopes});
-  run_problem(describe_attention(q, k, v, result, settings, options.accuracy),
-              arguments_of(q, k, v, result, settings), options.plan, {options.executor}, threads);
+  for (const auto& [name, view] : others) {
+    if (!view) continue;
+    check_apart(output, {kOp, name, *view});
+    view = placement.input({kOp, name, *view});
+  }
+  const View& queries = placement.input(inputs[0]);
+  const View& keys = placement.input(inputs[1]);
+  const View& values = placement.input(inputs[2]);
+  const View& written = placement.output(output, false);
+  placement.run(describe_attention(queries, keys, values, written, placed, options.accuracy),
+                arguments_of(queries, keys, values, written, placed), threads);
 }
 
 }  // namespace cliffless

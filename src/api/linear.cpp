@@ -16,12 +16,8 @@ void run_linear(const View& x, const Projection& projection, const Options& opti
   const View& y = projection.y;
   const std::optional<View>& bias = projection.bias;
   const int threads = allowed_threads("linear", options);
-  const gpu::Home* home = packed != nullptr && packed->home ? &*packed->home : nullptr;
-  Placement placement("linear", options, {&x, &w, &y, bias ? &*bias : nullptr}, home);
-  if (packed != nullptr && home == nullptr && placement.stream() != nullptr) {
-    refuse("linear: the weights are packed for the CPU, but the call runs on ",
-           to_string(placement.stream()->device().id), "; pack them for that device");
-  }
+  Placement placement = place_projection(x, projection, nullptr, options);
+  check_packed_for("linear", projection.w, placement.stream());
   if (is_empty(y.shape)) return placement.finish();
   check_overlaps(x, projection, nullptr);
   const View& input = placement.input({"linear", "x", x});

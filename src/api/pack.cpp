@@ -56,12 +56,10 @@ void write_packed(const View& w, std::byte* memory, const Context& context, int 
   });
 }
 
-void check_rank(const char* op, const Dims& shape, bool on_device) {
+void check_rank(const char* op, const Dims& shape) {
   if (shape.size() != 2 && shape.size() != 3)
     refuse(op, ": w has shape ", shape,
            ", but weights have shape (N, K), or (E, N, K) for experts");
-  if (shape.size() == 3 && on_device)
-    refuse(op, ": a stack of experts can be packed only for the CPU");
 }
 
 }  // namespace
@@ -80,7 +78,7 @@ std::int64_t PackedMatrix::bytes() const { return storage().bytes; }
 
 PackedMatrix pack(const View& w, const Options& options) {
   check_weights({"pack", "w", w});
-  check_rank("pack", w.shape, asks_for_device(options) || w.device != Device{});
+  check_rank("pack", w.shape);
   if (w.dtype == DType::f64) refuse("pack: w has type f64; convert it to f32, f16 or bf16");
   if (!options.plan.empty()) refuse("pack: there is one layout, so it takes no plan");
   const int threads = allowed_threads("pack", options);
@@ -135,7 +133,7 @@ PackedMatrix borrow_packed(const View& bytes, DType dtype, const Dims& shape,
            needed, "'; pack them where they are used");
   }
   check_weights({"linear", "w", View(&dtype, dtype, shape)});
-  check_rank("linear", shape, !on_cpu);
+  check_rank("linear", shape);
   const Index size = on_cpu ? experts_in(shape) * matrix_bytes(given, dtype, shape)
                             : gpu::packed_bytes(dtype, shape);
   // One matrix of a stack comes with its padding.

@@ -7,6 +7,8 @@
 #include "core/problem_text.hpp"
 #include "core/text.hpp"
 #include "cpu/fused/layer.hpp"
+#include "cpu/fused/routing.hpp"
+#include "gpu/layer.hpp"
 #include "platform/float_mode.hpp"
 
 namespace cliffless {
@@ -47,7 +49,59 @@ cpu::Projection lowered(const Projection& given) {
   return projection;
 }
 
+const gpu::Home* home_of(const Weights& w) {
+  return w.packed != nullptr && w.packed->home ? &*w.packed->home : nullptr;
+}
+
+void project_on_device(Placement& placement, const View& x, const Projection& projection,
+                       const View* ids, const Options& options) {
+  const char* op = op_of(ids);
+  gpu::Stream& stream = *placement.stream();
+  const auto weights = [&](const char* name, const Weights& w) {
+    check_packed_for(op, w, &stream);
+    return gpu::Layer::Weights{placement.input({op, name, w.view}), w.packed != nullptr};
+  };
+  // The host can check only its own ids without waiting.
+  for (Index row = 0; ids != nullptr && ids->device == Device{} && row < count_of(ids->shape);
+       ++row)
+    cpu::expert_of({x, {}, ids, projection.w.view.shape[0], options.accuracy}, row);
+  gpu::Layer layer{placement.input({op, "x", x}),
+                   weights("w", projection.w),
+                   {},
+                   {},
+                   {},
+                   {},
+                   projection.activation,
+                   options.accuracy};
+  if (projection.gate) layer.gate = weights("gate", *projection.gate);
+  if (projection.bias) layer.bias = placement.input({op, "bias", *projection.bias});
+  if (ids != nullptr) layer.ids = placement.input({op, "ids", *ids});
+  const Named output{op, "the output", projection.y};
+  layer.y = placement.output(output, false);
+  gpu::run_layer(stream, layer,
+                 [&](const ProductProblem& product, const ProductArguments& arguments) {
+                   run_problem(product, arguments, options.plan, {nullptr, &stream}, 1);
+                 });
+}
+
 }  // namespace
+
+Placement place_projection(const View& x, const Projection& projection, const View* ids,
+                           const Options& options) {
+  const auto& [w, y, bias, activation, gate] = projection;
+  const gpu::Home* home = home_of(w) != nullptr || !gate ? home_of(w) : home_of(*gate);
+  return {op_of(ids),
+          options,
+          {&x, &w.view, &y, bias ? &*bias : nullptr, gate ? &gate->view : nullptr, ids},
+          home};
+}
+
+void check_packed_for(const char* op, const Weights& w, const gpu::Stream* stream) {
+  if (w.packed != nullptr && !w.packed->home && stream != nullptr) {
+    refuse(op, ": the weights are packed for the CPU, but the call runs on ",
+           to_string(stream->device().id), "; pack them for that device");
+  }
+}
 
 void check_projection(const View& x, const Projection& projection, const View* ids) {
   const char* op = op_of(ids);
@@ -103,23 +157,19 @@ void check_overlaps(const View& x, const Projection& projection, const View* ids
 void project(const View& x, std::span<const Projection> projections, const View* ids,
              const Options& options) {
   const char* op = op_of(ids);
-  const auto check_on_cpu = [&](bool on_device) {
-    if (on_device)
-      refuse(op, ids != nullptr ? "" : " with an activation or a gate", " runs only on the CPU");
-  };
-  check_on_cpu(asks_for_device(options));
+  const int threads = allowed_threads(op, options);
   std::array<cpu::Projection, cpu::kMostProjections> own;
   std::size_t count = 0;
   for (const Projection& projection : projections) {
     check_projection(x, projection, ids);
-    check_on_cpu(projection.y.device != Device{});
-    for_each_input(x, projection, ids,
-                   [&](const Named& input) { check_on_cpu(input.view.device != Device{}); });
-    if (is_empty(projection.y.shape)) continue;
-    check_overlaps(x, projection, ids);
-    own.at(count++) = lowered(projection);
+    Placement placement = place_projection(x, projection, ids, options);
+    if (!is_empty(projection.y.shape)) {
+      check_overlaps(x, projection, ids);
+      placement.stream() != nullptr ? project_on_device(placement, x, projection, ids, options)
+                                    : void(own.at(count++) = lowered(projection));
+    }
+    placement.finish();
   }
-  const int threads = allowed_threads(op, options);
   if (count == 0) return;
   const StandardFloatMode mode;
   VerboseLine line;

@@ -1,6 +1,7 @@
 #include "api/run.hpp"
 
 #include <cstdio>
+#include <utility>
 
 #include "core/problem_text.hpp"
 #include "cpu/dense/schedule.hpp"
@@ -54,6 +55,8 @@ void run_problem(const Problem& problem, const Arguments& arguments, std::string
   const Plan plan = run_quietly(problem, arguments, forced, context, threads);
   if (!line) return;
   line.add(to_string(problem), ' ', plan.kernel != nullptr ? to_string(plan) : "scale");
+  if (context.stream != nullptr && !context.stream->fallback.empty())
+    line.add(" (", std::exchange(context.stream->fallback, {}), ')');
   line.print();
 }
 

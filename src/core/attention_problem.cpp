@@ -43,7 +43,7 @@ float PerHead::operator[](Index head) const {
 AttentionArguments arguments_of(const View& q, const View& k, const View& v, const View& y,
                                 const AttentionSettings& settings) {
   const auto per_head = [](const std::optional<View>& view) {
-    return view ? PerHead{view->data, view->dtype, view->strides[0]} : PerHead{};
+    return view ? PerHead{view->data, view->dtype, view->strides[0], view->offset} : PerHead{};
   };
   return {.q = q.data,
           .k = k.data,
@@ -54,7 +54,9 @@ AttentionArguments arguments_of(const View& q, const View& k, const View& v, con
           .slopes = per_head(settings.slopes),
           .scale = settings.scale.value_or(
               1 / std::sqrt(static_cast<double>(greater(q.shape.back(), 1)))),
-          .softcap = settings.softcap.value_or(0)};
+          .softcap = settings.softcap.value_or(0),
+          .offsets = {q.offset, k.offset, v.offset, y.offset,
+                      settings.mask ? settings.mask->offset : 0}};
 }
 
 AttentionProblem describe_attention(const View& q, const View& k, const View& v, const View& y,

@@ -14,6 +14,8 @@ struct PerHead {
   const void* data = nullptr;
   DType dtype = DType::f32;
   Index stride = 0;
+  /// On a device.
+  Index offset = 0;
 
   float operator[](Index head) const;
 };
@@ -28,6 +30,14 @@ struct AttentionArguments {
   PerHead slopes{};
   double scale = 1;
   double softcap = 0;
+  /// On a device the pointers are its handles, and the operands are these many bytes in.
+  struct Offsets {
+    Index q = 0;
+    Index k = 0;
+    Index v = 0;
+    Index y = 0;
+    Index mask = 0;
+  } offsets{};
 };
 
 AttentionArguments arguments_of(const View& q, const View& k, const View& v, const View& y,

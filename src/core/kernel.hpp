@@ -88,6 +88,9 @@ class Kernel {
   /// For a plan with a norm-wise error bound, its levels of Strassen's algorithm: 0 for 3M alone.
   virtual std::optional<int> levels(const Plan& /*plan*/) const { return std::nullopt; }
 
+  /// What would keep the plan from running as it says, if that can be known before a call.
+  virtual std::string caveat(const Problem& /*problem*/, const Plan& /*plan*/) const { return ""; }
+
   /// On the CPU, the record that does its arithmetic.
   virtual const cpu::MicroKernel* micro_kernel(const Problem& /*problem*/) const { return nullptr; }
 

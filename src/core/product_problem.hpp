@@ -10,6 +10,16 @@
 
 namespace cliffless {
 
+/// Which matrix of a stack each product of a batch takes as its B.
+struct ExpertChoice {
+  /// Integers with two axes, whose row-major order is that of the batch. A product whose id is not
+  /// an expert's is left out.
+  View ids;
+  Index count;
+  /// From one matrix to the next.
+  Index bytes;
+};
+
 struct ProductArguments {
   const void* a = nullptr;
   const void* b = nullptr;
@@ -30,6 +40,8 @@ struct ProductArguments {
     Index c = 0;
     Index bias = 0;
   } offsets{};
+  /// If the problem `gathers`.
+  const ExpertChoice* experts = nullptr;
 };
 
 inline ProductArguments arguments_of(const View& a, const View& b, const View& c) {
@@ -51,6 +63,8 @@ struct ProductProblem {
   bool packed = false;
   /// When strict, a row's bits may not depend on M. Those on packed weights never do.
   bool any_batch = false;
+  /// On a device: the arguments choose each B from a stack of experts.
+  bool gathers = false;
   Device device;
   Index m = 0;
   Index n = 0;

@@ -72,6 +72,16 @@ struct Region {
   std::optional<Index> bytes;
 };
 
+/// A program's groups are too large for the device, though within its general limit. Nothing has
+/// been launched.
+class GroupTooLarge : public DeviceError {
+ public:
+  GroupTooLarge(const std::string& message, Index most_threads)
+      : DeviceError(message), most(most_threads) {}
+
+  Index most;
+};
+
 struct Program;
 struct Launch;
 
@@ -86,6 +96,8 @@ class Stream : public Pooled {
 
   /// With a copy of `initial`, unless that is null.
   virtual Handle allocate(Index bytes, const void* initial) = 0;
+  /// Calls `use` with memory that lasts until the work that it puts in the queue has run.
+  virtual void with_workspace(Index bytes, FunctionRef<void(void* memory)> use) = 0;
   /// These two wait.
   virtual void write(const void* memory, Index offset, std::span<const std::byte> from) = 0;
   virtual void read(const void* memory, Index offset, std::span<std::byte> to) = 0;
@@ -97,6 +109,9 @@ class Stream : public Pooled {
   virtual void wait() = 0;
   /// Ends the call, and gives the caller the event that it asked for.
   virtual void finish() = 0;
+
+  /// If a plan could not run: what ran in its place, and why.
+  std::string fallback;
 };
 
 class Backend {

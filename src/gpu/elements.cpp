@@ -108,6 +108,16 @@ Shape softmax_shape(const Job& job, const Values& values) {
   return shape;
 }
 
+bool has_whole_rows(const Job& job, Index w) {
+  const ProductProblem& p = job.p;
+  return p.n % w == 0 && has_rows_in_runs(p.a, p.m, w) && has_rows_in_runs(p.c, p.m, w);
+}
+
+/// Whether a GPU's rows may be cut into an aligned body and two ends.
+bool may_be_ragged(const Job& job) {
+  return !job.device.is_cpu && job.p.a.col_stride == 1 && job.p.c.col_stride == 1;
+}
+
 template <bool kAcross>
 Values usual_softmax(const Job& job) {
   const ProductProblem& p = job.p;
@@ -118,10 +128,11 @@ Values usual_softmax(const Job& job) {
     return values_of(
         Softmax{job.lanes(), team, halved_to(128, greater(most / 2, 8 * team) / team), 8});
   }
-  Index w = job.lanes_along(p.a, p.m);
-  // Only whole vectors are kept, and neighbouring threads read narrow ones well enough.
-  while (w > 1 && !(p.n % w == 0 && has_rows_in_runs(p.a, p.m, w) && has_rows_in_runs(p.c, p.m, w)))
-    w /= 2;
+  // Only whole vectors are kept. A long row has enough threads to take its ends apart, and in a
+  // short one neighbouring threads read narrow vectors well enough.
+  const bool is_long = may_be_ragged(job) && p.n >= 512 && most >= 16;
+  Index w = job.lanes_along(is_long ? Operand{p.a.dtype, 0, 1} : p.a, p.m);
+  while (w > 1 && !is_long && !has_whole_rows(job, w)) w /= 2;
   const Index pieces = ceil_div(p.n, w);
   const Index kept = 128 / (w * job.real_bytes);
   // Neighbours read at least 32 bytes together. In CUDA's largest team a thread keeps twice as
@@ -138,6 +149,9 @@ template <bool kAcross>
 void softmax_settings(const Job& job, Program& program) {
   const bool precise =
       job.real_bytes == 8 || (job.p.accuracy == Accuracy::strict && job.p.c.dtype == DType::f32);
+  const Index w = program.value_of("w");
+  program.set("RAGGED", !kAcross && may_be_ragged(job) && program.value_of("team") >= 2 * w &&
+                            !(job.a_aligned && has_whole_rows(job, w)));
   program.set("ACROSS", kAcross);
   program.set("LOGARITHM", job.pass->log);
   program.set("PRECISE", precise);

@@ -5,12 +5,14 @@
 namespace cliffless::gpu {
 
 std::span<const Family* const> families_of(Device::Kind kind) {
-  static constexpr std::array kOpenCl = {&kTiles, &kRegisters, &kDirect, &kDot,   &kQuantized,
-                                         &kRuns,  &kTranspose, &kAlong,  &kAcross};
+  static constexpr std::array kOpenCl = {&kTiles,     &kRegisters, &kDirect,    &kDot,
+                                         &kQuantized, &kRuns,      &kTranspose, &kAlong,
+                                         &kAcross,    &kPrefill,   &kDecode};
   static constexpr std::array kCuda = {
       &kTiles,         &kDirect,       &kDot,          &cuda::kWarps, &cuda::kTensorCores,
       &cuda::kLibrary, &cuda::kStaged, &cuda::kScaled, &kRuns,        &kTranspose,
-      &kAlong,         &kAcross};
+      &kAlong,         &kAcross,       &cuda::kSplit,  &cuda::kCodes, &kPrefill,
+      &kDecode};
   if (kind == Device::Kind::cuda) return kCuda;
   return kOpenCl;
 }

@@ -17,6 +17,12 @@ extern const Family kRuns;
 extern const Family kTranspose;
 extern const Family kAlong;
 extern const Family kAcross;
+/// attention.cpp
+extern const Family kPrefill;
+extern const Family kDecode;
+
+void attend(Stream& stream, const Family& family, Job job, const Values& values,
+            const AttentionArguments& arguments);
 
 std::span<const Family* const> families_of(Device::Kind kind);
 

@@ -31,8 +31,19 @@ ProductArguments operands_of(const TensorArguments& tensors) {
       .a = tensors.x, .c = tensors.y, .offsets = {.a = tensors.x_offset, .c = tensors.y_offset}};
 }
 
-[[noreturn]] void refuse_operation(const DeviceInfo& device, std::string_view name) {
-  refuse(device.title(), " has no ", name, "; it runs on the CPU");
+ProductProblem operands_of(const AttentionProblem& given) {
+  ProductProblem p{.accuracy = given.accuracy,
+                   .device = given.device,
+                   .m = given.rows(),
+                   .n = given.value_depth,
+                   .k = given.depth,
+                   .batch = given.batch,
+                   .a = given.q,
+                   .b = given.k,
+                   .c = given.y};
+  for (Operand* x : {&p.a, &p.c}) x->batch_strides[p.batch.size()] *= given.heads_a_group();
+  p.batch.push_back(given.groups);
+  return p;
 }
 
 /// As it stands, and not turned round.
@@ -40,9 +51,7 @@ struct PlainJob {
   const DeviceInfo& device;
 
   Job operator()(const ProductProblem& p) const { return {device, p, false}; }
-  Job operator()(const ConvertProblem& p) const { return {device, p}; }
-  Job operator()(const SoftmaxProblem& p) const { return {device, p}; }
-  Job operator()(const AttentionProblem& p) const { refuse_operation(device, p.name()); }
+  Job operator()(const auto& p) const { return {device, p}; }
 };
 
 }  // namespace
@@ -58,11 +67,8 @@ bool has_rows_in_runs(const Operand& x, Index rows, Index run) {
 }
 
 Job::Job(const DeviceInfo& on, const ProductProblem& problem, bool swap)
-    : device(on),
-      p(problem),
-      swapped(swap),
-      parts(is_complex(problem.c.dtype) ? 2 : 1),
-      real_bytes(needs_f64(problem) ? 8 : 4) {
+    : JobFields{problem, swap, is_complex(problem.c.dtype) ? 2 : 1, needs_f64(problem) ? 8 : 4},
+      device(on) {
   if (p.packed) {
     p.b.row_stride = 1;
     p.b.col_stride = p.k;
@@ -81,6 +87,11 @@ Job::Job(const DeviceInfo& on, const ConvertProblem& problem)
 Job::Job(const DeviceInfo& on, const SoftmaxProblem& problem)
     : Job(on, operands_of(problem), false) {
   pass = {.in_place = problem.in_place, .log = problem.log};
+}
+
+Job::Job(const DeviceInfo& on, const AttentionProblem& problem)
+    : Job(on, operands_of(problem), false) {
+  attention = &problem;
 }
 
 Index Job::lanes() const {
@@ -103,10 +114,11 @@ double Job::access(DType dtype, Index stride, Index w) const {
 
 double memory_cycles(const Job& job, double busy) {
   const ProductProblem& p = job.p;
+  const double rate = std::min(job.device.cuda.bytes_per_cycle, kUnitBytes * busy);
+  if (job.attention != nullptr) return steps_of(job.attention->traffic().total()) / rate;
   const Index inputs = !job.pass ? bytes_of(p.a.dtype, p.m * p.k) + bytes_of(p.b.dtype, p.n * p.k)
                                  : bytes_of(p.a.dtype, p.m * p.n);
-  return steps_of(p.batch_count()) * steps_of(inputs + bytes_of(p.c.dtype, p.m * p.n)) /
-         std::min(job.device.cuda.bytes_per_cycle, kUnitBytes * busy);
+  return steps_of(p.batch_count()) * steps_of(inputs + bytes_of(p.c.dtype, p.m * p.n)) / rate;
 }
 
 double usual_cycles(const Family& family, const Job& job) {
@@ -132,15 +144,19 @@ double usual_cycles(const Family& family, const Job& job) {
   // Each group fetches its own rows and columns from the second cache.
   const ProductProblem& p = job.p;
   const double busy = std::min(groups, units);
-  const Index fetched = bytes_of(p.a.dtype, lesser(shape.tile_m, p.m) * p.k) +
-                        bytes_of(p.b.dtype, lesser(shape.tile_n, p.n) * p.k);
+  const Index fetched = job.attention != nullptr
+                            ? bytes_of(p.b.dtype, job.attention->keys * (p.k + p.n)) / shape.splits
+                            : bytes_of(p.a.dtype, lesser(shape.tile_m, p.m) * p.k) +
+                                  bytes_of(p.b.dtype, lesser(shape.tile_n, p.n) * p.k);
   const double cache = groups * steps_of(fetched) / (kUnitBytes * busy);
   return std::hypot(arithmetic, std::max(cache, memory_cycles(job, busy))) + kLaunchCycles;
 }
 
 Job job_for(const Family& family, const DeviceInfo& device, const Problem& problem) {
   const Job plain = problem.visit(PlainJob{device});
-  if (plain.pass || plain.quantized() || family.run != nullptr) return plain;
+  if (plain.pass || plain.quantized() || plain.p.gathers || plain.attention != nullptr ||
+      family.run != nullptr)
+    return plain;
   const Job turned(device, problem.as<ProductProblem>(), true);
   return usual_cycles(family, turned) < 0.98 * usual_cycles(family, plain) ? turned : plain;
 }
@@ -156,6 +172,9 @@ DeviceKernel::DeviceKernel(const DeviceInfo& device, const Family& family)
 
 const char* DeviceKernel::unsupported(const Problem& problem) const {
   if (needs_f64(problem) && !device_.has_f64) return "the device has no f64";
+  if (family_.run != nullptr && problem.is<ProductProblem>() &&
+      problem.as<ProductProblem>().gathers)
+    return "it cannot choose among experts";
   return family_.unsupported != nullptr ? family_.unsupported(problem.visit(PlainJob{device_}))
                                         : nullptr;
 }
@@ -199,9 +218,15 @@ double DeviceKernel::cost(const Problem& problem, const Plan& plan) const {
   return usual_cycles(family_, job) * (1 + 0.05 * distance);
 }
 
+std::string DeviceKernel::caveat(const Problem& problem, const Plan& plan) const {
+  return family_.caveat != nullptr ? family_.caveat(job_of(problem), plan.values) : "";
+}
+
 void DeviceKernel::run(const Problem& problem, const Plan& plan, const Arguments& arguments,
                        const Context& context) const {
   Job job = job_of(problem);
+  if (const auto* given = std::get_if<AttentionArguments>(&arguments))
+    return attend(*context.stream, family_, job, plan.values, *given);
   if (!job.pass)
     return launch(*context.stream, family_, job, plan.values,
                   std::get<ProductArguments>(arguments));
@@ -212,9 +237,6 @@ void DeviceKernel::run(const Problem& problem, const Plan& plan, const Arguments
 }
 
 void refuse_on(const DeviceInfo& device, const Problem& problem) {
-  if (std::ranges::none_of(families_of(device.id.kind),
-                           [&](const Family* family) { return family->serves(problem); }))
-    refuse_operation(device, problem.name());
   if (needs_f64(problem) && !device.has_f64)
     refuse(device.title(), " has no f64; convert the operands to f32, or use the CPU");
   refuse("no kernel fits within the limits of ", device.title());

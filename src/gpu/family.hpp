@@ -27,13 +27,48 @@ Values values_of(const Fields& fields) {
   return values;
 }
 
+/// All of a Job but its device.
+struct JobFields {
+  ProductProblem p;
+  bool swapped;
+  /// The reals in a number, and the bytes in a real, of the sums.
+  Index parts;
+  Index real_bytes;
+  struct Pass {
+    bool converts = false;
+    bool in_place = false;
+    bool saturate = false;
+    bool log = false;
+    bool zero_masked_rows = false;
+  };
+  /// Empty for a product.
+  std::optional<Pass> pass{};
+  const AttentionProblem* attention = nullptr;
+  /// On CUDA: whether every A and B starts at a multiple of 16 bytes.
+  bool a_aligned = true;
+  bool b_aligned = true;
+
+  /// As in Call and Launch.
+  struct More {
+    const void* memory = nullptr;
+    Index offset = 0;
+    Operand x{};
+  };
+  std::array<More, 3> more{};
+  const void* workspace = nullptr;
+  std::array<Index, 7> own{};
+};
+
 /// A problem on a device, as its kernel sees it.
-struct Job {
+struct Job : JobFields {
+  Job(const DeviceInfo& on, const JobFields& like) : JobFields(like), device(on) {}
   /// If `swapped`, the product of the transposes. Packed real weights have their strides.
   Job(const DeviceInfo& on, const ProductProblem& problem, bool swapped);
   /// A pass from one tensor to another has x as its A and y as its C, and K is 1.
   Job(const DeviceInfo& on, const ConvertProblem& problem);
   Job(const DeviceInfo& on, const SoftmaxProblem& problem);
+  /// Attention has q, k and y as its A, B and C. The batch counts groups, and M is a group's rows.
+  Job(const DeviceInfo& on, const AttentionProblem& problem);
 
   /// The native lanes on a CPU, and on a GPU those of a 16-byte access.
   Index lanes() const;
@@ -44,24 +79,6 @@ struct Job {
   double access(DType dtype, Index stride, Index w) const;
 
   const DeviceInfo& device;
-  ProductProblem p;
-  bool swapped;
-  struct Pass {
-    bool converts = false;
-    bool in_place = false;
-    bool saturate = false;
-    bool log = false;
-    bool zero_masked_rows = false;
-  };
-  /// Empty for a product.
-  std::optional<Pass> pass;
-  /// The reals in a number, and the bytes in a real, of the sums.
-  Index parts;
-  Index real_bytes;
-  /// On CUDA: whether A and B start at multiples of 16 bytes, and Call::staged.
-  bool a_aligned = true;
-  bool b_aligned = true;
-  std::array<Index, 3> staged{};
 };
 
 Operand transposed(Operand x);
@@ -83,6 +100,8 @@ struct Shape {
   double steps = 0;
   /// Of a family that has its own `run`, the device's.
   double cycles = 0;
+  /// The groups that share each tile.
+  Index splits = 1;
 };
 
 struct Family {
@@ -102,6 +121,8 @@ struct Family {
   /// For a family that has no source, but launches others.
   void (*run)(Stream& stream, const Job& job, const Values& values,
               const ProductArguments& arguments) = nullptr;
+  /// As Kernel::caveat; may be null.
+  std::string (*caveat)(const Job& job, const Values& values) = nullptr;
 };
 
 /// Family::serves for products.
@@ -109,6 +130,14 @@ inline bool is_product(const Problem& problem) { return problem.is<ProductProble
 
 /// What a launch costs a GPU however small it is.
 inline constexpr double kLaunchCycles = 4000;
+
+/// A kernel with fixed geometry, which a family's `run` launches. It is in no table.
+constexpr Family helper(std::string_view name, std::string_view text,
+                        std::span<const Parameter> parameters,
+                        Shape (*shape)(const Job&, const Values&),
+                        void (*add_settings)(const Job&, Program&) = nullptr) {
+  return {name, text, parameters, nullptr, nullptr, nullptr, shape, add_settings};
+}
 
 /// For CUDA to move each operand once, with `busy` multiprocessors.
 double memory_cycles(const Job& job, double busy);
@@ -150,6 +179,7 @@ class DeviceKernel final : public Kernel {
   }
   /// Devices promise no particular bits.
   std::string_view order() const override { return "any"; }
+  std::string caveat(const Problem& problem, const Plan& plan) const override;
   void run(const Problem& problem, const Plan& plan, const Arguments& arguments,
            const Context& context) const override;
 

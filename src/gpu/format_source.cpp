@@ -1,6 +1,6 @@
 #include "gpu/format_source.hpp"
 
-#include <set>
+#include <map>
 #include <span>
 
 #include "core/text.hpp"
@@ -10,21 +10,40 @@
 namespace cliffless::gpu {
 namespace {
 
-/// An expression.
-struct Term {
+/// The statements of one block of source. Each value gets a variable, once: a decoder uses values
+/// several times, and as expressions they would double with each such step.
+struct Scope {
+  std::map<std::string, std::string> names;
   std::string text;
-
-  explicit Term(std::string source) : text(std::move(source)) {}
-  Term(int number) : text(std::to_string(number)) {}
-  Term(unsigned number) : text(std::to_string(number) + 'u') {}
-  Term(float number) : text(literal(number)) {}
 };
 
-[[gnu::noinline]] Term join(const Term& a, const char* sign, const Term& b) {
-  return Term('(' + a.text + sign + b.text + ')');
+/// A constant or a comparison, or a variable of a scope.
+struct Term {
+  std::string text;
+  Scope* scope = nullptr;
+  bool is_float = false;
+
+  Term(std::string source, Scope* within, bool floats)
+      : text(std::move(source)), scope(within), is_float(floats) {}
+  Term(int number) : text(std::to_string(number)) {}
+  Term(unsigned number) : text(std::to_string(number) + 'u') {}
+  Term(float number) : text(literal(number)), is_float(true) {}
+};
+
+[[gnu::noinline]] Term named(const std::string& value, Scope* scope, bool is_float) {
+  if (scope == nullptr) return {'(' + value + ')', scope, is_float};
+  const auto [entry, is_new] = scope->names.emplace(value, concat('t', scope->names.size()));
+  if (is_new)
+    scope->text +=
+        concat(is_float ? "    const vec " : "    const uvec ", entry->second, " = ", value, ";\n");
+  return {entry->second, scope, is_float};
 }
-[[gnu::noinline]] Term call(const char* function, const Term& argument) {
-  return Term(function + ('(' + argument.text + ')'));
+[[gnu::noinline]] Term join(const Term& a, const char* sign, const Term& b) {
+  return named(a.text + sign + b.text, a.scope != nullptr ? a.scope : b.scope,
+               a.is_float || b.is_float);
+}
+[[gnu::noinline]] Term call(const char* function, const Term& argument, bool is_float) {
+  return named(function + ('(' + argument.text + ')'), argument.scope, is_float);
 }
 
 Term operator>>(const Term& a, const Term& b) { return join(a, " >> ", b); }
@@ -35,32 +54,31 @@ Term operator^(const Term& a, const Term& b) { return join(a, " ^ ", b); }
 Term operator*(const Term& a, const Term& b) { return join(a, " * ", b); }
 Term operator+(const Term& a, const Term& b) { return join(a, " + ", b); }
 Term operator-(const Term& a, const Term& b) { return join(a, " - ", b); }
-Term operator<(const Term& a, const Term& b) { return join(a, " < ", b); }
-Term operator-(const Term& a) { return call("-", a); }
+Term operator<(const Term& a, const Term& b) { return {a.text + " < " + b.text, a.scope, false}; }
+Term operator-(const Term& a) { return call("-", a, a.is_float); }
 Term choose(const Term& mask, const Term& yes, const Term& no) {
-  return call("PICK", Term(mask.text + ", " + yes.text + ", " + no.text));
+  return call("PICK", {mask.text + ", " + yes.text + ", " + no.text, mask.scope, false},
+              yes.is_float);
 }
-Term with_bits(const Term& /*like*/, const Term& bits) { return call("with_bits", bits); }
+Term with_bits(const Term& /*like*/, const Term& bits) { return call("with_bits", bits, true); }
 
-/// The `B` of formats/format.hpp. Each field that is read becomes a variable.
+/// The `B` of formats/format.hpp.
 struct Block {
-  mutable std::set<std::string> declarations;
+  Scope* scope;
 
-  [[gnu::noinline]] Term read(const char* type, const char* field, int i) const {
-    declarations.insert(
-        concat("    const ", type, ' ', field, i, " = ", field, "_of(block, ", i, ");\n"));
-    return Term(concat(field, i));
+  [[gnu::noinline]] Term read(const char* field, int i, bool is_float) const {
+    return named(concat(field, "_of(block, ", i, ')'), scope, is_float);
   }
-  Term word(int i) const { return read("uvec", "word", i); }
-  Term head(int i) const { return read("uvec", "head", i); }
-  Term half(int i) const { return read("vec", "scale", i); }
-  static Term to_float(const Term& lanes) { return call("to_float", lanes); }
-  static Term from_half(const Term& lanes) { return call("from_half", lanes); }
+  Term word(int i) const { return read("word", i, false); }
+  Term head(int i) const { return read("head", i, false); }
+  Term half(int i) const { return read("scale", i, true); }
+  static Term to_float(const Term& lanes) { return call("to_float", lanes, true); }
+  static Term from_half(const Term& lanes) { return call("from_half", lanes, true); }
   static Term gather(const std::uint32_t* /*book*/, const Term& indices) {
-    return call("gather", indices);
+    return call("gather", indices, false);
   }
   static Term look_up(const std::int8_t (&/*table*/)[16], const Term& indices) {
-    return call("look_up", indices);
+    return call("look_up", indices, false);
   }
 };
 
@@ -108,6 +126,7 @@ std::string constants_of(DType dtype, const Format& format) {
   define("ZERO", format.zero);
   define("HAS_MIN", format.min != nullptr ? 1 : 0);
   define("SIGNED_CODES", format.bits == 8 ? 1 : 0);
+  define("CODE_BITS", format.bits);
   define("PANEL_ROWS", kPanelRows);
   define("FLOAT_CODES", has_float_codes(dtype) ? 1 : 0);
   if (!format.book.empty()) {
@@ -126,20 +145,23 @@ std::string cases_of(DType dtype, const Format& format) {
   std::string text = "#define DECODE_CASES\n";
   const int parts = 32 / format.group;
   for (int g = 0; g < block_size(dtype) / 32; ++g) {
-    const Block block;
-    std::string body;
-    for (int i = 0; i < 8; ++i)
-      body += concat("    out->codes[", i, "] = ", format.codes(block, g, i).text, ";\n");
-    for (int i = 0; i < parts; ++i) {
-      body += concat("    out->scales[", i, "] = ", format.scale(block, g * parts + i).text, ";\n");
-      body += concat("    out->mins[", i, "] = ",
-                     format.min != nullptr ? format.min(block, g * parts + i).text
-                                           : concat("out->scales[", i, "] * ZERO"),
-                     ";\n");
+    text += g == 0 ? "  default:\n" : concat("  case ", 32 * g, ":\n");
+    for (int i = 0; i < 8; ++i) {
+      Scope scope;
+      const Term codes = format.codes({&scope}, g, i);
+      text += concat("  if (WANTS_WORD(", i, ")) {\n", scope.text, "    out->codes[SLOT(", i,
+                     ")] = ", codes.text, ";\n  }\n");
     }
-    text += g == 0 ? "  default: {\n" : concat("  case ", 32 * g, ": {\n");
-    for (const std::string& line : block.declarations) text += line;
-    text += body + "  } break;\n";
+    for (int i = 0; i < parts; ++i) {
+      Scope scope;
+      const Term scale = format.scale({&scope}, g * parts + i);
+      const Term min = format.min != nullptr ? format.min({&scope}, g * parts + i)
+                                             : scale * static_cast<float>(format.zero);
+      text +=
+          concat("  if (WANTS_PART(", i, ")) {\n", scope.text, "    out->scales[SLOT(", i,
+                 ")] = ", scale.text, ";\n    out->mins[SLOT(", i, ")] = ", min.text, ";\n  }\n");
+    }
+    text += "  break;\n";
   }
   std::string continued;
   for (const std::string_view line : split(text, '\n')) continued.append(line) += " \\\n";

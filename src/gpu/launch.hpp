@@ -8,9 +8,19 @@
 namespace cliffless::gpu {
 
 inline Index groups_of(const ProductProblem& p, const Shape& shape) {
-  return p.batch_count() * ceil_div(p.m, shape.tile_m) * ceil_div(p.n, shape.tile_n);
+  return p.batch_count() * ceil_div(p.m, shape.tile_m) * ceil_div(p.n, shape.tile_n) * shape.splits;
 }
 
+/// For a family with a source.
+void launch_exactly(Stream& stream, const Family& family, Job job, const Values& values,
+                    const ProductArguments& arguments);
+
+/// Calls `run` on the plan. If the device refuses its groups as too large, it calls it again on the
+/// usual plan for smaller ones.
+void with_fitting_plan(Stream& stream, const Family& family, const Job& job, const Values& values,
+                       FunctionRef<void(const Job&, const Values&)> run);
+
+/// For any family, with a plan that fits.
 void launch(Stream& stream, const Family& family, const Job& job, const Values& values,
             const ProductArguments& arguments);
 
@@ -18,6 +28,9 @@ inline void launch_usual(Stream& stream, const Family& family, const Job& job,
                          const ProductArguments& arguments) {
   launch(stream, family, job, family.usual(job), arguments);
 }
+
+/// Sets what kernels/experts.cl reads.
+void choose_experts(Job& job, const ExpertChoice& experts);
 
 /// Of CUDA's memory, whose handles are pointers.
 inline Index address_of(const void* memory, Index offset) {

@@ -21,7 +21,7 @@ std::string define(std::string_view name, const Value& value) {
 
 std::string types_source() {
   std::string text;
-  for (int dtype = 0; dtype <= static_cast<int>(DType::f8_e5m2); ++dtype)
+  for (int dtype = 0; dtype <= static_cast<int>(DType::q8_0); ++dtype)
     text += define(name_of(static_cast<DType>(dtype)), dtype);
   return text;
 }
@@ -61,13 +61,10 @@ class Assembler {
   std::string contents(const std::string& name) const {
     if (name == "types.h") return types_source();
     if (name == "exponential.h")
-      return setting("WIDE") != 0 ? exponential_source<double>() : exponential_source<float>();
-    if (name == "format.h") return format_source(static_cast<DType>(setting("TYPE_B")));
+      return program_.value_of("WIDE") != 0 ? exponential_source<double>()
+                                            : exponential_source<float>();
+    if (name == "format.h") return format_source(static_cast<DType>(program_.value_of("TYPE_B")));
     return std::string(kernel_file(name));
-  }
-
-  Index setting(std::string_view name) const {
-    return std::ranges::find(program_.settings, name, &Program::Setting::name)->value;
   }
 
   const Program& program_;
@@ -81,6 +78,10 @@ void Program::set(std::string_view macro, Index value) {
   std::size_t i = 0;
   while (!settings.at(i).name.empty() && settings[i].name != macro) ++i;
   settings[i] = {macro, value};
+}
+
+Index Program::value_of(std::string_view macro) const {
+  return std::ranges::find(settings, macro, &Setting::name)->value;
 }
 
 Program::Key Program::key() const {

@@ -19,7 +19,7 @@ struct Program {
     Index value;
   };
 
-  static constexpr int kMostSettings = 20;
+  static constexpr int kMostSettings = 24;
   /// What tells programs apart.
   using Key = std::pair<std::string_view, std::array<Index, kMostSettings + 1>>;
 
@@ -36,6 +36,8 @@ struct Program {
 
   /// Adds a setting, or changes it.
   void set(std::string_view macro, Index value);
+  /// Of a setting that it has.
+  Index value_of(std::string_view macro) const;
   Key key() const;
   std::string function() const { return "cliffless_" + std::string(name); }
 };
@@ -46,9 +48,12 @@ std::string source_of(const Program& program, Device::Kind kind);
 /// A file of kernels/, from the copy that is built into the library.
 std::string_view kernel_file(std::string_view name);
 
+// The least that an OpenCL device must take.
+static_assert(sizeof(Call) + 8 * sizeof(void*) <= 1024);
+
 struct Launch {
-  /// A, B, C and the addend; any may be null.
-  std::array<const void*, 4> memory{};
+  /// A, B, C, the addend, those of Call::more, and a workspace. Any may be null.
+  std::array<const void*, 8> memory{};
   Call call{};
   Index groups = 0;
 };

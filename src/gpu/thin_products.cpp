@@ -187,7 +187,7 @@ void scale_output(Stream& stream, const ProductProblem& problem,
   if (arguments.beta == 1 && arguments.beta_imag == 0) return;
   ProductProblem output = problem;
   output.k = 0;
-  output.packed = false;
+  output.packed = output.gathers = false;
   output.a = output.b = {part_of(problem.accumulator_type())};
   const Job job(stream.device(), output, problem.c.col_stride != 1);
   if (job.real_bytes == 8 && !job.device.has_f64) refuse_on(job.device, problem);

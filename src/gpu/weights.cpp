@@ -23,6 +23,18 @@ void rearrange(const View& w, std::byte* packed) {
     const View rows(packed, w.dtype, w.shape);
     return kPacks ? copy_elements(w, rows) : copy_elements(rows, w);
   }
+  if (w.rank() == 3) {
+    const Dims shape{w.shape[1], w.shape[2]};
+    for (Index i = 0; i < w.shape[0]; ++i) {
+      rearrange<kPacks>(
+          {static_cast<const std::byte*>(w.data) + bytes_of(w.dtype, i * w.strides[0]),
+           w.dtype,
+           shape,
+           {w.strides[1], w.strides[2]}},
+          packed + i * packed_bytes(w.dtype, shape));
+    }
+    return;
+  }
   const formats::Layout layout = formats::layout_of(w.dtype);
   const Index size = size_of(w.dtype);
   const Index row_bytes = bytes_of(w.dtype, w.shape[1]);
@@ -49,7 +61,8 @@ std::span<std::byte> bytes_in(const Buffer& buffer) {
 }  // namespace
 
 Index packed_bytes(DType dtype, const Dims& shape) {
-  return bytes_of(dtype, round_up(shape[0], is_quantized(dtype) ? kPanelRows : 1) * shape[1]);
+  const Index rows = round_up(shape[shape.size() - 2], is_quantized(dtype) ? kPanelRows : 1);
+  return bytes_of(dtype, (shape.size() == 3 ? shape[0] : 1) * rows * shape.back());
 }
 
 Handle pack_weights(Stream& stream, const View& w) {

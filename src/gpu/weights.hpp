@@ -2,7 +2,7 @@
 // kPanelRows rows, the last padded with zeros. A panel holds its rows' first blocks, then their
 // second ones, and so on; within those, each word and then each head (formats/format.hpp) stands
 // for all the rows together. So neighbouring threads or lanes take neighbouring rows, read
-// neighbouring words, and decode them alike.
+// neighbouring words, and decode them alike. The matrices of a stack follow one another.
 #pragma once
 
 #include "gpu/device.hpp"

@@ -53,11 +53,23 @@ struct AttentionCase {
     SCOPED_TRACE(concat(problem.word(), " plan=", options.plan, " threads=", options.threads));
     y.fill({NAN});
     const std::string around = y.surroundings();
+    options = tested(options);
     options.accuracy = problem.accuracy;
     const auto& in = views.inputs;
     const Shortcuts shortcuts = shortcuts_of(
         problem, options.threads > 0 ? options.threads : default_threads(), options.plan);
-    attention(in[0], in[1], in[2], y.view(), settings, options);
+    if (on_device()) {
+      OperandViews there = views;
+      std::vector<Placed> placed;
+      for (int i = 0; i < views.count; ++i)
+        there.inputs[i] = placed.emplace_back(inputs[i], Placement::ends_at_guard).view;
+      const Placed result(y, Placement::ends_at_guard);
+      attention(there.inputs[0], there.inputs[1], there.inputs[2], result.view,
+                problem.settings_for(there), options);
+      result.fetch();
+    } else {
+      attention(in[0], in[1], in[2], y.view(), settings, options);
+    }
     EXPECT_EQ(find_error(AttentionClaim{in[0], in[1], in[2], y.view(), settings, problem.accuracy,
                                         shortcuts},
                          most_terms)

@@ -8,10 +8,7 @@ namespace {
 
 class Attention : public testing::TestWithParam<const char*> {
  protected:
-  void SetUp() override {
-    if (on_device()) GTEST_SKIP();
-  }
-  static Options options() { return {.plan = GetParam()}; }
+  static Options options() { return tested({.plan = GetParam()}); }
 
   /// In f32, on one head.
   static std::vector<double> attend(const Guarded& q, const Guarded& k, const Guarded& v,
@@ -126,6 +123,34 @@ TEST_P(Attention, GivesTheSameBitsInAnyPlanAndFromAnEqualMask) {
   }
 }
 
+/// Each mix of types is a program to compile, so these are few, and only the other settings are
+/// drawn.
+TEST_P(Attention, OnADeviceWithAnySettings) {
+  if (!on_device()) GTEST_SKIP();
+  Dice dice(2);
+  const bool decodes = GetParam() == std::string_view("decode");
+  for (const auto& [types, rest] :
+       std::map<std::string, std::string>{{"f32:", ""}, {"bf16:", ":k=q8_0:v=q4_0:y=f16"}}) {
+    for (int round = 0; round < 14; ++round) {
+      const Index unit = rest.empty() ? 1 : 32;
+      const Index keys = dice.between(1, dice.among<Index>({9, 300}));
+      const Dims sizes{2 * dice.between(1, 3), dice.between(1, dice.among<Index>({1, 12})), keys,
+                       unit * dice.between(1, 100 / unit)};
+      std::string word =
+          concat("attention:", types, joined(sizes), rest, ":groups=2:batch=", dice.between(1, 2),
+                 ":dv=", unit * dice.between(1, 100 / unit));
+      for (const char* option : {":causal", ":softcap", ":sinks", ":interleaved"})
+        word += dice.one_in(3) ? option : "";
+      if (dice.one_in(4)) word += concat(":window=", dice.between(1, keys));
+      word += dice.among(
+          {"", "", ":mask=bool", ":mask=f64:slopes", ":mask=f16", ":mask=bf16", ":mask=f32"});
+      AttentionCase(word).expect_right(
+          {.plan = concat(GetParam(), decodes ? ",w=8,rm=4,gx=8,gy=4" : ",rm=4,nv=2,gx=8,gy=4",
+                          ",split=", dice.among({1, 4}))});
+    }
+  }
+}
+
 TEST_P(Attention, TakesALongContextInWaves) {
   // So many tiles leave room for the sums of only a few segments.
   const AttentionCase test("attention:f16:300x1x2100x64:groups=1");
@@ -161,8 +186,6 @@ TEST(AttentionArguments, ErrorsNameTheShapes) {
       },
       {"k has type f64"});
   expect_refusal([&] { attention(y, k, k, y); }, {"overlaps q"});
-  expect_refusal([&] { attention(q, k, k, y, {}, {.device = {Device::Kind::opencl}}); },
-                 {"only on the CPU"});
 }
 
 TEST(AttentionWords, ReplayAnyProblem) {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
-#include "support.hpp"
+#include "tensor_support.hpp"
 
 namespace cliffless::test {
 namespace {
@@ -35,6 +35,64 @@ TEST_F(CudaKernels, TensorCoresTakeAnyLayoutAndEdge) {
   expect_right_in("linear:f16:33x70x520:x=f16", "mma");
   expect_right_in("linear:q4_0:9x70x160:relaxed:x=f16", "mma");
   expect_right_in("linear:q5_k:20x35x1280:relaxed:x=f16:unpacked", "mma,gy=2,team=2,unroll=4");
+}
+
+TEST_F(CudaKernels, TensorCoresTakeCodesInAnyTileAndSplit) {
+  for (const char* word : {"linear:q4_0:19x70x608:x=f16", "linear:q6_k:9x33x768:x=f16:unpacked"})
+    expect_right_in(word, "qmma,rm=2,nv=1,gx=2,gy=1,tk=128,split=2", Placement::ends_at_guard);
+  if (!applies("linear:q4_0:1x8x32", "qmma")) return;
+  for (const char* word : {"linear:q4_k:35x140x512", "linear:q8_0:17x40x96:x=bf16:y=bf16:tnt",
+                           "linear:fp8:3x9x64:relaxed"})
+    expect_right_in(word, "qmma,rm=1,nv=2,gx=1,gy=2,tk=64,split=1");
+}
+
+/// One activation in each row picks out a weight, and so shows its own error beside no larger one.
+TEST_F(CudaKernels, CodesAndPlanesKeepSmallWeightsAndSpecialValues) {
+  const Values special = {1, 0x1.fffffep0, INFINITY, NAN, 0x1.234566p-120, 0x1p-140, 0x1.8p127};
+  Values rows(special.size() * 32);
+  for (std::size_t i = 0; i < special.size(); ++i) rows[33 * i] = special[i];
+  const Guarded x(f32, {std::ssize(special), 32}, rows);
+  const auto expect_as_on_the_cpu = [&](const View& w, const char* plan) {
+    const Guarded ours(f32, {std::ssize(special), w.shape[0]}, {0});
+    const Guarded theirs(f32, ours.view().shape, {0});
+    linear(x.view(), w, ours.view(), {}, tested({.plan = plan}));
+    linear(x.view(), w, theirs.view());
+    const Values got = ours.values();
+    const Values expected = theirs.values();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      ASSERT_TRUE(got[i] == expected[i] || (std::isnan(got[i]) && std::isnan(expected[i])) ||
+                  std::abs(got[i] - expected[i]) <= 12 * 0x1p-24 * std::abs(expected[i]) + 0x1p-148)
+          << plan << ' ' << i << ": " << got[i] << ", not " << expected[i];
+    }
+  };
+  if (!applies("linear:q4_0:1x8x32", "qmma")) return;
+  expect_as_on_the_cpu(Guarded(q5_1, {300, 32}, {32, 1}, Placement::ends_at_guard, 1).view(),
+                       "qmma");
+  expect_as_on_the_cpu(Guarded(f16, {24, 32}, {0.5, 0, 1.001, 0x1p-24, -65504}).view(), "split");
+}
+
+TEST_F(CudaKernels, TensorCoresTakeWeightsAtAnyAddress) {
+  for (const char* sizes : {"3x37x41", "8x64x301", "5x33x168:sb=1x171"}) {
+    for (const Placement placement : {Placement::starts_at_guard, Placement::ends_at_guard})
+      expect_right_in(concat("matmul:f16:", sizes, std::strchr(sizes, ':') != nullptr ? "" : ":nt"),
+                      "mma,rm=1,gy=1,team=2,unroll=2", placement);
+  }
+}
+
+TEST_F(CudaKernels, TheLibraryRunsOrSaysWhyNot) {
+  const auto stream = gpu::open_stream(tested_device());
+  for (const char* word : {"matmul:f16:96x64x128", "matmul:f32:33x35x37:tt", "matmul:c64:16"})
+    EXPECT_EQ(fallback_of(*stream, word, "cublaslt"), "") << word;
+  EXPECT_EQ(fallback_of(*stream, "matmul:f16:33x35x37", "staged"), "");
+  if (!on_emulated_cuda()) return;
+  EXPECT_EQ(fallback_of(*stream, "matmul:f16:33x35x37", "cublaslt"),
+            "staged ran: cuBLASLt offers no algorithm (status 15)");
+  EXPECT_EQ(fallback_of(*stream, "matmul:c64:16", "cublaslt,choice=3"),
+            "tiles ran: cuBLASLt refuses the product (status 15)");
+  const Problem odd = parse_problem("matmul:f16:33x35x37", tested_device());
+  const Plan plan = choose_plan(odd, 1, "cublaslt");
+  EXPECT_EQ(plan.kernel->caveat(odd, plan),
+            "staged would run: cuBLASLt offers no algorithm (status 15)");
 }
 
 TEST_F(CudaKernels, TheMatvecTakesAnyShareOfRowsAndOfK) {
@@ -83,6 +141,10 @@ TEST_F(CudaKernels, SlabsCoverWhatTheWorkspaceCannotHold) {
     expect_right_in(word, "staged,megabytes=1");
   for (const char* word : {"matmul:bf16:270x300x301:tn", "linear:bf16:9x2000x264:x=bf16"})
     expect_right_in(word, "scaled,megabytes=1");
+  for (const char* word :
+       {"linear:bf16:150x264x520", "matmul:f32:131x140x75:tn:b=f16", "matmul:f32:16x9x24:a=bf16"}) {
+    if (applies(word, "split")) expect_right_in(word, "split,megabytes=1");
+  }
   expect_right_in("matmul:bf16:9x10x11:nt:batch=2x2", "scaled");
   expect_refusal([] { expect_right_in("matmul:f32:200x200x2000", "staged,megabytes=1"); },
                  {"too long for its workspace"});

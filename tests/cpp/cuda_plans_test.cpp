@@ -21,9 +21,14 @@ TEST(CudaPlans, FollowFromTheCard) {
   for (const auto& [card, word, family] : std::vector<std::tuple<Card, std::string, std::string>>{
            {kH100, "linear:q4_0:1x8192x28672", "qwarp"},
            {kH100, "linear:q4_k:1x4096x4096:relaxed", "qwarp"},
-           {kH100, "linear:q4_0:16x4096x4096:relaxed", "mma"},
-           {kH100, "linear:q4_0:512x4096x4096:relaxed", "staged"},
-           {kH100, "linear:q4_0:512x4096x4096", "staged"},
+           {kH100, "linear:q4_0:32x8192x8192:x=f16", "qmma"},
+           {kH100, "linear:q4_k:128x4096x4096:x=f16:relaxed", "qmma"},
+           {kH100, "linear:q4_0:4096x4096x4096:relaxed", "staged"},
+           {kH100, "linear:q4_0:512x4096x4096", "qmma"},
+           {kH100, "linear:q4_0:4096x4096x4096:x=bf16", "qmma"},
+           {kH100, "linear:bf16:2048x4096x4096", "split"},
+           {kH100, "attention:f16:32x1x8192x128:groups=8", "decode"},
+           {kH100, "attention:f16:32x2048x2048x128:groups=8:causal", "prefill"},
            {kH100, "linear:f32:1x4096x4096", "dot"},
            {kH100, "matmul:f32:1x4096x4096", "direct"},
            {kH100, "linear:bf16:8x4096x4096:x=bf16:y=bf16", "mma"},
@@ -116,6 +121,12 @@ TEST_P(Nvrtc, CompilesTheUsualPlansWithNoSpill) {
            {"linear:fp8:1x4096x4096:relaxed", "qwarp"},
            {"linear:q4_k:16x4096x4096:relaxed:x=f16", "mma"},
            {"linear:q6_k:512x4096x4096:x=bf16:y=bf16", "staged"},
+           {"linear:q4_0:16x4096x4096:x=f16", "qmma"},
+           {"linear:q4_k:512x4096x4096:x=f16", "qmma"},
+           {"matmul:f16:16x4096x4097:nt", "mma"},
+           {"softmax:bf16:512x50257", "along"},
+           {"attention:f16:32x1x8192x128:groups=8", "decode"},
+           {"attention:f16:32x2048x2048x128:groups=8:causal", "prefill"},
            {"matmul:bf16:8192x4096x4096", "scaled"},
            {"convert:f32:bf16:268435456", "runs"},
            {"convert:f32:f16:4096x4096:t", "transpose"},
@@ -123,6 +134,9 @@ TEST_P(Nvrtc, CompilesTheUsualPlansWithNoSpill) {
            {"softmax:bf16:4096x32768", "along"},
            {"log_softmax:f32:4096x4096:axis=0", "across"}})
     EXPECT_TRUE(expect_no_spill(word, plan)) << word;
+  for (const auto& [word, plan] : std::map<std::string, std::string>{
+           {"linear:q8_0:512x4096x4096", "qmma"}, {"linear:f16:512x4096x4096", "split"}})
+    EXPECT_EQ(expect_no_spill(word, plan), GetParam() != kT4) << word;
 }
 
 /// It takes minutes: --gtest_also_run_disabled_tests.
@@ -131,7 +145,7 @@ TEST_P(Nvrtc, DISABLED_CompilesEveryTypesUsualPlansWithNoSpill) {
     for (const char* rest :
          {":1x8192x8192", ":2x4096x4096", ":4x4096x4096", ":1x4096x4096:unpacked",
           ":1x8192x8192:relaxed", ":4x4096x4096:relaxed", ":8x4096x4096:relaxed:x=f16",
-          ":32x4096x4096:relaxed:x=f16", ":512x4096x4096"})
+          ":32x4096x4096:relaxed:x=f16", ":512x4096x4096", ":512x4096x4096:x=bf16"})
       expect_no_spill(
           concat("linear:", static_cast<DType>(static_cast<int>(DType::q4_0) + format), rest), "");
   }

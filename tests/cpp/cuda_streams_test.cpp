@@ -58,6 +58,28 @@ TEST_F(CudaStreams, AGraphReplaysEveryKindOfCallOnNewValues) {
   }
 }
 
+TEST_F(CudaStreams, WorkspaceComesFromTheHostsAllocator) {
+  struct Lender final : Allocator {
+    void* allocate(std::int64_t bytes) override {
+      held += bytes;
+      return static_cast<char*>(
+                 memory
+                     .emplace_back(gpu::open_stream(tested_device())->allocate(bytes + 1, nullptr))
+                     .get()) +
+             1;
+    }
+    void release(void* /*memory*/, std::int64_t bytes) noexcept override { held -= bytes; }
+
+    std::vector<gpu::Handle> memory;
+    std::int64_t held = 0;
+  } lender;
+  Queue queue = cuda::stream(nullptr);
+  queue.allocator = &lender;
+  expect_right("matmul:f16:9x70x72", {.options = {.plan = "staged", .queue = queue}});
+  EXPECT_FALSE(lender.memory.empty());
+  EXPECT_EQ(lender.held, 0);
+}
+
 TEST_F(CudaStreams, CallsComeFromAnyThread) {
   std::array<std::jthread, 3> threads;
   for (std::jthread& thread : threads) {

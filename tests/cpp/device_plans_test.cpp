@@ -47,6 +47,7 @@ TEST(DevicePlans, FitAnyDevicesLimits) {
           concat("linear:", dice.among({"q4_0", "q6_k"}), sides, 'x', 256 * size(),
                  dice.among({":packed", ":unpacked"})),
           concat("convert:", dice.among({"f32:f8_e5m2", "f64:f64"}), sides, dice.among({"", ":t"})),
+          concat("attention:f16:4", 'x', sides.substr(1), 'x', dice.between(1, 256), ":groups=2"),
           concat("softmax:", dice.among({"f16", "f64"}), sides, ":axis=", dice.between(0, 1))})
       EXPECT_NE(cheapest(device, word), "") << word;
   }

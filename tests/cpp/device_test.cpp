@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "attention_support.hpp"
 #include "gpu/families.hpp"
 #include "gpu/launch.hpp"
 #include "plan/planner.hpp"
@@ -21,6 +22,8 @@ class OnDevice : public testing::Test {
 
 void expect_right_in(const std::string& word, const std::string& plan, Placement placement) {
   Call call{.options = {.plan = plan}, .placement = placement, .most_terms = 100'000};
+  if (word.starts_with("attention"))
+    return void(AttentionCase(word, placement).expect_right(call.options));
   if (!parse_problem(word).is<ProductProblem>()) return void(expect_right_tensor(word, call));
   word.starts_with("linear") ? void(call.bias = DType::f16) : void(call.beta = 0.5);
   expect_right(word, call);
@@ -49,6 +52,10 @@ TEST_F(OnDevice, EveryKernelInItsUsualPlan) {
                            "convert:f32:f16:700:inplace",
                            "softmax:f32:9x100",
                            "softmax:bf16:2x9000:inplace",
+                           "softmax:f16:9x601:inplace",
+                           "log_softmax:f32:5x515:sx=520x1",
+                           "attention:f16:4x5x70x24:groups=2:causal:sinks",
+                           "attention:f32:2x1x300x40:groups=1:mask=bool",
                            "log_softmax:f64:70x3x11:axis=0"}) {
     for (const std::string& kernel : kernels_for(word))
       expect_right_in(word, kernel, Placement::ends_at_guard);
@@ -60,7 +67,8 @@ TEST_F(OnDevice, EveryKernelWithAnyValuesOfItsParameters) {
   for (const char* word :
        {"matmul:f32:37x50x70", "matmul:c64:19x21x40:tt", "matmul:f64:21x18x35:nt",
         "linear:q5_1:6x70x160", "linear:q3_k:3x21x512:unpacked", "convert:f16:f32:45x70:t",
-        "softmax:f32:21x300", "log_softmax:f32:40x33:axis=0"}) {
+        "attention:f32:4x7x90x36:groups=2:dv=70:causal", "softmax:f32:21x300",
+        "log_softmax:f32:40x33:axis=0"}) {
     const Problem problem = parse_problem(word, tested_device());
     for (const Kernel* kernel : preferred_kernels(problem.device())) {
       if (!kernel->serves(problem) || kernel->unsupported(problem) != nullptr) continue;
@@ -116,6 +124,43 @@ TEST_F(OnDevice, FailuresNameTheDeviceAndLaterCallsWork) {
   const std::string absent = message_of([] { gpu::open_stream({tested_device().kind, 99}); });
   EXPECT_NE(absent.find(title), std::string::npos) << absent;
   expect_right("matmul:f32:40x72x32");
+}
+
+/// A device whose compiled kernels take fewer threads than its general limit, as Mali's may.
+class Cramped final : public gpu::Stream {
+ public:
+  const gpu::DeviceInfo& device() const override { return own_->device(); }
+  const void* context() const override { return own_->context(); }
+  gpu::Home home() const override { return own_->home(); }
+  gpu::Handle allocate(Index bytes, const void* initial) override {
+    return own_->allocate(bytes, initial);
+  }
+  void with_workspace(Index bytes, FunctionRef<void(void*)> use) override {
+    own_->with_workspace(bytes, use);
+  }
+  void write(const void* memory, Index offset, std::span<const std::byte> from) override {
+    own_->write(memory, offset, from);
+  }
+  void read(const void* memory, Index offset, std::span<std::byte> to) override {
+    own_->read(memory, offset, to);
+  }
+  void launch(const gpu::Program& program, const gpu::Launch& launch) override {
+    if (program.threads > 32) throw gpu::GroupTooLarge("no room", program.threads / 2);
+    own_->launch(program, launch);
+  }
+  void wait() override { own_->wait(); }
+  void finish() override { own_->finish(); }
+
+ private:
+  std::unique_ptr<gpu::Stream> own_ = gpu::open_stream(tested_device());
+};
+
+TEST_F(OnDevice, AGroupThatIsRefusedGivesWayToASmallerOne) {
+  for (const auto& [word, plan] : std::map<std::string, std::string>{
+           {"matmul:f32:40x72x32", "tiles,gx=16,gy=16"}, {"attention:f32:2x1x300x40", "decode"}}) {
+    Cramped stream;
+    EXPECT_EQ(fallback_of(stream, word, plan), "ran in groups of 32: no room");
+  }
 }
 
 TEST_F(OnDevice, OffsetsPastTwoToThe32) {

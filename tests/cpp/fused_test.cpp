@@ -6,6 +6,7 @@
 #include "api/projections.hpp"
 #include "core/dtype.hpp"
 #include "core/operands.hpp"
+#include "gpu/transfer.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -65,7 +66,7 @@ class Factor {
                                     : scattered(dtype, shape, dice)),
         values_(values_of(stored_)) {
     stored_.make_read_only();
-    if (is_packed) packed_ = pack(stored_.view());
+    if (is_packed) packed_ = pack(stored_.view(), tested());
   }
 
   Weights weights() const { return packed_ ? Weights(*packed_) : Weights(stored_.view()); }
@@ -110,8 +111,8 @@ void expect_random_layer(std::uint64_t seed, bool quantized) {
   const Index block = greater(block_size(type), block_size(gate_type));
   const Index k = dice.one_in(20) ? 0 : round_up(dice.between(1, dice.one_in(3) ? 600 : 40), block);
   const Activation activation = kActivations[dice.between(0, 4)];
-  const Options options{dice.among({Accuracy::strict, Accuracy::relaxed}),
-                        static_cast<int>(dice.between(1, 5))};
+  const Options options = tested(
+      {dice.among({Accuracy::strict, Accuracy::relaxed}), static_cast<int>(dice.between(1, 5))});
   SCOPED_TRACE(concat("seed ", seed, ": ", type, ' ', Dims{experts, tokens, slots, n, k}));
 
   const Dims shape = grouped ? Dims{experts, n, k} : Dims{n, k};
@@ -163,32 +164,29 @@ void expect_random_layer(std::uint64_t seed, bool quantized) {
   }
 }
 
-class Fused : public testing::Test {
-  void SetUp() override {
-    if (on_device()) GTEST_SKIP() << "it runs on the CPU";
-  }
-};
-
-TEST_F(Fused, RandomLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < 120; ++seed) expect_random_layer(seed, false);
+// On a device, each seed compiles programs of its own.
+TEST(Fused, RandomLayersKeepTheirBounds) {
+  for (std::uint64_t seed = 0; seed < (getenv("MANY") ? 60U : on_device() ? 8U : 120U); ++seed)
+    expect_random_layer(seed, false);
 }
 
-TEST_F(Fused, RandomQuantizedLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < 60; ++seed) expect_random_layer(seed, true);
+TEST(Fused, RandomQuantizedLayersKeepTheirBounds) {
+  for (std::uint64_t seed = 0; seed < (getenv("MANY") ? 30U : on_device() ? 4U : 60U); ++seed)
+    expect_random_layer(seed, true);
 }
 
 std::vector<double> activated(Activation activation, const std::vector<double>& sums) {
   const Guarded one(DType::f32, {1}, {1});
   const Guarded w(DType::f32, {std::ssize(sums), 1}, sums);
   const Guarded y(DType::f32, {std::ssize(sums)}, {7});
-  linear(one.view(), w.view(), y.view(), {}, activation, {});
+  linear(one.view(), w.view(), y.view(), {}, activation, {}, tested());
   return y.values();
 }
 
-TEST_F(Fused, ActivationsKeepTheirBound) {
+TEST(Fused, ActivationsKeepTheirBound) {
   std::vector<double> sums;
   for (std::uint32_t bits = 0x00800000; bits < 0x7F800000;
-       bits += bits >> 27 == 7 || bits >> 27 == 8 ? 9973 : 999'983) {
+       bits += (bits >> 27 == 7 || bits >> 27 == 8 ? 9973 : 999'983) * (on_device() ? 11 : 1)) {
     for (const float sign : {1.0F, -1.0F}) sums.push_back(sign * std::bit_cast<float>(bits));
   }
   for (const Activation activation : kActivations) {
@@ -201,7 +199,7 @@ TEST_F(Fused, ActivationsKeepTheirBound) {
   }
 }
 
-TEST_F(Fused, ActivationsOfInfinitiesAreTheirLimits) {
+TEST(Fused, ActivationsOfInfinitiesAreTheirLimits) {
   for (const Activation activation : std::span(kActivations).subspan(1)) {
     const std::vector<double> y = activated(activation, {INFINITY, -INFINITY, 0, -1e30, NAN});
     EXPECT_EQ(std::vector(y.begin(), y.end() - 1), (std::vector<double>{INFINITY, 0, 0, 0}));
@@ -209,7 +207,7 @@ TEST_F(Fused, ActivationsOfInfinitiesAreTheirLimits) {
   }
 }
 
-TEST_F(Fused, SameBitsForATokenInAnyBatchOnAnyThreads) {
+TEST(Fused, SameBitsForATokenInAnyBatchOnAnyThreads) {
   for (const DType type : {DType::f32, DType::bf16, DType::q4_k}) {
     const Guarded w = random(type, {3, 70, 512}, 1);
     const Guarded gate = random(type, {3, 70, 512}, 2);
@@ -233,7 +231,7 @@ TEST_F(Fused, SameBitsForATokenInAnyBatchOnAnyThreads) {
   }
 }
 
-TEST_F(Fused, SameBitsAsThePlainProductBeforeTheActivation) {
+TEST(Fused, SameBitsAsThePlainProductBeforeTheActivation) {
   for (const Index rows : {1, 2, 5, 30, 600}) {
     const Guarded x = random(DType::f32, {rows, rows < 600 ? 700 : 40}, 1);
     const Guarded w = random(DType::f32, {130, x.view().shape[1]}, 2);
@@ -248,7 +246,7 @@ TEST_F(Fused, SameBitsAsThePlainProductBeforeTheActivation) {
   }
 }
 
-TEST_F(Fused, QuantizedProductsThatShareXAreTheSeparateOnes) {
+TEST(Fused, QuantizedProductsThatShareXAreTheSeparateOnes) {
   for (const Index rows : {1, 3, 30}) {
     const Guarded x = random(DType::f32, {rows, 512}, 1);
     const Options options{Accuracy::relaxed, 3, "qint,split=0,kc=512"};
@@ -270,7 +268,7 @@ TEST_F(Fused, QuantizedProductsThatShareXAreTheSeparateOnes) {
   }
 }
 
-TEST_F(Fused, ABadIdIsRefusedBeforeAnythingIsWritten) {
+TEST(Fused, ABadIdIsRefusedBeforeAnythingIsWritten) {
   // More tokens than one wave takes.
   constexpr Index kTokens = 40'000;
   const Guarded x(DType::f32, {kTokens, 1}, {1, 2, 3});
@@ -300,7 +298,29 @@ TEST_F(Fused, ABadIdIsRefusedBeforeAnythingIsWritten) {
       {"18446744073709551615"});
 }
 
-TEST_F(Fused, OperandsThatDoNotFitAreRefused) {
+TEST(Fused, OnADeviceItsOwnBadIdsGiveNans) {
+  if (!on_device()) GTEST_SKIP();
+  const Guarded w(DType::f32, {2, 1, 1}, {10, 100});
+  // A few tokens, and enough to be sorted.
+  for (const Index tokens : {4, 12}) {
+    const Guarded x(DType::f32, {tokens, 1}, {1, 2, 3, 4});
+    const Guarded y(DType::f32, {tokens, 1, 1}, {7});
+    const std::vector<std::int64_t> ids = {1, -1, 2, 0, 1, 1, -2, 0, 0, 0, 0, 1};
+    const View host(ids.data(), DType::i64, {tokens, 1});
+    expect_refusal(
+        [&] { grouped_linear(x.view(), w.view(), host, y.view(), {}, {}, {}, tested()); },
+        {"ids[2, 0] is 2"});
+    const gpu::Copy there = gpu::upload(*gpu::open_stream(tested_device()), host);
+    grouped_linear(x.view(), w.view(), there.view, y.view());
+    std::vector<double> results = y.values();
+    std::ranges::replace_if(
+        results, [](double value) { return std::isnan(value); }, -1);
+    const std::vector<double> expected = {100, 0, -1, 40, 100, 200, -1, 40, 10, 20, 30, 400};
+    EXPECT_EQ(results, std::vector(expected.begin(), expected.begin() + tokens));
+  }
+}
+
+TEST(Fused, OperandsThatDoNotFitAreRefused) {
   const Guarded x(DType::f32, {2, 4}, {1});
   const Guarded w(DType::f32, {3, 4, 4}, {1});
   const Guarded other(DType::f32, {3, 5, 4}, {1});
@@ -323,20 +343,14 @@ TEST_F(Fused, OperandsThatDoNotFitAreRefused) {
         grouped_linear(x.view(), w.view(), ids, {x.view().data, DType::f32, {2, 1, 4}});
       },
       {"overlaps x"});
-  expect_refusal(
-      [&] {
-        grouped_linear(x.view(), w.view(), ids, y.view(), {}, Activation::none, {},
-                       {.device = {Device::Kind::opencl}});
-      },
-      {"only on the CPU"});
 }
 
-TEST_F(Fused, AStackUnpacksToItsBytes) {
+TEST(Fused, AStackUnpacksToItsBytes) {
   for (const DType type : {DType::f32, DType::bf16, DType::q5_1}) {
     for (const Index experts : {0, 1, 9}) {
       const Guarded w = random(type, {experts, 21, 64}, 1);
       const Guarded back = random(type, {experts, 21, 64}, 2);
-      unpack(pack(w.view(), {.threads = 2}), back.view(), {.threads = 3});
+      unpack(pack(w.view(), tested({.threads = 2})), back.view(), {.threads = 3});
       EXPECT_EQ(
           std::memcmp(w.view().data, back.view().data, bytes_of(type, count_of(w.view().shape))),
           0);

@@ -4,8 +4,10 @@
 
 #include "core/problem_text.hpp"
 #include "core/word_reader.hpp"
+#include "gpu/device.hpp"
 #include "measure/tensor_reference.hpp"
 #include "measure/workload.hpp"
+#include "plan/planner.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -44,6 +46,21 @@ inline std::string expect_right_tensor(const std::string& word, const Call& call
   EXPECT_EQ(find_error(problem, {{x.view()}, output}, {}, 16 * call.most_terms).value_or(""), "");
   EXPECT_TRUE(y.surroundings() == around) << "bytes outside the output changed";
   return y.bytes();
+}
+
+/// Expects a plan to give the right result on a stream, for operands that start `offset` bytes past
+/// alignment. Returns what ran in its place, if anything did.
+inline std::string fallback_of(gpu::Stream& stream, const std::string& word,
+                               const std::string& plan_text, Index offset = 0) {
+  const Problem problem = parse_problem(word, tested_device());
+  const Plan plan = choose_plan(problem, 1, plan_text);
+  Workload workload(problem, false, offset);
+  const auto run = [&] {
+    plan.kernel->run(problem, plan, workload.take_turn(), {.stream = &stream});
+    stream.wait();
+  };
+  EXPECT_EQ(workload.check(run).value_or(""), "") << word << ' ' << plan_text;
+  return std::exchange(stream.fallback, {});
 }
 
 /// Strides for a shape, with its axes in any order, some reversed and some with gaps.

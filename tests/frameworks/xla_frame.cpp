@@ -1,9 +1,20 @@
 // Calls a handler as XLA's CUDA runtime would, with a frame made of jaxlib's own declarations.
 #include <xla/ffi/api/c_api.h>
 
+#include <cstddef>
 #include <cstring>
 
+#include "../../python/src/xla_ffi.hpp"
+
 namespace {
+
+namespace xla = cliffless::python::xla;
+static_assert(offsetof(xla::Api, allocate) == offsetof(XLA_FFI_Api, XLA_FFI_DeviceMemory_Allocate));
+static_assert(offsetof(xla::Api, release) == offsetof(XLA_FFI_Api, XLA_FFI_DeviceMemory_Free));
+static_assert(offsetof(xla::Api, destroy_error) == offsetof(XLA_FFI_Api, XLA_FFI_Error_Destroy));
+static_assert(offsetof(xla::Allocation, data) ==
+              offsetof(XLA_FFI_DeviceMemory_Allocate_Args, data));
+static_assert(offsetof(xla::Release, data) == offsetof(XLA_FFI_DeviceMemory_Free_Args, data));
 
 XLA_FFI_ByteSpan span_of(const char* text) { return {text, std::strlen(text)}; }
 

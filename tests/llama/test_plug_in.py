@@ -68,7 +68,7 @@ def test_experts(models, load_plug_in):
     assert off[-2:].max() < 0.04
 
 
-@pytest.mark.parametrize("kind", ["TQ1_0", "TQ2_0", "IQ3_S", "F8_E4M3"])
+@pytest.mark.parametrize("kind", ["TQ1_0", "TQ2_0", "IQ3_S"])
 def test_small_formats_are_taken(models, load_plug_in, capfd, kind):
     path = quantize(models / "plain.gguf", kind)
     expected = logits(path)

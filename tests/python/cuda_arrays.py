@@ -57,7 +57,7 @@ class Array:
 
 
 class CupyArray(Array):
-    pass
+    data = property(lambda self: types.SimpleNamespace(ptr=self.host.ctypes.data))
 
 
 class JaxArray(Array):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,52 @@ def test_the_libraries_are_found_in_a_folder_of_nvidias_wheels(
         CLIFFLESS_CACHE_DIR=str(cache),
     )
     assert done.stdout == "3.0\n3.0\n", done.stderr
+
+
+def test_the_newest_nvrtc_is_taken_and_an_older_one_than_the_card_gives_ptx(
+    python, build, cache, tmp_path
+):
+    for folder in ("13.2", "13.4/lib64"):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(build / "emulation/nvrtc/libnvrtc.so.13", tmp_path / folder)
+    done = python(
+        "print(cliffless.matmul(np.ones(3), np.ones(3), device='cuda', plan='direct'))",
+        LD_LIBRARY_PATH=f"{build / 'emulation/driver'}:{tmp_path / '13.2'}",
+        CUDA_HOME=str(tmp_path / "13.4"),
+        CLIFFLESS_CACHE_DIR=str(tmp_path),
+    )
+    assert done.stdout == "3.0\n", done.stderr
+    (entry,) = (tmp_path / "programs").iterdir()
+    assert b"NVRTC 13.4\n--gpu-architecture=compute_80 " in entry.read_bytes()
+    assert b" --no-cache\n" in entry.read_bytes()
+
+
+def test_a_fallback_is_told(cli, passes, emulated):
+    code = "cliffless.matmul(*[np.ones((33, 33), 'f2')] * 2, device='cuda', plan='cublaslt')"
+    assert "(staged ran: cuBLASLt offers no" in passes(code, CLIFFLESS_VERBOSE="1").stderr
+    told = cli("explain", "matmul:f16:33", "--device", "cuda", "--plan", "cublaslt", **emulated)
+    assert "staged would run: cuBLASLt offers no" in told.stdout
+
+
+def test_workspace_is_the_frameworks_own(passes):
+    passes("""
+made = []
+sys.modules["cupy"].empty = lambda *form: made.append(CupyArray(np.zeros(*form))) or made[-1]
+c = cliffless.matmul(CupyArray(a), CupyArray(a.T), plan="staged")
+wait(current.ptr)
+assert (c.host == a @ a.T).all() and made[1].dtype == np.uint8 and made[1].host.any()
+""")
+
+
+def test_attention_and_experts(passes):
+    passes("""
+x = a / 9
+y = cliffless.attention(Array(x), Array(x), Array(x), causal=True)
+np.testing.assert_allclose(y.host, cliffless.attention(x, x, x, causal=True), 1e-5)
+w, ids = np.stack([a, -a]), np.array([[1], [-1], [0]])
+y = cliffless.grouped_linear(Array(a), cliffless.pack(w, "cuda"), Array(ids), activation="relu")
+assert (y.host == cliffless.grouped_linear(a, w, ids, activation="relu")).all()
+""")
 
 
 def test_a_devices_name_stays_text(cli, emulated):

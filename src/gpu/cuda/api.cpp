@@ -17,8 +17,9 @@ constexpr int kOldestMajor = 12;
 
 void* open_library(const fs::path& path) { return dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL); }
 
-/// `wheel` is the folder that it has in NVIDIA's wheels for CUDA 12.
-void* find_library(const char* name, const char* wheel) {
+/// `wheel` is the folder that it has in NVIDIA's wheels for CUDA 12. Of the copies with the newest
+/// major version, it takes the one in CLIFFLESS_CUDA_PATH, or else the first with the best rank.
+void* find_library(const char* name, const char* wheel, int (*rank_of)(void* library) = nullptr) {
   const fs::path wheels = own_folder().parent_path() / "nvidia";
   for (int major = cu().version / 1000; major >= kOldestMajor; --major) {
     const std::string file = concat("lib", name, ".so.", major);
@@ -31,12 +32,27 @@ void* find_library(const char* name, const char* wheel) {
       return nullptr;
     };
     if (void* library = open_in(settings().cuda_folder)) return library;
-    // The name alone finds a copy that the host has loaded, and then the system's.
-    if (void* library = open_library(file)) return library;
-    if (void* library = open_in(wheels)) return library;
-    if (void* library = open_library(settings().cuda_home / "lib64" / file)) return library;
+    void* best = nullptr;
+    for (int place = 0; place < 3 && (best == nullptr || rank_of != nullptr); ++place) {
+      // The name alone finds a copy that the host has loaded, and then the system's.
+      void* library = place == 0   ? open_library(file)
+                      : place == 1 ? open_in(wheels)
+                                   : open_library(settings().cuda_home / "lib64" / file);
+      if (library != nullptr && (best == nullptr || rank_of(library) > rank_of(best)))
+        std::swap(best, library);
+      if (library != nullptr) dlclose(library);
+    }
+    if (best != nullptr) return best;
   }
   return nullptr;
+}
+
+int nvrtc_version(void* library) {
+  int major = 0;
+  int minor = 0;
+  if (void* ask = dlsym(library, "nvrtcVersion"))
+    reinterpret_cast<decltype(Nvrtc::Version)>(ask)(&major, &minor);
+  return 1000 * major + 10 * minor;
 }
 
 std::string how_to_get(const char* what) {
@@ -84,18 +100,16 @@ Driver load_driver() {
 
 Nvrtc load_nvrtc() {
   Nvrtc api;
-  void* library = find_library("nvrtc", "cuda_nvrtc");
+  void* library = find_library("nvrtc", "cuda_nvrtc", nvrtc_version);
   if (library == nullptr) return {{how_to_get("NVRTC")}};
   CLIFFLESS_NVRTC_FUNCTIONS(CLIFFLESS_LOAD)
   if (!api.failure.empty()) return api;
   // It loads this by name alone, which finds no wheel's copy.
   Dl_info found{};
   dladdr(reinterpret_cast<void*>(api.Version), &found);
-  int major = 0;
-  int minor = 0;
-  api.Version(&major, &minor);
+  api.version = nvrtc_version(library);
   open_library(fs::path(found.dli_fname)
-                   .replace_filename(concat("libnvrtc-builtins.so.", major, '.', minor)));
+                   .replace_filename("libnvrtc-builtins.so." + version_text(api.version)));
   return api;
 }
 
@@ -116,6 +130,18 @@ constinit Lazy<Cublas> loaded_cublas;
 const Driver& cu() { return loaded_driver.get(load_driver); }
 const Nvrtc& nvrtc() { return loaded_nvrtc.get(load_nvrtc); }
 const Cublas& cublas() { return loaded_cublas.get(load_cublas); }
+
+int Nvrtc::architecture_for(int capability) const {
+  int count = 0;
+  GetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  GetSupportedArchs(known.data());
+  int best = 0;
+  for (const int each : known) best = each <= capability ? std::max(best, each) : best;
+  return best;
+}
+
+std::string version_text(int version) { return concat(version / 1000, '.', version % 1000 / 10); }
 
 std::string name_of(Status status) { return error_name(cu(), status); }
 

@@ -68,6 +68,8 @@ struct Algorithm {
   X(CUDA_, C_64F, 5) \
   X(CUDA_, R_16BF, 14) \
   X(CUBLAS_, STATUS_ALLOC_FAILED, 3) \
+  X(CUBLAS_, STATUS_INVALID_VALUE, 7) \
+  X(CUBLAS_, STATUS_ARCH_MISMATCH, 8) \
   X(CUBLAS_, STATUS_NOT_SUPPORTED, 15) \
   X(CUBLAS_, COMPUTE_32F, 68) \
   X(CUBLAS_, COMPUTE_64F, 70) \
@@ -138,7 +140,11 @@ struct Algorithm {
   X(GetProgramLogSize, nvrtcGetProgramLogSize, Object, Size*) \
   X(GetProgramLog, nvrtcGetProgramLog, Object, char*) \
   X(GetCUBINSize, nvrtcGetCUBINSize, Object, Size*) \
-  X(GetCUBIN, nvrtcGetCUBIN, Object, char*)
+  X(GetCUBIN, nvrtcGetCUBIN, Object, char*) \
+  X(GetPTXSize, nvrtcGetPTXSize, Object, Size*) \
+  X(GetPTX, nvrtcGetPTX, Object, char*) \
+  X(GetNumSupportedArchs, nvrtcGetNumSupportedArchs, int*) \
+  X(GetSupportedArchs, nvrtcGetSupportedArchs, int*)
 
 // Those that end in _internal are what cublasLt.h's inline functions call.
 #define CLIFFLESS_CUBLAS_FUNCTIONS(X) \
@@ -174,6 +180,11 @@ struct Driver : Library {
   CLIFFLESS_DRIVER_FUNCTIONS(CLIFFLESS_DECLARE)
 };
 struct Nvrtc : Library {
+  /// 12090 for 12.9.
+  int version = 0;
+  /// The newest of the architectures that it knows which a card can run, or 0.
+  int architecture_for(int capability) const;
+
   CLIFFLESS_NVRTC_FUNCTIONS(CLIFFLESS_DECLARE)
 };
 struct Cublas : Library {
@@ -186,6 +197,9 @@ const Driver& cu();
 /// These expect a driver, and are of a major version that it can run.
 const Nvrtc& nvrtc();
 const Cublas& cublas();
+
+/// "12.4" for 12040.
+std::string version_text(int version);
 
 /// "CUDA_ERROR_OUT_OF_MEMORY".
 std::string name_of(Status status);

@@ -26,15 +26,12 @@ DeviceInfo describe(int index, int device) {
   cu().DeviceGetName(name.data(), name.size() - 1, device);
   Size memory = 0;
   cu().DeviceTotalMem(&memory, device);
-  int major = 0;
-  int minor = 0;
-  nvrtc().Version(&major, &minor);
 
   DeviceInfo info;
   info.id = {Device::Kind::cuda, index};
   info.name = {name.data(), concat("sm_", capability), "NVIDIA"};
-  info.driver = concat("CUDA ", cu().version / 1000, '.', cu().version % 1000 / 10, ", NVRTC ",
-                       major, '.', minor);
+  info.driver =
+      concat("CUDA ", version_text(cu().version), ", NVRTC ", version_text(nvrtc().version));
   info.has_f64 = true;
   info.units = ask(MULTIPROCESSOR_COUNT);
   info.group_threads = ask(MAX_THREADS_PER_BLOCK);
@@ -52,6 +49,10 @@ DeviceInfo describe(int index, int device) {
   if (capability < kOldestCapability) {
     info.unusable = concat("is sm_", capability, ", and the CUDA back end needs sm_",
                            kOldestCapability, " or later; use opencl");
+  } else if (nvrtc().architecture_for(static_cast<int>(capability)) < kOldestCapability) {
+    info.unusable =
+        concat("is sm_", capability, ", for which NVRTC ", version_text(nvrtc().version),
+               " cannot compile; name another in CLIFFLESS_CUDA_PATH");
   }
   return info;
 }
@@ -79,7 +80,7 @@ class Cuda final : public Backend {
   std::unique_ptr<Stream> open(int index, const Queue& queue) const override {
     if (queue.event != nullptr || !queue.wait_for.empty())
       refuse("a CUDA stream takes no events; wait for them and record them on the stream itself");
-    return std::make_unique<CudaStream>(context(index), queue.handle);
+    return std::make_unique<CudaStream>(context(index), queue.handle, queue.allocator);
   }
 
   std::optional<Region> region_of(const void* memory) const override {

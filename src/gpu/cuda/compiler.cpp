@@ -23,7 +23,8 @@ std::string fetch(Object program, Status (*size_of)(Object, Size*), Status (*get
 }
 
 struct Compiled {
-  std::string cubin;
+  /// A CUBIN, or PTX.
+  std::string image;
   std::string log;
 };
 
@@ -43,18 +44,21 @@ Compiled run_nvrtc(const DeviceInfo& device, const std::string& name, const std:
     throw DeviceError(concat(device.title(), " cannot build ", name, " (",
                              log.substr(0, kMostLog).c_str(), "): NVRTC error ", status));
   }
-  return {fetch(program, nvrtc().GetCUBINSize, nvrtc().GetCUBIN), log};
+  const bool is_virtual = words[0].find("compute_") != std::string::npos;
+  return {is_virtual ? fetch(program, nvrtc().GetPTXSize, nvrtc().GetPTX)
+                     : fetch(program, nvrtc().GetCUBINSize, nvrtc().GetCUBIN),
+          log};
 }
 
 /// The assembler picks how many groups should fit in a multiprocessor, and may spill to keep to
 /// that. Then it is told that one will do.
-std::string cubin_of(const DeviceInfo& device, const std::string& name, const std::string& source,
+std::string image_of(const DeviceInfo& device, const std::string& name, const std::string& source,
                      const std::string& options) {
   Compiled compiled = run_nvrtc(device, name, source, options);
   if (compiled.log.find("spill") != std::string::npos)
     compiled = run_nvrtc(device, name, source, options + " -DALL_REGISTERS");
   if (settings().verbose) std::fputs(compiled.log.c_str(), stderr);
-  return std::move(compiled.cubin);
+  return std::move(compiled.image);
 }
 
 }  // namespace
@@ -62,25 +66,28 @@ std::string cubin_of(const DeviceInfo& device, const std::string& name, const st
 Object build(const DeviceInfo& device, const Program& program) {
   const std::string name(program.name);
   const std::string source = source_of(program, Device::Kind::cuda);
+  const int architecture = nvrtc().architecture_for(static_cast<int>(device.cuda.capability));
+  // A hit in NVRTC's own cache has no log, and so would hide a spill.
   const std::string options =
-      concat("--gpu-architecture=sm_", device.cuda.capability, ' ', kOptions);
-  std::string cubin;
+      concat("--gpu-architecture=", architecture == device.cuda.capability ? "sm_" : "compute_",
+             architecture, ' ', kOptions, nvrtc().version >= 12090 ? " --no-cache" : "");
+  std::string image;
   Object function = nullptr;
-  const auto load_cubin = [&] {
+  const auto load_image = [&] {
     Object module = nullptr;
-    const Status status = cu().ModuleLoadData(&module, cubin.data());
+    const Status status = cu().ModuleLoadData(&module, image.data());
     return status != 0 ? status
                        : cu().ModuleGetFunction(&function, module, program.function().c_str());
   };
   const auto load = [&](std::string_view binary) {
-    cubin = binary;
-    return load_cubin() == 0;
+    image = binary;
+    return load_image() == 0;
   };
   const auto compile = [&] {
-    cubin = cubin_of(device, name, source, options);
-    check(load_cubin(), device, "load ", name);
+    image = image_of(device, name, source, options);
+    check(load_image(), device, "load ", name);
   };
-  const auto binary = [&] { return cubin; };
+  const auto binary = [&] { return image; };
   build_cached(device, name, options, source, {load, compile, binary});
   return function;
 }

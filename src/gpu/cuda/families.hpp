@@ -13,6 +13,16 @@ extern const Family kLibrary;
 /// staged_products.cpp
 extern const Family kStaged;
 extern const Family kScaled;
+extern const Family kSplit;
+/// Of kStaged's usual plan, for operands at these addresses.
+double staged_cycles(const Job& job, const ProductArguments& arguments);
+/// code_products.cpp
+extern const Family kCodes;
+
+/// How many bf16 numbers it takes to add up to one of this type.
+inline Index planes_of(DType dtype) {
+  return dtype == DType::f32 ? 3 : dtype == DType::f16 ? 2 : 1;
+}
 
 inline bool is_16_bits(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 

@@ -81,19 +81,24 @@ class Description {
     set(cublas().DescSet, product_, DESC_BIAS_POINTER, bias);
   }
 
-  std::optional<Algorithm> algorithm(Object library, Index choice) {
+  /// Returns why there is none, or nothing.
+  std::string choose(Object library, Index choice) {
+    if (!aligned_) return "cuBLASLt needs complex numbers aligned as wholes";
     std::array<Algorithm, 4> offered{};
     int count = 0;
-    if (!aligned_ ||
+    const Status status =
         cublas().AlgoGetHeuristic(library, &product_, &a_, &b_, &c_, &c_, &wishes_,
-                                  static_cast<int>(choice) + 1, offered.data(), &count) != 0 ||
-        count == 0)
-      return std::nullopt;
-    return offered.at(count - 1);
+                                  static_cast<int>(choice) + 1, offered.data(), &count);
+    if (status != 0 || count == 0)
+      return concat("cuBLASLt offers no algorithm (status ", status, ')');
+    algorithm_ = offered.at(count - 1);
+    return "";
   }
 
-  void multiply(CudaStream& stream, const Algorithm& algorithm, const Scratch& workspace,
-                const std::array<Index, 3>& addresses, const ProductArguments& arguments) {
+  Index workspace_bytes() const { return static_cast<Index>(algorithm_.workspace); }
+
+  Status multiply(CudaStream& stream, const Scratch& workspace,
+                  const std::array<Index, 3>& addresses, const ProductArguments& arguments) {
     const std::array wide = {arguments.alpha * arguments.complex_alpha.re,
                              arguments.complex_alpha.im, arguments.beta, arguments.beta_imag};
     std::array<float, 4> narrow{};
@@ -103,18 +108,18 @@ class Description {
       return &narrow[i];
     };
     const auto [a, b, c] = std::bit_cast<std::array<void*, 3>>(addresses);
-    check(cublas().Matmul(stream.primary().library(), &product_, factor(0), a, &a_, b, &b_,
-                          factor(2), c, &c_, c, &c_, algorithm.words, workspace.data(),
-                          algorithm.workspace, stream.handle()));
+    return cublas().Matmul(stream.primary().library(), &product_, factor(0), a, &a_, b, &b_,
+                           factor(2), c, &c_, c, &c_, algorithm_.words, workspace.data(),
+                           algorithm_.workspace, stream.handle());
   }
 
- private:
   void check(Status status) const {
     if (status == STATUS_ALLOC_FAILED) cuda::check(ERROR_OUT_OF_MEMORY, job_.device, "multiply");
     if (status != 0)
       throw DeviceError(concat(job_.device.title(), " cannot multiply: cuBLASLt status ", status));
   }
 
+ private:
   template <class Value>
   void set(Status (*setter)(Object, int, const void*, Size), Descriptor& on, int name,
            Value value) {
@@ -140,6 +145,7 @@ class Description {
   const Job& job_;
   /// We ask of a complex number only the alignment of its parts.
   bool aligned_ = true;
+  Algorithm algorithm_{};
   Descriptor product_{}, wishes_{}, a_{}, b_{}, c_{};
 };
 
@@ -169,11 +175,13 @@ const char* gemm_unsupported(const Job& job) {
 
 bool gemm_takes_bias(const ProductProblem& p, const ProductArguments& arguments) {
   return arguments.bias == nullptr ||
-         (arguments.bias_type == p.c.dtype && (arguments.bias_stride == 1 || p.n == 1) &&
+         // With less alignment it is reported to fault on sm_75.
+         (address_of(arguments.bias, arguments.offsets.bias) % 16 == 0 &&
+          arguments.bias_type == p.c.dtype && (arguments.bias_stride == 1 || p.n == 1) &&
           p.batch.empty() && column_pitch(transposed(p.c), p.n, p.m));
 }
 
-double gemm_cycles(const Job& job) {
+double gemm_cycles(const Job& job, bool starts_aligned) {
   const ProductProblem& p = job.p;
   const DeviceInfo& device = job.device;
   const bool narrow = is_16_bits(p.a.dtype) && device.cuda.tensor_lanes > 0;
@@ -185,7 +193,8 @@ double gemm_cycles(const Job& job) {
                           : job.real_bytes == 8 ? device.f64_lanes
                                                 : device.f32_lanes);
   // Its fast kernels for tensor cores move 16 bytes at a time.
-  if (narrow && !(aligned(p.a, p.m, p.k) && aligned(p.b, p.k, p.n) && aligned(p.c, p.m, p.n)))
+  if (narrow && !(starts_aligned && aligned(p.a, p.m, p.k) && aligned(p.b, p.k, p.n) &&
+                  aligned(p.c, p.m, p.n)))
     lanes /= 4;
   const double products = steps_of(p.batch_count() * job.parts * job.parts) *
                           steps_of(round_up(p.m, 32)) * steps_of(round_up(p.n, 32)) *
@@ -195,7 +204,15 @@ double gemm_cycles(const Job& job) {
          3 * kLaunchCycles * steps_of(p.batch_count() / inner_batch(p));
 }
 
-void gemm(Stream& any, const Job& job, const ProductArguments& arguments, Index choice) {
+std::string gemm_failure(const Job& job, Index choice) {
+  const std::unique_ptr<Stream> stream = open_stream(job.device.id);
+  Context& context = static_cast<CudaStream&>(*stream).primary();
+  const Context::Current current(context);
+  const Job turned = by_columns(job);
+  return Description(turned, {}, 0).choose(context.library(), choice);
+}
+
+std::string gemm(Stream& any, const Job& job, const ProductArguments& arguments, Index choice) {
   auto& stream = static_cast<CudaStream&>(any);
   const Context::Current current(stream.primary());
   const Job turned = by_columns(job);
@@ -205,28 +222,59 @@ void gemm(Stream& any, const Job& job, const ProductArguments& arguments, Index 
                           address_of(arguments.c, arguments.offsets.c)};
   if (turned.swapped) std::swap(addresses[0], addresses[1]);
   Description description(turned, addresses, address_of(arguments.bias, arguments.offsets.bias));
-  const std::optional<Algorithm> algorithm =
-      description.algorithm(stream.primary().library(), choice);
-  if (!algorithm) return launch_usual(stream, kTiles, job, arguments);
+  if (std::string failure = description.choose(stream.primary().library(), choice);
+      !failure.empty())
+    return failure;
 
-  const Scratch workspace(stream, static_cast<Index>(algorithm->workspace));
+  const Scratch workspace(stream, description.workspace_bytes());
   for (Index first = 0; first < p.batch_count(); first += inner_batch(p)) {
-    description.multiply(
-        stream, *algorithm, workspace,
+    const Status status = description.multiply(
+        stream, workspace,
         {addresses[0] + batch_offset(p, p.a, first), addresses[1] + batch_offset(p, p.b, first),
          addresses[2] + batch_offset(p, p.c, first)},
         arguments);
+    if (first == 0 && (status == STATUS_NOT_SUPPORTED || status == STATUS_INVALID_VALUE ||
+                       status == STATUS_ARCH_MISMATCH))
+      return concat("cuBLASLt refuses the product (status ", status, ')');
+    description.check(status);
   }
+  return "";
 }
 
 namespace {
 
-void run_library(Stream& stream, const Job& job, const Values& values,
-                 const ProductArguments& arguments) {
-  if (gemm_takes_bias(job.p, arguments)) return gemm(stream, job, arguments, values[0]);
+/// For a product that cuBLASLt does not take as it lies.
+const Family& stand_in_for(const Job& job) {
   const bool stages = kStaged.unsupported(job) == nullptr &&
                       kStaged.shape(job, kStaged.usual(job)).refusal == nullptr;
-  launch_usual(stream, stages ? kStaged : kTiles, job, arguments);
+  return stages ? kStaged : kTiles;
+}
+
+/// A plan knows the strides but not the addresses. Where those alone would keep cuBLASLt from its
+/// fast kernels, aligned copies may be cheaper.
+bool is_better_staged(const Job& job, const ProductArguments& arguments) {
+  const Index bits = address_of(arguments.a, arguments.offsets.a) |
+                     address_of(arguments.b, arguments.offsets.b) |
+                     address_of(arguments.c, arguments.offsets.c);
+  if (bits % 16 == 0 || !is_16_bits(job.p.a.dtype) || &stand_in_for(job) != &kStaged) return false;
+  return staged_cycles(job, arguments) < gemm_cycles(job, false);
+}
+
+void run_library(Stream& stream, const Job& job, const Values& values,
+                 const ProductArguments& arguments) {
+  const std::string failure =
+      !gemm_takes_bias(job.p, arguments) ? "cuBLASLt does not take this bias"
+      : is_better_staged(job, arguments) ? "an operand is not aligned to 16 bytes"
+                                         : gemm(stream, job, arguments, values[0]);
+  if (failure.empty()) return;
+  const Family& other = stand_in_for(job);
+  stream.fallback = concat(other.name, " ran: ", failure);
+  launch_usual(stream, other, job, arguments);
+}
+
+std::string library_caveat(const Job& job, const Values& values) {
+  const std::string failure = gemm_failure(job, values[0]);
+  return failure.empty() ? "" : concat(stand_in_for(job).name, " would run: ", failure);
 }
 
 }  // namespace
@@ -240,6 +288,7 @@ const Family kLibrary = {
     [](const Job& /*job*/) { return Values{}; },
     [](const Job& job, const Values& /*values*/) { return Shape{.cycles = gemm_cycles(job)}; },
     nullptr,
-    run_library};
+    run_library,
+    library_caveat};
 
 }  // namespace cliffless::gpu::cuda

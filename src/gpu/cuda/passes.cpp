@@ -1,5 +1,6 @@
 #include "gpu/cuda/passes.hpp"
 
+#include "gpu/cuda/families.hpp"
 #include "gpu/families.hpp"
 #include "gpu/launch.hpp"
 
@@ -8,29 +9,30 @@ namespace {
 
 constexpr Index kThreads = 256;
 
-/// A source with fixed geometry, which is in no table.
-constexpr Family pass(std::string_view name, std::string_view text,
-                      std::span<const Parameter> parameters,
-                      Shape (*shape)(const Job&, const Values&)) {
-  return {name, text, parameters, nullptr, nullptr, nullptr, shape, nullptr};
-}
-
 constexpr Parameter kFinishParameters[] = {{"w", {4}}, {"rm", {4}}};
-constexpr Family kExpand = pass("expand", R"(#include "expand.cu")", {kFinishParameters, 1},
-                                [](const Job& /*job*/, const Values& values) {
-                                  return Shape{nullptr, kThreads, 0, kThreads, 32 * values[0]};
-                                });
+constexpr Family kExpand = helper("expand", R"(#include "expand.cu")", {kFinishParameters, 1},
+                                  [](const Job& /*job*/, const Values& values) {
+                                    return Shape{nullptr, kThreads, 0, kThreads, 32 * values[0]};
+                                  });
 constexpr Family kFinish =
-    pass("finish", R"(#include "finish.cu")", kFinishParameters,
-         [](const Job& /*job*/, const Values& values) {
-           return Shape{nullptr, kThreads, 0, kThreads / 32 * values[1], 32 * values[0]};
-         });
+    helper("finish", R"(#include "finish.cu")", kFinishParameters,
+           [](const Job& /*job*/, const Values& values) {
+             return Shape{nullptr, kThreads, 0, kThreads / 32 * values[1], 32 * values[0]};
+           });
+
+constexpr Parameter kPlanesParameters[] = {{"w", {8}}, {"planes", {2, 3}}};
+constexpr Family kPlanes =
+    helper("planes", R"(#include "planes.cu")", kPlanesParameters,
+           [](const Job& job, const Values& values) {
+             const Index cols = lesser(round_up(job.p.n, values[0]), 2 * kThreads * values[0]);
+             return Shape{nullptr, kThreads, 0, 2 * kThreads * values[0] / cols, cols};
+           });
 
 struct Scale {
   Index w, across, team, gy;
 };
 constexpr Parameter kScaleParameters[] = {{"w", {}}, {"across", {}}, {"team", {}}, {"gy", {}}};
-constexpr Family kScale = pass(
+constexpr Family kScale = helper(
     "scale", R"(#include "scale.cu")", kScaleParameters, [](const Job& job, const Values& values) {
       const auto s = fields_of<Scale>(values);
       return Shape{nullptr, s.team * s.gy, 0, s.gy * (s.across != 0 ? s.w : 1), job.p.n};
@@ -52,6 +54,14 @@ void convert_block(Stream& stream, const Block& from, const Block& to) {
   launch_usual(stream, kRuns, conversion(stream, from, to), {.a = from.data(), .c = to.data()});
 }
 
+void split_block(Stream& stream, const Block& from, const Block& to, Index apart) {
+  if (planes_of(from.x.dtype) == 1) return convert_block(stream, from, to);
+  if (to.x.col_stride != 1) return split_block(stream, from.turned(), to.turned(), apart);
+  Job job = conversion(stream, from, to);
+  job.own[0] = apart;
+  launch(stream, kPlanes, job, {8, planes_of(from.x.dtype)}, {.a = from.data(), .c = to.data()});
+}
+
 void expand_block(Stream& stream, const Block& from, bool packed, const Block& to) {
   ProductProblem p;
   p.packed = packed;
@@ -64,7 +74,7 @@ void expand_block(Stream& stream, const Block& from, bool packed, const Block& t
 
 void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts) {
   Job job = conversion(stream, from, to);
-  job.staged[0] = shifts;
+  job.own[0] = shifts;
   const Index team = from.cols > 1024 ? 128 : 32;
   launch(stream, kScale, job,
          values_of(to.x.col_stride != 1 ? Scale{8, 1, kThreads / 4, 4}
@@ -72,7 +82,8 @@ void scale_rows(Stream& stream, const Block& from, const Block& to, Index shifts
          {.a = from.data(), .c = to.data()});
 }
 
-void finish_sums(Stream& stream, const Job& job, ProductArguments arguments, const Block& sums) {
+void finish_sums(Stream& stream, const Job& job, ProductArguments arguments, const Block& sums,
+                 Index planes) {
   ProductProblem p = job.p;
   p.packed = false;
   p.a = p.b = sums.x;
@@ -80,7 +91,17 @@ void finish_sums(Stream& stream, const Job& job, ProductArguments arguments, con
   arguments.offsets.a = 0;
   Job finish(job.device, p, false);
   finish.pass = {.converts = true};
+  finish.own[0] = planes;
   launch(stream, kFinish, finish, {4, 4}, arguments);
+}
+
+void join_sums(Stream& stream, Job job, const ProductArguments& arguments, const Block& sums,
+               Index a_planes, Index b_planes) {
+  Family join = kTiles;
+  join.name = "join";
+  join.text = R"(#include "join.cu")";
+  job.own = {sums.address, a_planes, b_planes};
+  launch_usual(stream, join, job, arguments);
 }
 
 void rescale_sums(Stream& stream, Job job, const ProductArguments& arguments, const Block& sums,
@@ -88,7 +109,7 @@ void rescale_sums(Stream& stream, Job job, const ProductArguments& arguments, co
   Family rescale = kTiles;
   rescale.name = "rescale";
   rescale.text = R"(#include "rescale.cu")";
-  job.staged = {a_shifts, b_shifts, sums.address};
+  job.own = {a_shifts, b_shifts, sums.address};
   launch_usual(stream, rescale, job, arguments);
 }
 

@@ -1,9 +1,11 @@
 // Products that cuBLASLt takes only once their operands have been copied: `staged` decodes, widens
-// or aligns them, and `scaled` makes f16 of bf16. They go a slab at a time through one workspace.
+// or aligns them, `scaled` makes f16 of bf16, and `split` makes sums of bf16 of wider types. They
+// go a slab at a time through one workspace.
 #include "gpu/cuda/families.hpp"
 #include "gpu/cuda/gemm.hpp"
 #include "gpu/cuda/passes.hpp"
 #include "gpu/cuda/stream.hpp"
+#include "gpu/families.hpp"
 #include "gpu/launch.hpp"
 
 namespace cliffless::gpu::cuda {
@@ -11,6 +13,8 @@ namespace {
 
 /// Slabs are multiples of this, which keeps their starts aligned and panels of weights whole.
 constexpr Index kLeastSlab = 128;
+
+enum class Mode { copies, scales, splits };
 
 struct Staged {
   Index megabytes, choice;
@@ -28,13 +32,15 @@ struct InPlace {
 /// shifts. Copies are padded to multiples of 8, along K with zeros.
 class Slabs {
  public:
-  Slabs(const Job& job, bool scaled, Index megabytes, InPlace in_place)
-      : medium(medium_of(job, scaled)),
+  Slabs(const Job& job, Mode mode, Index megabytes, InPlace in_place)
+      : medium(medium_of(job, mode)),
         kept(in_place),
         rows(job.p.m),
         cols(job.p.n),
         depth(round_up(job.p.k, 8)),
-        scaled_(scaled) {
+        a_planes(mode == Mode::splits ? planes_of(job.p.a.dtype) : 1),
+        b_planes(mode == Mode::splits ? planes_of(job.p.b.dtype) : 1),
+        mode_(mode) {
     while (offset(kParts) > megabytes << 20 && fits) {
       const bool rows_help = rows > kLeastSlab && !(kept.a && kept.c);
       const bool cols_help = cols > kLeastSlab && !(kept.b && kept.c);
@@ -44,18 +50,18 @@ class Slabs {
     }
   }
 
-  static DType medium_of(const Job& job, bool scaled) {
-    if (scaled) return DType::f16;
+  static DType medium_of(const Job& job, Mode mode) {
+    if (mode != Mode::copies) return mode == Mode::scales ? DType::f16 : DType::bf16;
     return job.device.cuda.tensor_lanes > 0 ? narrow_type(job).value_or(DType::f32) : DType::f32;
   }
 
   enum Part { kA, kB, kSums, kShifts, kParts };
   Index offset(Part part) const {
-    const Index m = round_up(rows, 8);
-    const Index n = round_up(cols, 8);
-    const std::array<Index, kParts> sizes = {kept.a ? 0 : bytes_of(medium, m * depth),
-                                             kept.b ? 0 : bytes_of(medium, n * depth),
-                                             kept.c ? 0 : 4 * m * n, scaled_ ? 4 * (m + n) : 0};
+    const Index m = a_planes * round_up(rows, 8);
+    const Index n = b_planes * round_up(cols, 8);
+    const std::array<Index, kParts> sizes = {
+        kept.a ? 0 : bytes_of(medium, m * depth), kept.b ? 0 : bytes_of(medium, n * depth),
+        kept.c ? 0 : 4 * m * n, mode_ == Mode::scales ? 4 * (m + n) : 0};
     Index total = 0;
     for (int i = 0; i < part; ++i) total += round_up(sizes[i], 256);
     return total;
@@ -66,16 +72,18 @@ class Slabs {
   Index rows;
   Index cols;
   Index depth;
+  Index a_planes;
+  Index b_planes;
   bool fits = true;
 
  private:
-  bool scaled_;
+  Mode mode_;
 };
 
-InPlace in_place(const Job& job, bool scaled, const ProductArguments& arguments) {
-  if (scaled) return {};
+InPlace in_place(const Job& job, Mode mode, const ProductArguments& arguments) {
+  if (mode == Mode::scales) return {};
   const ProductProblem& p = job.p;
-  const DType medium = Slabs::medium_of(job, scaled);
+  const DType medium = Slabs::medium_of(job, mode);
   const auto by_rows = [](const Operand& x, Index rows, Index cols, Index address) {
     return address % 16 == 0 && cols % 8 == 0 && has_rows_in_runs(x, rows, 8) &&
            column_pitch(transposed(x), cols, rows);
@@ -86,9 +94,11 @@ InPlace in_place(const Job& job, bool scaled, const ProductArguments& arguments)
   };
   ProductProblem one = p;
   one.batch = {};
-  return {ready(p.a, p.m, p.k, address_of(arguments.a, arguments.offsets.a)),
+  return {(mode == Mode::copies || p.m % 8 == 0) &&
+              ready(p.a, p.m, p.k, address_of(arguments.a, arguments.offsets.a)),
           p.n % 8 == 0 && ready(p.b, p.k, p.n, address_of(arguments.b, arguments.offsets.b)),
-          (p.c.dtype == medium || p.c.dtype == DType::f32) && gemm_takes_bias(one, arguments) &&
+          mode == Mode::copies && (p.c.dtype == medium || p.c.dtype == DType::f32) &&
+              gemm_takes_bias(one, arguments) &&
               by_rows(p.c, p.m, p.n, address_of(arguments.c, arguments.offsets.c))};
 }
 
@@ -121,14 +131,13 @@ ProductArguments with_blocks(ProductArguments arguments, const Block& a, const B
 /// One call.
 class Stager {
  public:
-  Stager(Stream& stream, const Job& job, bool scaled, Staged plan,
-         const ProductArguments& arguments)
+  Stager(Stream& stream, const Job& job, Mode mode, Staged plan, const ProductArguments& arguments)
       : stream_(stream),
         job_(job),
-        scaled_(scaled),
+        mode_(mode),
         choice_(plan.choice),
         arguments_(arguments),
-        slabs_(job, scaled, plan.megabytes, in_place(job, scaled, arguments)),
+        slabs_(job, mode, plan.megabytes, in_place(job, mode, arguments)),
         workspace_(static_cast<CudaStream&>(stream), slabs_.offset(Slabs::kParts)) {
     if (slabs_.depth != job.p.k) workspace_.clear(0, slabs_.offset(Slabs::kSums));
   }
@@ -172,58 +181,77 @@ class Stager {
     if (part == Slabs::kA ? slabs_.kept.a : slabs_.kept.b) return lines;
     const bool quantized = is_quantized(lines.x.dtype);
     const bool across = quantized || std::abs(lines.x.row_stride) < std::abs(lines.x.col_stride);
-    const Index room = round_up(part == Slabs::kA ? slabs_.rows : slabs_.cols, 8);
+    const Index planes = part == Slabs::kA ? slabs_.a_planes : slabs_.b_planes;
+    const Index room = planes * round_up(part == Slabs::kA ? slabs_.rows : slabs_.cols, 8);
+    const Index count = round_up(lines.rows, 8);
     const Block copy{
         address(part),
         across ? Operand{slabs_.medium, 1, room} : Operand{slabs_.medium, slabs_.depth, 1},
-        round_up(lines.rows, 8), slabs_.depth};
-    quantized ? expand_block(stream_, lines.turned(), job_.p.packed, copy.turned())
-    : scaled_ ? scale_rows(stream_, lines, copy, shifts(part))
-              : convert_block(stream_, lines, copy);
+        planes * count, slabs_.depth};
+    if (quantized) {
+      expand_block(stream_, lines.turned(), job_.p.packed, copy.turned());
+    } else if (mode_ == Mode::scales) {
+      scale_rows(stream_, lines, copy, shifts(part));
+    } else if (mode_ == Mode::splits) {
+      split_block(stream_, lines, copy, bytes_of(slabs_.medium, count * copy.x.row_stride));
+    } else {
+      convert_block(stream_, lines, copy);
+    }
     return copy;
+  }
+
+  void multiply_ready(const Block& a, const Block& b, const Block& c,
+                      const ProductArguments& others) {
+    const Job job = product_of(job_.device, a, b, c);
+    const ProductArguments arguments = with_blocks(others, a, b, c);
+    if (const std::string failure = gemm(stream_, job, arguments, choice_); !failure.empty()) {
+      stream_.fallback = "tiles ran: " + failure;
+      launch_usual(stream_, kTiles, job, arguments);
+    }
   }
 
   /// `job` and `arguments` are those of the slabs as the caller has them.
   void multiply_slabs(const Block& a, const Block& b, const Block& c, const Job& job,
                       const ProductArguments& arguments) {
-    if (slabs_.kept.c)
-      return gemm(stream_, product_of(job.device, a, b, c), with_blocks(arguments, a, b, c),
-                  choice_);
+    if (slabs_.kept.c) return multiply_ready(a, b, c, arguments);
     const Block sums{address(Slabs::kSums), {DType::f32, b.cols, 1}, a.rows, b.cols};
-    gemm(stream_, product_of(job.device, a, b, sums), with_blocks({}, a, b, sums), choice_);
-    scaled_ ? rescale_sums(stream_, job, arguments, sums, shifts(Slabs::kA), shifts(Slabs::kB))
-            : finish_sums(stream_, job, arguments, sums);
+    multiply_ready(a, b, sums, {});
+    if (mode_ == Mode::scales) {
+      rescale_sums(stream_, job, arguments, sums, shifts(Slabs::kA), shifts(Slabs::kB));
+    } else if (mode_ == Mode::splits) {
+      join_sums(stream_, job, arguments, sums, slabs_.a_planes, slabs_.b_planes);
+    } else {
+      finish_sums(stream_, job, arguments, sums);
+    }
   }
 
   Stream& stream_;
   const Job& job_;
-  bool scaled_;
+  Mode mode_;
   Index choice_;
   const ProductArguments& arguments_;
   Slabs slabs_;
   Scratch workspace_;
 };
 
-template <bool kScales>
+template <Mode kMode>
 void run(Stream& stream, const Job& job, const Values& values, const ProductArguments& arguments) {
-  Stager stager(stream, job, kScales, fields_of<Staged>(values), arguments);
+  Stager stager(stream, job, kMode, fields_of<Staged>(values), arguments);
   for (Index index = 0; index < job.p.batch_count(); ++index) stager.multiply(index);
 }
 
-template <bool kScales>
-Shape shape(const Job& job, const Values& values) {
-  const ProductProblem& p = job.p;
-  const Index megabytes = fields_of<Staged>(values).megabytes;
-  // A call's pointers or bias may leave nothing in place.
-  if (!Slabs(job, kScales, megabytes, {}).fits)
-    return {.refusal = "K is too long for its workspace", .cycles = 1e30};
-  const Slabs slabs(job, kScales, megabytes, in_place(job, kScales, {}));
-  const Index m = round_up(p.m, 8);
-  const Index n = round_up(p.n, 8);
+/// What cuBLASLt is given for `m` rows and `n` columns of C.
+Job inner_of(const Job& job, const Slabs& slabs, Index m, Index n) {
+  m = slabs.a_planes * round_up(m, 8);
+  n = slabs.b_planes * round_up(n, 8);
   const Operand rows{slabs.medium, slabs.depth, 1};
-  const Job inner =
-      product_of(job.device, {0, rows, m, slabs.depth}, {0, transposed(rows), slabs.depth, n},
-                 {0, {slabs.kept.c ? p.c.dtype : DType::f32, n, 1}, m, n});
+  return product_of(job.device, {0, rows, m, slabs.depth}, {0, transposed(rows), slabs.depth, n},
+                    {0, {slabs.kept.c ? job.p.c.dtype : DType::f32, n, 1}, m, n});
+}
+
+double cycles_of(const Job& job, const Slabs& slabs) {
+  const ProductProblem& p = job.p;
+  const Job inner = inner_of(job, slabs, p.m, p.n);
   const auto copy = [&](bool kept, DType from, DType to, Index rows_moved, Index cols_moved) {
     ConvertProblem pass;
     pass.m = rows_moved;
@@ -235,11 +263,27 @@ Shape shape(const Job& job, const Values& values) {
                       1.2 * memory_cycles({job.device, pass}, steps_of(job.device.units));
   };
   const double again = slabs.rows < p.m ? steps_of(ceil_div(p.n, slabs.cols)) : 1;
-  return {.cycles =
-              steps_of(p.batch_count()) *
-              (gemm_cycles(inner) + again * copy(slabs.kept.a, p.a.dtype, slabs.medium, p.m, p.k) +
-               copy(slabs.kept.b, p.b.dtype, slabs.medium, p.n, p.k) +
-               copy(slabs.kept.c, DType::f32, p.c.dtype, p.m, p.n) + kLaunchCycles)};
+  return steps_of(p.batch_count()) *
+         (gemm_cycles(inner) + again * copy(slabs.kept.a, p.a.dtype, slabs.medium, inner.p.m, p.k) +
+          copy(slabs.kept.b, p.b.dtype, slabs.medium, inner.p.n, p.k) +
+          copy(slabs.kept.c, DType::f32, p.c.dtype, inner.p.m, inner.p.n) + kLaunchCycles);
+}
+
+template <Mode kMode>
+Shape shape(const Job& job, const Values& values) {
+  const Index megabytes = fields_of<Staged>(values).megabytes;
+  // A call's pointers or bias may leave nothing in place.
+  if (!Slabs(job, kMode, megabytes, {}).fits)
+    return {.refusal = "K is too long for its workspace", .cycles = 1e30};
+  return {.cycles = cycles_of(job, {job, kMode, megabytes, in_place(job, kMode, {})})};
+}
+
+template <Mode kMode>
+std::string caveat(const Job& job, const Values& values) {
+  const auto [megabytes, choice] = fields_of<Staged>(values);
+  const Slabs slabs(job, kMode, megabytes, in_place(job, kMode, {}));
+  const std::string failure = gemm_failure(inner_of(job, slabs, slabs.rows, slabs.cols), choice);
+  return failure.empty() ? "" : "tiles would run: " + failure;
 }
 
 Values usual(const Job& /*job*/) { return values_of(Staged{256, 0}); }
@@ -255,11 +299,28 @@ const char* scaled_unsupported(const Job& job) {
   return staged_unsupported(job);
 }
 
+const char* split_unsupported(const Job& job) {
+  if (job.quantized() || job.p.a.dtype == job.p.b.dtype)
+    return "it is for real operands of two types";
+  if (!multiplies(job.device, DType::bf16)) return "the device has no bf16 arithmetic";
+  return staged_unsupported(job);
+}
+
+template <Mode kMode>
+constexpr Family family(std::string_view name, const char* (*unsupported)(const Job&)) {
+  return {name,  "",           kStagedParameters, is_product, unsupported,
+          usual, shape<kMode>, nullptr,           run<kMode>, caveat<kMode>};
+}
+
 }  // namespace
 
-const Family kStaged = {"staged", "",           kStagedParameters, is_product, staged_unsupported,
-                        usual,    shape<false>, nullptr,           run<false>};
-const Family kScaled = {"scaled", "",          kStagedParameters, is_product, scaled_unsupported,
-                        usual,    shape<true>, nullptr,           run<true>};
+double staged_cycles(const Job& job, const ProductArguments& arguments) {
+  return cycles_of(job, {job, Mode::copies, fields_of<Staged>(usual(job)).megabytes,
+                         in_place(job, Mode::copies, arguments)});
+}
+
+const Family kStaged = family<Mode::copies>("staged", staged_unsupported);
+const Family kScaled = family<Mode::scales>("scaled", scaled_unsupported);
+const Family kSplit = family<Mode::splits>("split", split_unsupported);
 
 }  // namespace cliffless::gpu::cuda

@@ -15,6 +15,10 @@ Handle CudaStream::allocate(Index bytes, const void* initial) {
   return memory;
 }
 
+void CudaStream::with_workspace(Index bytes, FunctionRef<void(void*)> use) {
+  use(Scratch(*this, bytes).data());
+}
+
 void CudaStream::write(const void* memory, Index offset, std::span<const std::byte> from) {
   const Context::Current current(context_);
   check(cu().MemcpyHtoDAsync(std::bit_cast<Address>(memory) + offset, from.data(), from.size(),
@@ -35,7 +39,9 @@ void CudaStream::launch(const Program& program, const Launch& launch) {
   const Context::Current current(context_);
   Object function = context_.function_of(program);
   auto [memory, call, groups] = launch;
-  std::array<void*, 5> arguments = {memory.data(), &memory[1], &memory[2], &memory[3], &call};
+  std::array<void*, std::tuple_size_v<decltype(Launch::memory)> + 1> arguments{};
+  for (std::size_t i = 0; i < memory.size(); ++i) arguments[i] = static_cast<void*>(&memory[i]);
+  arguments.back() = &call;
   for (; call.first_group < groups; call.first_group += context_.most_groups()) {
     check(cu().LaunchKernel(function, lesser(context_.most_groups(), groups - call.first_group), 1,
                             1, program.threads, 1, 1, 0, handle_, arguments.data(), nullptr),
@@ -50,7 +56,11 @@ void CudaStream::wait() {
 
 Scratch::Scratch(CudaStream& stream, Index bytes) : stream_(stream), current_(stream.primary()) {
   if (bytes == 0) return;
-  if (Object pool = stream.primary().pool()) {
+  if (Allocator* host = stream.allocator()) {
+    lent_bytes_ = bytes + 255;
+    lent_ = host->allocate(lent_bytes_);
+    address_ = round_up(std::bit_cast<Index>(lent_), 256);
+  } else if (Object pool = stream.primary().pool()) {
     check(cu().MemAllocFromPoolAsync(&address_, bytes, pool, stream.handle()), stream.device(),
           "allocate a workspace of ", bytes, " bytes");
   } else {
@@ -60,7 +70,11 @@ Scratch::Scratch(CudaStream& stream, Index bytes) : stream_(stream), current_(st
 }
 
 Scratch::~Scratch() {
-  if (address_ != 0 && !allocated_) cu().MemFreeAsync(address_, stream_.handle());
+  if (lent_ != nullptr) {
+    stream_.allocator()->release(lent_, lent_bytes_);
+  } else if (address_ != 0 && !allocated_) {
+    cu().MemFreeAsync(address_, stream_.handle());
+  }
 }
 
 void Scratch::clear(Index offset, Index bytes) const {

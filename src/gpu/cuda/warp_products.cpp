@@ -94,6 +94,10 @@ bool whole_rows(const Job& job) {
          has_rows_in_runs(job.p.b, job.p.k, 4);
 }
 
+bool shifted_columns(const Job& job) {
+  return !job.quantized() && job.p.b.row_stride == 1 && !whole_columns(job) && !whole_rows(job);
+}
+
 Index tensor_turns(const Job& job, Index unroll) {
   return job.quantized() ? turns_of(job, 4, unroll) : ceil_div(job.p.k, 32 * unroll);
 }
@@ -107,7 +111,11 @@ Shape tensor_cores_shape(const Job& job, const Values& values) {
   const Index lanes = job.device.cuda.tensor_lanes;
   const double product = lanes > 0 ? 96 * steps_of(job.device.f32_lanes) / steps_of(lanes) : 128;
   const double a = !whole_a(job) ? 60 : is_16_bits(job.p.a.dtype) ? 16 : 36;
-  const double b = job.quantized() ? 100 : whole_columns(job) ? 64 : whole_rows(job) ? 80 : 300;
+  const double b = job.quantized()        ? 100
+                   : whole_columns(job)   ? 64
+                   : whole_rows(job)      ? 80
+                   : shifted_columns(job) ? 140
+                                          : 300;
   const double instructions = b + steps_of(t.rm) * (a + 4 * product);
   const Index terms = t.unroll * (job.quantized() ? 4 : 1);
   shape.steps = instructions / 8 * steps_of(terms * ceil_div(tensor_turns(job, t.unroll), t.team)) +
@@ -130,7 +138,9 @@ void tensor_cores_settings(const Job& job, Program& program) {
   program.set("NARROW", static_cast<Index>(narrow_type(job).value_or(DType::f16)));
   program.set("CAPABILITY", job.device.cuda.capability);
   program.set("WHOLE_A", whole_a(job));
-  program.set("WHOLE_B", !job.quantized() && (whole_columns(job) || whole_rows(job)));
+  program.set("WHOLE_B",
+              !job.quantized() && (whole_columns(job) || whole_rows(job) || shifted_columns(job)));
+  program.set("SHIFTED", shifted_columns(job));
   program.set("BY_ROWS", whole_rows(job));
 }
 

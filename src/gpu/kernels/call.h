@@ -17,6 +17,8 @@ typedef struct {  // NOLINT(modernize-use-using)
   Tensor c;
   // What beta multiplies: C again, or a bias.
   Tensor addend;
+  // What attention and experts have beside those.
+  Tensor more[3];
   long m;
   long n;
   long k;
@@ -27,6 +29,8 @@ typedef struct {  // NOLINT(modernize-use-using)
   long tile_n;
   long tiles_m;
   long tiles_n;
+  // So many neighbouring groups share each tile's K.
+  long splits;
   long first_group;
   // The bits of their real and imaginary parts, in the type of the sums.
   long alpha[2];
@@ -34,6 +38,6 @@ typedef struct {  // NOLINT(modernize-use-using)
   // For a conversion, the bits of the magnitude at which it saturates, or 0.
   long limit;
   long zero_masked_rows;
-  // CUDA's addresses of what earlier launches of the call have left.
-  long staged[3];
+  // What one kernel alone needs, such as CUDA's addresses of what earlier launches have left.
+  long own[7];
 } Call;

@@ -41,6 +41,7 @@ INLINE void add_terms(vec* sums, Matrix a, Matrix b, long k, int terms, int rows
 
 KERNEL {
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   const int i = THREAD / GX % GY * RM;
   const int j = THREAD % GX * RUN;
   const int member = THREAD / (GX * GY);

@@ -35,6 +35,7 @@ INLINE vec total_of(const Call* call, const vec* sums) {
 
 KERNEL {
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   const int member = THREAD % TEAM;
   const int j = THREAD / TEAM * RN;
   const int rows = (int)at.rows;

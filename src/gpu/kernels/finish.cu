@@ -1,5 +1,5 @@
-// Makes C of the sums in A, whose rows have room for whole vectors. A thread takes a run in each of
-// RM rows.
+// Makes C of the sums in A, whose rows have room for whole vectors. own[0] such matrices lie one
+// after another, and are added. A thread takes a run in each of RM rows.
 #include "products.cl"
 
 KERNEL {
@@ -11,6 +11,11 @@ KERNEL {
   UNROLL
   for (int r = 0; r < RM; ++r)
     runs[r] = load_whole(at.a, at.i + min(i + r, (int)at.rows - 1), at.j + j);
+  for (long plane = 1; plane < call.own[0]; ++plane) {
+    UNROLL
+    for (int r = 0; r < RM; ++r)
+      runs[r] += load_whole(at.a, plane * call.m + at.i + min(i + r, (int)at.rows - 1), at.j + j);
+  }
   UNROLL
   for (int r = 0; r < RM; ++r) finish_run(&call, &at, i + r, j, W, runs[r]);
 }

@@ -21,6 +21,40 @@ INLINE float rough_exp2(float x) {
   return y;
 }
 
+// Within 1 ulp.
+INLINE float rough_reciprocal(float x) {
+  float y;
+  asm("rcp.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+// a * b + c, for each half of the words.
+#define DEFINE_PAIRS(type)                                                           \
+  INLINE uint fma_pairs_##type(uint a, uint b, uint c) {                             \
+    uint pair;                                                                       \
+    asm("fma.rn." #type "x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c)); \
+    return pair;                                                                     \
+  }
+DEFINE_PAIRS(f16)
+
+// 16 bytes to shared memory. They are there once this thread has called finish_copies.
+INLINE void start_copy(void* to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint)__cvta_generic_to_shared(to)),
+      "l"(from)
+      : "memory");
+#else
+  *(uint4*)to = *(const uint4*)from;
+#endif
+}
+
+INLINE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 // A warp adds A, of 16 by 8 or 16, times B, of 8 columns, to C. A word holds two neighbours along
 // K. With g = lane / 4 and t = lane % 4, a thread has:
 //   a0, a1   k = 2t and 2t + 1 of rows g and g + 8       a2, a3   the same at k + 8
@@ -52,6 +86,7 @@ INLINE void mma_8_f16(float* c, uint a0, uint a1, uint b0) {
   }
 DEFINE_FOR(f16)
 DEFINE_FOR(bf16)
+DEFINE_PAIRS(bf16)
 #endif
 
 #endif

@@ -14,16 +14,18 @@
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 
-#define KERNEL                                                                      \
-  __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void KERNEL_NAME(   \
-      __global uchar* a_memory, __global uchar* b_memory, __global uchar* c_memory, \
-      __global uchar* addend_memory, const Call call)
+#define KERNEL                                                                       \
+  __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void KERNEL_NAME(    \
+      __global uchar* a_memory, __global uchar* b_memory, __global uchar* c_memory,  \
+      __global uchar* addend_memory, __global uchar* more_0, __global uchar* more_1, \
+      __global uchar* more_2, __global uchar* workspace, const Call call)
 // For a group's array; a pointer to one is __local.
 #define SHARED __local
 #define TABLE_MEMORY __constant
 #define THREAD (THREADS == 1 ? 0 : (int)get_local_id(0))
 #define GROUP ((long)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define GLOBAL_BARRIER() barrier(CLK_GLOBAL_MEM_FENCE)
 
 #if W == 1
 #define VECTOR(T) T

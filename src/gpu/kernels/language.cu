@@ -18,10 +18,10 @@ typedef unsigned long ulong;
 #else
 #define BOUNDS THREADS
 #endif
-#define KERNEL                                                                             \
-  extern "C" __global__ void __launch_bounds__(BOUNDS)                                     \
-      KERNEL_NAME(uchar* a_memory, uchar* b_memory, uchar* c_memory, uchar* addend_memory, \
-                  const __grid_constant__ Call call)
+#define KERNEL                                                                                \
+  extern "C" __global__ void __launch_bounds__(BOUNDS) KERNEL_NAME(                           \
+      uchar* a_memory, uchar* b_memory, uchar* c_memory, uchar* addend_memory, uchar* more_0, \
+      uchar* more_1, uchar* more_2, uchar* workspace, const __grid_constant__ Call call)
 #define __global
 #define __local
 #define SHARED __shared__
@@ -30,6 +30,8 @@ typedef unsigned long ulong;
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((long)blockIdx.x)
 #define BARRIER() __syncthreads()
+#define GLOBAL_BARRIER() __syncthreads()
+#define atomic_inc(counter) atomicAdd(counter, 1)
 
 template <class To, class From>
 INLINE To same_bits(From from) {

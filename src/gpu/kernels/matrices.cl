@@ -1,5 +1,6 @@
 // Operands of any type and strides, a run of numbers at a time. TYPE_A, TYPE_B and TYPE_C are
 // their types, or -1 for whatever the call says.
+#include "experts.cl"
 #include "rounding.cl"
 
 #define HAS_8_BITS (TYPE_A > C128 || TYPE_C > C128)
@@ -12,6 +13,9 @@ typedef struct {
   // In elements.
   long row;
   long col;
+  // A 16-bit input that is not aligned. Its whole runs are read a lane at a time, but with no
+  // tests.
+  bool askew;
 } Matrix;
 
 INLINE int part_bytes(Matrix x) {
@@ -43,6 +47,7 @@ INLINE Matrix matrix_of(const Tensor* tensor, __global uchar* memory, int type, 
   x.data = memory + tensor->offset + first * x.parts * part_bytes(x);
   x.row = tensor->row;
   x.col = tensor->col;
+  x.askew = false;
   return x;
 }
 
@@ -56,11 +61,18 @@ typedef struct {
   long j;
   long rows;
   long cols;
+  // Which of the batch it is, and which of the groups that share the tile.
+  long index;
+  int split;
 } Place;
 
 INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __global uchar* c,
-                      __global uchar* addend) {
+                      __global uchar* addend, __global uchar* ids) {
+#ifdef SPLITS
+  const long group = (call->first_group + GROUP) / call->splits;
+#else
   const long group = call->first_group + GROUP;
+#endif
   const long band = group / call->tiles_n;
   const long index = band / call->tiles_m;
   // The batch's last axis counts fastest.
@@ -86,9 +98,27 @@ INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __
   at.j = (group - band * call->tiles_n) * call->tile_n;
   at.rows = min(call->tile_m, call->m - at.i);
   at.cols = min(call->tile_n, call->n - at.j);
+  at.a.askew = (ASKEW & 1) != 0;
+  at.b.askew = (ASKEW & 2) != 0;
+  at.index = index;
+  at.split = (int)(call->first_group + GROUP - group * call->splits);
+#if GATHERS
+  const long expert = expert_of(call, ids, index);
+  at.b.data += max(expert, 0L) * call->own[2];
+  if (expert < 0) at.rows = 0;
+#endif
   return at;
 }
-#define PLACE place_of(&call, a_memory, b_memory, c_memory, addend_memory)
+#define PLACE place_of(&call, a_memory, b_memory, c_memory, addend_memory, more_0)
+
+// Whether the group's product is left out, since it has no expert.
+INLINE bool is_idle(const Place* at) {
+#if GATHERS
+  return at->rows == 0;
+#else
+  return false;
+#endif
+}
 
 // A GPU moves a vector in one piece only if it is aligned, and a CPU any. PoCL would split a vstore
 // of 16-bit lanes.
@@ -100,12 +130,12 @@ INLINE Place place_of(const Call* call, __global uchar* a, __global uchar* b, __
 
 INLINE bool starts_whole_run(Matrix x, long i, long j) {
   return (x.col == 1 || RUN == 1) && x.parts == PARTS &&
-         (IS_CPU || (size_t)address_of(x, i, j) % (W * part_bytes(x)) == 0);
+         (IS_CPU || x.askew || (size_t)address_of(x, i, j) % (W * part_bytes(x)) == 0);
 }
 
 // Whether, in every row, each run from a multiple of RUN can be moved in one piece.
 INLINE bool has_whole_runs(Matrix x) {
-  return starts_whole_run(x, 0, 0) && (IS_CPU || x.row % RUN == 0);
+  return starts_whole_run(x, 0, 0) && (IS_CPU || x.askew || x.row % RUN == 0);
 }
 
 #define DEFINE_ACCESS(T)                                                                          \
@@ -171,7 +201,8 @@ INLINE vec load(Matrix x, long i, long j, long count, bool knows) {
   if (part_bytes(x) == 4) return CONVERT(REAL, fetch_float(first, x, count, whole));
   if (part_bytes(x) == 1)
     return CONVERT(REAL, widen_8(fetch_uchar(first, x, count, whole), x.type));
-  return CONVERT(REAL, widen_16(fetch_ushort(first, x, count, whole), x.type));
+  return CONVERT(REAL,
+                 widen_16(fetch_ushort(first, x, whole ? W : count, whole && !x.askew), x.type));
 }
 
 INLINE void store(vec value, Matrix x, long i, long j, long count, bool knows) {

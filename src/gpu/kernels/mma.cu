@@ -6,6 +6,7 @@
 // thread takes eight neighbouring k at a time, of four neighbouring columns and of one row in
 // eight.
 #define SHARES 4
+#include "narrow.cu"
 #include "products.cl"
 #include "turns.cu"
 
@@ -15,14 +16,6 @@
 struct alignas(16) Eight {
   uint pairs[4];
 };
-
-INLINE uint round_pair(float low, float high) {
-#if CAPABILITY < 80
-  return round_to_half(low) | (uint)round_to_half(high) << 16;
-#else
-  return NARROW == F16 ? round_pair_f16(low, high) : round_pair_bf16(low, high);
-#endif
-}
 
 // From (i, k) along a row, with zeros beyond `count`.
 INLINE Eight load_eight(Matrix x, long i, long k, long count, bool whole) {
@@ -49,16 +42,7 @@ INLINE void add_eights(vec* sums, const Eight* a, const Eight* b) {
       vec& odd = sums[2 * r + 1];
       float c[4] = {even.at[n], odd.at[n], even.at[n + 1], odd.at[n + 1]};
       UNROLL
-      for (int i = 0; i < 4; i += CAPABILITY < 80 ? 1 : 2) {
-#if CAPABILITY < 80
-        mma_8_f16(c, b[n].pairs[i], b[n + 1].pairs[i], a[r].pairs[i]);
-#else
-        const uint columns[4] = {b[n].pairs[i], b[n + 1].pairs[i], b[n].pairs[i + 1],
-                                 b[n + 1].pairs[i + 1]};
-        NARROW == F16 ? mma_16_f16(c, columns, a[r].pairs + i)
-                      : mma_16_bf16(c, columns, a[r].pairs + i);
-#endif
-      }
+      for (int i = 0; i < 4; i += 2) add_16(c, b[n].pairs + i, b[n + 1].pairs + i, a[r].pairs + i);
       even.at[n] = c[0];
       odd.at[n] = c[1];
       even.at[n + 1] = c[2];
@@ -103,7 +87,29 @@ INLINE void add_all(vec* sums, const Call* call, const Place* at, long j, int me
   }
 }
 #else
-// B is whole along its columns, or whole BY_ROWS, or read a number at a time.
+// Eight numbers at any even address, from the two aligned pieces that hold them. A warp reads eight
+// columns at once, so a load for each number would take twice the first cache's bandwidth.
+INLINE Eight load_askew(const uchar* first) {
+  const uint lead = (uint)(size_t)first % 16;
+  const Eight both[2] = {*(const Eight*)(first - lead), *(const Eight*)(first - lead + 16)};
+  uint words[8];
+  UNROLL
+  for (int i = 0; i < 8; ++i) words[i] = both[i / 4].pairs[i % 4];
+  UNROLL
+  for (int step = 2; step > 0; --step) {
+    UNROLL
+    for (int i = 0; i < 4 + step; ++i)
+      words[i] = (lead & 4 * step) != 0 ? words[i + step] : words[i];
+  }
+  Eight eight;
+  UNROLL
+  for (int i = 0; i < 4; ++i)
+    eight.pairs[i] = __byte_perm(words[i], words[i + 1], (lead & 2) != 0 ? 0x5432 : 0x3210);
+  return eight;
+}
+
+// B is whole along its columns, which may be SHIFTED from alignment; or whole BY_ROWS; or read a
+// number at a time.
 INLINE void load_columns(Eight* b, const Call* call, Matrix from, long j, long k, long count,
                          bool whole) {
   if (whole && BY_ROWS) {
@@ -120,16 +126,21 @@ INLINE void load_columns(Eight* b, const Call* call, Matrix from, long j, long k
     return;
   }
   UNROLL
-  for (int n = 0; n < 4; ++n)
-    b[n] = load_eight(transposed(from), min(j + n, call->n - 1), k, count, whole);
+  for (int n = 0; n < 4; ++n) {
+    const long column = min(j + n, call->n - 1);
+    b[n] = whole && SHIFTED ? load_askew(address_of(from, 0, column) + 2 * k)
+                            : load_eight(transposed(from), column, k, count, whole);
+  }
 }
 
 INLINE void add_all(vec* sums, const Call* call, const Place* at, long j, int member) {
-  const long body = WHOLE_B ? call->k / (32 * STEPS) * (32 * STEPS) : 0;
+  // Shifted columns are read beyond both ends of the body.
+  const long head = SHIFTED ? 32 : 0;
+  const long body = WHOLE_B ? max(call->k - head - head / 4, 0L) / (32 * STEPS) * (32 * STEPS) : 0;
   Eight a[RM];
   Eight b[STEPS][4];
   NO_UNROLL
-  for (long k = member * 32 * STEPS; k < body; k += TEAM * 32 * STEPS) {
+  for (long k = head + member * 32 * STEPS; k < head + body; k += TEAM * 32 * STEPS) {
     UNROLL
     for (int s = 0; s < STEPS; ++s)
       load_columns(b[s], call, at->b, j, k + 32 * s + 8 * SHARE, 8, true);
@@ -140,8 +151,8 @@ INLINE void add_all(vec* sums, const Call* call, const Place* at, long j, int me
     }
   }
   NO_UNROLL
-  for (long first = body + member * 32; first < call->k; first += TEAM * 32) {
-    const long k = first + 8 * SHARE;
+  for (long first = member * 32; first < call->k - body; first += TEAM * 32) {
+    const long k = first + (first < head ? 0 : body) + 8 * SHARE;
     load_columns(b[0], call, at->b, j, k, call->k - k, false);
     load_rows(a, at, k, call->k - k, false);
     add_eights(sums, a, b[0]);
@@ -151,6 +162,7 @@ INLINE void add_all(vec* sums, const Call* call, const Place* at, long j, int me
 
 KERNEL {
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   const int j = THREAD / 32 % GY * 32 + SIDE * 4;
   const int member = THREAD / (32 * GY);
   vec sums[2 * RM];

@@ -55,6 +55,7 @@ INLINE void add_weights(vec* sums, const Decoded* decoded, const Activations* x,
 
 KERNEL {
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   // Neighbouring threads take what lies side by side: rows if they are packed, and else blocks.
   const int member = PACKED ? THREAD / GX : THREAD % TEAM;
   const int j = (PACKED ? THREAD % GX : THREAD / TEAM) * W;

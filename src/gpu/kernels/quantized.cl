@@ -129,7 +129,24 @@ typedef struct {
 
 // Those from weight `first` of the block on, a multiple of 32.
 INLINE void decode_part(Decoded* out, Block block, int first) {
+#define WANTS_WORD(i) true
+#define WANTS_PART(i) true
+#define SLOT(i) i
   switch (first) { DECODE_CASES }
+#undef WANTS_WORD
+#undef WANTS_PART
+#undef SLOT
+}
+
+// Only word `word` of the codes of weights k to k + 31, with its scale and min. They come first.
+INLINE void decode_word(Decoded* out, const Call* call, Matrix b, long j, long k, int word) {
+  const Block block = block_at(call, b, j, (ulong)k / BLOCK_SIZE);
+  out->codes[0] = (uvec)0;
+  out->scales[0] = out->mins[0] = (vec)0;
+#define WANTS_WORD(i) (word == i)
+#define WANTS_PART(i) (4 * word / SCALE_SPAN == i)
+#define SLOT(i) 0
+  switch ((int)((ulong)k % BLOCK_SIZE)) { DECODE_CASES }
 }
 
 // Weights k to k + 31 of the rows from j on.
@@ -147,15 +164,20 @@ INLINE void decode(Decoded* out, const Call* call, Matrix b, long j, long k) {
   for (long byte = 0, i = 4 * word; byte < 4; ++byte, ++i)
 #define WEIGHT(decoded) weight_of(decoded, part, word, (int)byte * 8)
 
+// Of the 8-bit float at `bit`. As an f16 it is 256 times smaller. The code of NaN alone carries
+// into bit 7.
+INLINE vec float_code(uvec word, int bit) {
+  const uvec code = word >> bit;
+  const uvec low = code & 127u;
+  return from_half((code & 128u) << 8 | low << 7 | ((low + 1u) & 128u) << 7) * 256.0f;
+}
+
 // The exact value, as dequantizing gives it.
 INLINE vec weight_of(const Decoded* decoded, int part, long index, int bit) {
   const uvec word = decoded->codes[index];
   const vec scale = decoded->scales[part];
 #if FLOAT_CODES
-  // As an f16 it is 256 times smaller. The code of NaN alone carries into bit 7.
-  const uvec code = word >> bit;
-  const uvec low = code & 127u;
-  return from_half((code & 128u) << 8 | low << 7 | ((low + 1u) & 128u) << 7) * 256.0f * scale;
+  return float_code(word, bit) * scale;
 #elif IS_CUDA
   // Its conversion of integers is slow, so the code goes into the mantissa of 2^7 or 2^23. A scale
   // has few enough bits that its product with 128 + ZERO is exact.

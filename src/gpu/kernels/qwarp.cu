@@ -81,6 +81,7 @@ INLINE void add_step(vec* sums, const Decoded* decoded, const Place* at, long k)
 
 KERNEL {
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   const int j = SIDE * W;
   const int share = THREAD % 32 / GX;
   vec sums[RM];

@@ -96,6 +96,7 @@ KERNEL {
   vec a_strip[STRIP * A_PITCH];
   vec all_totals[CEIL_DIV(MC, TILE_ROWS) * PANELS * TILE_ROWS * NV];
   const Place at = PLACE;
+  if (is_idle(&at)) return;
   const int panels = CEIL_DIV((int)at.cols, TILE_COLS);
   const bool plain = (call.beta[0] | call.beta[1]) == 0 && has_whole_runs(moved(at.c, at.i, at.j));
   for (long k = 0; k < call.k; k += KC) {

@@ -1,4 +1,4 @@
-// Makes C of the product of A and B as scale.cu shifted them. staged has the shifts of A's rows,
+// Makes C of the product of A and B as scale.cu shifted them. `own` has the shifts of A's rows,
 // those of B's columns, and that product, with rows of whole 32 bytes. A tile with a few strays
 // makes their elements anew, and one with more is multiplied as tiles.cl always does.
 #include "products.cl"
@@ -30,15 +30,15 @@ INLINE bool shift_back(const Call* call, const Place* at) {
   BARRIER();
   for (int line = THREAD; line < GY * RM + GX * NV * W; line += THREADS) {
     const int column = line - GY * RM;
-    shifts[line] = column < 0 ? (line < at->rows ? ((const int*)call->staged[0])[at->i + line] : 0)
-                   : column < at->cols ? ((const int*)call->staged[1])[at->j + column]
+    shifts[line] = column < 0 ? (line < at->rows ? ((const int*)call->own[0])[at->i + line] : 0)
+                   : column < at->cols ? ((const int*)call->own[1])[at->j + column]
                                        : 0;
     const int slot = shifts[line] == STRAY ? atomicAdd(&count, 1) : MOST_STRAYS;
     if (slot < MOST_STRAYS) strays[slot] = line;
   }
   BARRIER();
   if (count > MOST_STRAYS) return false;
-  const Matrix product = {(uchar*)call->staged[2], F32, 1, CEIL_DIV(call->n, 8) * 8, 1};
+  const Matrix product = {(uchar*)call->own[2], F32, 1, CEIL_DIV(call->n, 8) * 8, 1};
   for (int s = 0; s < count; ++s) {
     const bool is_row = strays[s] < GY * RM;
     multiply_line(call, at, product, is_row ? strays[s] : strays[s] - GY * RM, is_row);

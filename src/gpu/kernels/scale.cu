@@ -1,4 +1,4 @@
-// Shifts the rows of A into C, and leaves their shifts at staged[0]. Lanes lie along a row, or
+// Shifts the rows of A into C, and leaves their shifts at own[0]. Lanes lie along a row, or
 // ACROSS W rows. TEAM threads share the rows' pieces, and a group has GY teams.
 #include "matrices.cl"
 #include "shifts.h"
@@ -61,7 +61,7 @@ KERNEL {
     const int shift = min(127 + 15 - (int)(as_uint(range.most) >> 23), 126);
     factors.at[lane] = as_float((127 + shift) << 23);
     if (member == 0 && i + lane < at.rows)
-      ((int*)call.staged[0])[at.i + i + lane] =
+      ((int*)call.own[0])[at.i + i + lane] =
           range.least * factors.at[lane] < 0x1p-14f ? STRAY : shift;
   }
   if (!ACROSS) factors = factors.at[0];

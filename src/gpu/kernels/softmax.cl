@@ -1,6 +1,7 @@
 // Softmax, or its LOGARITHM. Lanes lie along a row, or ACROSS W rows. TEAM threads share the rows'
 // pieces, and a group has GY teams. A thread keeps its first KEEP pieces between the three passes,
-// and reads any others again.
+// and reads any others again. If rows are RAGGED, the pieces start at the first aligned address,
+// and each number before or after them goes to a thread of its own.
 #include "exponential.cl"
 #include "matrices.cl"
 
@@ -71,7 +72,30 @@ INLINE vec load_piece(const Share* share, long s, bool whole) {
 
 INLINE void store_piece(const Share* share, long s, bool whole, vec y) {
   const long piece = s * TEAM + share->member;
-  store(y, share->y, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count_of(share, piece), whole);
+  store(y, share->y, ACROSS ? piece : 0, ACROSS ? 0 : piece * W, count_of(share, piece),
+        whole && !RAGGED);
+}
+
+// Narrows a share to its row's whole pieces. Returns whether this thread has a number outside them,
+// and sets its place.
+INLINE bool cut_ends(Share* share, long* place) {
+  const int head =
+      (int)min((long)((0 - (size_t)share->x.data) / part_bytes(share->x) % W), share->count);
+  const long left = share->count - head;
+  share->x = moved(share->x, 0, head);
+  share->y = moved(share->y, 0, head);
+  share->x.row = 0;
+  share->count = left / W * W;
+  const int after = share->member - head;
+  *place = after < 0 ? after : share->count + after;
+  return after < left % W;
+}
+
+INLINE vec load_end(const Share* share, bool exists, long place) {
+  Lanes lanes;
+  lanes.all = (vec)(-INFINITY);
+  if (exists) lanes.at[0] = load_part(share->x, 0, place, 0);
+  return lanes.all;
 }
 
 // It passes over a NaN in x, which the sum then meets.
@@ -114,16 +138,19 @@ KERNEL {
     share.x = ACROSS ? transposed(moved(at.a, at.i + i, 0)) : moved(at.a, at.i + i, 0);
     share.y = ACROSS ? transposed(moved(at.c, at.i + i, 0)) : moved(at.c, at.i + i, 0);
     share.count = ACROSS ? at.rows - i : call.n;
-    const long all = i >= at.rows ? 0 : ACROSS ? call.n : CEIL_DIV(call.n, W);
+    long end = 0;
+    const bool has_end = RAGGED && i < at.rows && cut_ends(&share, &end);
+    const long all = i >= at.rows ? 0 : ACROSS ? call.n : CEIL_DIV(share.count, W);
     const long pieces = CEIL_DIV(all - share.member, TEAM);
-    const bool plain = has_whole_runs(share.x) && has_whole_runs(share.y);
-    const long wholes = !plain             ? 0
-                        : !ACROSS          ? min(CEIL_DIV(call.n / W - share.member, TEAM), pieces)
+    const bool plain = RAGGED || (has_whole_runs(share.x) && has_whole_runs(share.y));
+    const long wholes = !plain    ? 0
+                        : !ACROSS ? min(CEIL_DIV(share.count / W - share.member, TEAM), pieces)
                         : share.count >= W ? pieces
                                            : 0;
 
     vec kept[KEEP];
-    vec peak = (vec)(-INFINITY);
+    const vec other = load_end(&share, has_end, end);
+    vec peak = RAGGED ? raised((vec)(-INFINITY), other) : (vec)(-INFINITY);
 #if KEEP > 32
     MOVE_KEPT(peak = raised(peak, kept[s] = load_piece(&share, s, whole)));
 #else
@@ -144,6 +171,7 @@ KERNEL {
     FOR_EACH_KEPT
     kept[s] = add_piece(&sum, &peaks, kept[s], peak, s);
     MOVE_OTHERS(add_piece(&sum, &peaks, load_piece(&share, s, whole), peak, s));
+    if (has_end) add_piece(&sum, &peaks, other, peak, 0);
     settle(&sum);
     if (!ACROSS && !FOLDS_EARLY) {
       sum.high = summed(sum.high);
@@ -158,11 +186,13 @@ KERNEL {
 #define RESULT(x) PICK(peaks + sum.high == 0, (vec)0, (x)-peak - logarithm)
     MOVE_KEPT(store_piece(&share, s, whole, RESULT(kept[s])));
     MOVE_OTHERS(store_piece(&share, s, whole, RESULT(load_piece(&share, s, whole))));
+    if (has_end) store_run(RESULT(other), share.y, 0, end, 1);
 #else
     const vec factor = PICK(sum.high == 0, (vec)0, reciprocal(sum.high));
     MOVE_KEPT(store_piece(&share, s, whole, kept[s] * factor));
     MOVE_OTHERS(
         store_piece(&share, s, whole, lifted_exp(load_piece(&share, s, whole), peak) * factor));
+    if (has_end) store_run(lifted_exp(other, peak) * factor, share.y, 0, end, 1);
 #endif
   }
 }

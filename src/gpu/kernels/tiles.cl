@@ -49,10 +49,15 @@ INLINE void stage(__local vec* to, int pitch, int vectors, Matrix from, long lef
 
 INLINE void stage_b(__local vec* to, const Call* call, const Place* at, long k) {
 #if QUANTIZED
-  for (int v = THREAD; v < B_VECTORS; v += THREADS) {
+  // A thread takes four weights of W rows. Neighbours take the same four, and so decode alike.
+  for (int piece = THREAD; piece < 8 * B_VECTORS; piece += THREADS) {
+    const int v = piece % B_VECTORS;
+    const int word = piece / B_VECTORS;
     Decoded decoded;
-    decode(&decoded, call, at->b, at->j + (v * W < at->cols ? v * W : 0), k);
-    FOR_EACH_WEIGHT (UNROLL_ON_GPU) to[i * B_PITCH + v] = WEIGHT(&decoded);
+    decode_word(&decoded, call, at->b, at->j + (v * W < at->cols ? v * W : 0), k, word);
+    UNROLL
+    for (int byte = 0; byte < 4; ++byte)
+      to[(4 * word + byte) * B_PITCH + v] = weight_of(&decoded, 0, 0, 8 * byte);
   }
 #else
   stage(to, B_PITCH, B_VECTORS, moved(at->b, k, at->j), call->k - k, at->cols);
@@ -63,6 +68,7 @@ KERNEL {
   SHARED vec a_tile[LOCAL & 1 ? TK * A_PITCH : 1];
   SHARED vec b_tile[LOCAL & 2 ? TK * B_PITCH : 1];
   const Place at = PLACE;
+  if (is_idle(&at)) return;
 #ifdef SHORTCUT
   if (SHORTCUT(&call, &at)) return;
 #endif

@@ -53,7 +53,8 @@ using Object = void*;
   X(PROGRAM_DEVICES, 0x1163) \
   X(PROGRAM_BINARY_SIZES, 0x1165) \
   X(PROGRAM_BINARIES, 0x1166) \
-  X(PROGRAM_BUILD_LOG, 0x1183)
+  X(PROGRAM_BUILD_LOG, 0x1183) \
+  X(KERNEL_WORK_GROUP_SIZE, 0x11B0)
 
 #define CLIFFLESS_OPENCL_ERRORS(X) \
   X(DEVICE_NOT_AVAILABLE, -2) \
@@ -97,6 +98,7 @@ using Object = void*;
   X(GetProgramBuildInfo, Status, Object, Object, Count, Size, void*, Size*) \
   X(ReleaseProgram, Status, Object) \
   X(CreateKernel, Object, Object, const char*, Status*) \
+  X(GetKernelWorkGroupInfo, Status, Object, Object, Count, Size, void*, Size*) \
   X(SetKernelArg, Status, Object, Count, Size, const void*) \
   X(ReleaseKernel, Status, Object) \
   X(EnqueueNDRangeKernel, Status, Object, Object, Count, const Size*, const Size*, const Size*, \

@@ -23,6 +23,11 @@ void Programs::with_kernel(const Program& program, FunctionRef<void(Object)> use
   lock.unlock();
   lock = std::unique_lock(built.mutex);
   if (!built.kernel) build(program, built);
+  if (built.most_threads > 0 && program.threads > built.most_threads) {
+    throw GroupTooLarge(concat(info_.title(), " cannot launch ", program.name, ": its groups take ",
+                               built.most_threads, " threads, not ", program.threads),
+                        built.most_threads);
+  }
   use(built.kernel.get());
 }
 
@@ -53,6 +58,8 @@ void Programs::build(const Program& program, Built& built) const {
   };
   const auto binary = [&] { return binary_of(built.program.get()); };
   build_cached(info_, name, kOptions, source, {load, compile, binary});
+  built.most_threads = static_cast<Index>(
+      ask<Size>(cl().GetKernelWorkGroupInfo, built.kernel.get(), device_, KERNEL_WORK_GROUP_SIZE));
 }
 
 std::string Programs::binary_of(Object program) const {

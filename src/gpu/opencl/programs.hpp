@@ -19,6 +19,7 @@ class Programs {
   }
 
   /// Builds it if need be. A kernel holds its arguments, so one thread uses it at a time.
+  /// Throws GroupTooLarge if the compiled kernel cannot have the program's threads.
   void with_kernel(const Program& program, FunctionRef<void(Object kernel)> use);
 
  private:
@@ -26,6 +27,8 @@ class Programs {
     std::mutex mutex;
     Handle program;
     Handle kernel;
+    /// In a group, or 0 if the driver does not say.
+    Index most_threads = 0;
   };
 
   void build(const Program& program, Built& built) const;

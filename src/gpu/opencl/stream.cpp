@@ -43,13 +43,16 @@ class QueueStream final : public Stream {
     return own(memory, cl().ReleaseMemObject);
   }
 
+  void with_workspace(Index bytes, FunctionRef<void(void*)> use) override {
+    use(bytes > 0 ? allocate(bytes, nullptr).get() : nullptr);
+  }
+
   void write(const void* memory, Index offset, std::span<const std::byte> from) override {
-    enqueue("write a buffer", "", cl().EnqueueWriteBuffer, memory, 1, offset, from.size(),
-            from.data());
+    enqueue("write a buffer", cl().EnqueueWriteBuffer, memory, 1, offset, from.size(), from.data());
   }
 
   void read(const void* memory, Index offset, std::span<std::byte> to) override {
-    enqueue("read a buffer", "", cl().EnqueueReadBuffer, memory, 1, offset, to.size(), to.data());
+    enqueue("read a buffer", cl().EnqueueReadBuffer, memory, 1, offset, to.size(), to.data());
   }
 
   void launch(const Program& program, const Launch& launch) override {
@@ -64,8 +67,15 @@ class QueueStream final : public Stream {
         set(launch.memory.size(), call);
         const Size local = program.threads;
         const Size global = local * lesser(most, launch.groups - call.first_group);
-        enqueue("launch ", program.name, cl().EnqueueNDRangeKernel, kernel, 1, nullptr, &global,
-                &local);
+        const Status status =
+            try_enqueue(cl().EnqueueNDRangeKernel, kernel, 1, nullptr, &global, &local);
+        // Mali's driver says so only now, if the group needs more registers than it has.
+        if (call.first_group == 0 &&
+            (status == INVALID_WORK_GROUP_SIZE || status == OUT_OF_RESOURCES))
+          throw GroupTooLarge(
+              concat(info_.title(), " cannot launch ", program.name, ": ", name_of(status)),
+              program.threads / 2);
+        check(status, info_, "launch ", program.name);
       }
     });
   }
@@ -74,21 +84,26 @@ class QueueStream final : public Stream {
 
   void finish() override {
     if (queue_.event == nullptr) return;
-    if (last_ == nullptr) enqueue("make an event", "", cl().EnqueueMarkerWithWaitList);
+    if (last_ == nullptr) enqueue("make an event", cl().EnqueueMarkerWithWaitList);
     *queue_.event = std::exchange(last_, nullptr);
   }
 
  private:
   /// The first command waits for the caller's events, and each later one for the one before.
   template <class Function, class... Arguments>
-  void enqueue(const char* doing, std::string_view subject, Function function,
-               Arguments... arguments) {
+  Status try_enqueue(Function function, Arguments... arguments) {
     const std::span<void* const> after = last_ != nullptr ? std::span(&last_, 1) : queue_.wait_for;
     Object event = nullptr;
-    check(function(queue_.handle, arguments..., after.size(),
-                   after.empty() ? nullptr : after.data(), needs_events_ ? &event : nullptr),
-          info_, doing, subject);
-    remember(event);
+    const Status status =
+        function(queue_.handle, arguments..., after.size(), after.empty() ? nullptr : after.data(),
+                 needs_events_ ? &event : nullptr);
+    if (status == 0) remember(event);
+    return status;
+  }
+
+  template <class Function, class... Arguments>
+  void enqueue(const char* doing, Function function, Arguments... arguments) {
+    check(try_enqueue(function, arguments...), info_, doing);
   }
 
   void remember(Object event) {

@@ -131,11 +131,12 @@ Status cublasLtMatmulPreferenceSetAttribute(Descriptor* wishes, int name, const 
 }
 
 /// Its one algorithm needs all the alignment that it is promised, and some workspace if K is long.
-/// There is none for a C that is aligned to less than 4 bytes.
+/// There is none for a C that is aligned to less than 4 bytes. As a fourth choice, it is then
+/// refused.
 Status cublasLtMatmulAlgoGetHeuristic(Object /*handle*/, const Descriptor* product,
                                       const Descriptor* a, const Descriptor* b, const Descriptor* c,
-                                      const Descriptor* /*d*/, const Descriptor* wishes,
-                                      int /*most*/, Algorithm* offered, int* count) {
+                                      const Descriptor* /*d*/, const Descriptor* wishes, int most,
+                                      Algorithm* offered, int* count) {
   const std::int64_t type = get(*a, kType);
   const std::int64_t scale = size_of(type) == 2 ? R_32F : type;
   if (get(*b, kType) != type || (get(*c, kType) != type && get(*c, kType) != scale) ||
@@ -146,6 +147,7 @@ Status cublasLtMatmulAlgoGetHeuristic(Object /*handle*/, const Descriptor* produ
   *offered = {};
   std::memcpy(offered->words, wishes->words + PREF_MIN_ALIGNMENT_A_BYTES,
               4 * sizeof(std::uint64_t));
+  offered->words[4] = most;
   offered->workspace = Matrix{*a, get(*product, DESC_TRANSA), nullptr}.columns() >= 64 ? 1000 : 0;
   return *count == 1 ? 0 : STATUS_NOT_SUPPORTED;
 }
@@ -163,12 +165,14 @@ Status cublasLtMatmul(Object /*handle*/, const Descriptor* product, const void* 
       a.columns() != b.rows() || !is_aligned(a, algorithm->words[0]) ||
       !is_aligned(b, algorithm->words[1]) || !is_aligned(c, algorithm->words[3]) ||
       reinterpret_cast<std::uintptr_t>(workspace) % 256 != 0)
-    return kInvalidValue;
+    std::abort();
+  if (algorithm->words[4] == 4) return STATUS_NOT_SUPPORTED;
   if (workspace_bytes > 0)
     enqueue(stream, [=] { return std::memset(workspace, -1, workspace_bytes), 0; });
   const void* bias = nullptr;
   if (get(*product, DESC_EPILOGUE) == EPILOGUE_BIAS)
     std::memcpy(&bias, product->words + DESC_BIAS_POINTER, sizeof bias);
+  if (reinterpret_cast<std::uintptr_t>(bias) % 16 != 0) std::abort();
   const std::int64_t scale = get(*product, kType);
   return (scale == R_32F   ? multiply<float>
           : scale == R_64F ? multiply<double>

@@ -234,6 +234,9 @@ Status cuMemsetD8Async(void* to, unsigned char value, Size bytes, Object stream)
 
 Status cuModuleLoadData(Function** module, const Elf64_Ehdr* image) {
   return unsafe([&] {
+    // The stand-in for NVRTC makes "PTX" by putting these before a library.
+    if (std::memcmp(image, "// PTX \n", 8) == 0)
+      image = reinterpret_cast<const Elf64_Ehdr*>(reinterpret_cast<const char*>(image) + 8);
     if (std::memcmp(image->e_ident, ELFMAG, SELFMAG) != 0) return kInvalidImage;
     if (image->e_machine == EM_CUDA) return give(module, new Function{contexts.back(), nullptr});
     // It stays open, so that no later one has its name.
@@ -262,11 +265,12 @@ Status cuLaunchKernel(const Function* function, unsigned blocks, unsigned grid_y
   if (std::cmp_not_equal(threads, kernel->threads) ||
       kernel->shared_end - kernel->shared_begin > 48 << 10)
     return kInvalidValue;
-  std::array<std::array<std::uint64_t, 128>, 5> values{};
+  std::array<std::array<std::uint64_t, 128>, kParameters> values{};
   for (std::size_t i = 0; i < values.size(); ++i)
     std::memcpy(&values[i], arguments[i], kernel->sizes[i]);
   return enqueue(stream, [=]() mutable {
-    void* const places[] = {values.data(), &values[1], &values[2], &values[3], &values[4]};
+    void* places[kParameters];
+    for (int i = 0; i < kParameters; ++i) places[i] = &values[i];
     for (unsigned block = blocks; block-- > 0;) {
       if (!run_block(*kernel, places, block)) return kLaunchTimeout;
     }

@@ -1,22 +1,41 @@
 // NVRTC, by the host's compiler: a "CUBIN" is a shared library. A misaligned access traps, as it
 // would on a GPU.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 #include <string>
+#include <vector>
 
 namespace {
 
+constexpr int kInvalidOption = 5;
 constexpr int kCompilationFailed = 6;
 
 struct Program {
   std::string source;
   std::string log{};
   std::string binary{};
+  bool is_virtual = false;
 };
+
+/// A copy of this library in a folder named as "13.4" is that version, and knows no card after
+/// sm_80.
+int older_minor() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(older_minor), &self);
+  const char* folder = std::strstr(self.dli_fname, "/13.");
+  return folder != nullptr ? static_cast<int>(std::strtol(folder + 4, nullptr, 10)) : -1;
+}
+
+std::vector<int> architectures() {
+  return older_minor() < 0 ? std::vector{75, 80, 90} : std::vector{75, 80};
+}
 
 /// One with no name in any folder.
 class File {
@@ -55,7 +74,16 @@ extern "C" {
 
 int nvrtcVersion(int* major, int* minor) {
   *major = 13;
-  *minor = 999;
+  *minor = older_minor() < 0 ? 99 : older_minor();
+  return 0;
+}
+
+int nvrtcGetNumSupportedArchs(int* count) {
+  *count = static_cast<int>(architectures().size());
+  return 0;
+}
+int nvrtcGetSupportedArchs(int* known) {
+  std::ranges::copy(architectures(), known);
   return 0;
 }
 
@@ -71,12 +99,15 @@ int nvrtcDestroyProgram(Program** program) {
 }
 
 int nvrtcCompileProgram(Program* program, int /*count*/, const char* const* options) {
+  const std::string target = options[0];
+  const int architecture = std::stoi(target.substr(target.find('_') + 1));
+  if (std::ranges::count(architectures(), architecture) == 0) return kInvalidOption;
+  program->is_virtual = target.find("compute_") != std::string::npos;
   const File source;
   const File binary;
   const File log;
   std::ofstream(source.path())
-      << "#define ARCHITECTURE " << std::string(options[0]).substr(sizeof "--gpu-architecture=sm")
-      << "\n#include \"" PRELUDE "\"\n"
+      << "#define ARCHITECTURE " << architecture << "\n#include \"" PRELUDE "\"\n"
       << program->source
       << "extern \"C\" __attribute__((visibility(\"default\"))) const emulated::Kernel kernel =\n"
          "    emulated::kernel_of<KERNEL_NAME>(KERNEL_NAME, THREADS);\n";
@@ -98,7 +129,13 @@ int nvrtcGetProgramLogSize(Program* program, std::size_t* size) {
 }
 int nvrtcGetProgramLog(Program* program, char* log) { return copy(program->log, log); }
 int nvrtcGetCUBINSize(Program* program, std::size_t* size) {
-  return size_of(program->binary, size);
+  return size_of(program->is_virtual ? "" : program->binary, size);
 }
-int nvrtcGetCUBIN(Program* program, char* cubin) { return copy(program->binary, cubin); }
+int nvrtcGetCUBIN(Program* program, char* cubin) {
+  return copy(program->is_virtual ? "" : program->binary, cubin);
+}
+int nvrtcGetPTXSize(Program* program, std::size_t* size) {
+  return size_of("// PTX \n" + program->binary, size);
+}
+int nvrtcGetPTX(Program* program, char* ptx) { return copy("// PTX \n" + program->binary, ptx); }
 }

@@ -55,6 +55,12 @@ inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
 inline float fabs(float x) { return __builtin_fabsf(x); }
 inline float log1p(float x) { return __builtin_log1pf(x); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline float exp(float x) { return __builtin_expf(x); }
+inline float erfc(float x) { return __builtin_erfcf(x); }
+inline float tanh(float x) { return __builtin_tanhf(x); }
+extern "C" double exp(double x);
+extern "C" double erfc(double x);
+extern "C" double fmin(double a, double b);
 extern "C" double fmax(double a, double b);
 extern "C" double fabs(double x);
 extern "C" double log1p(double x);
@@ -63,6 +69,19 @@ extern "C" double fma(double a, double b, double c);
 inline float widen_half(unsigned short bits) { return emulated::widen(bits, false); }
 inline unsigned short round_to_half(float x) { return emulated::narrow(x, false); }
 inline float rough_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
+inline float rough_reciprocal(float x) { return 1 / x; }
+using emulated::finish_copies;
+using emulated::start_copy;
+
+template <bool kIsBf16>
+unsigned fma_pairs_in(unsigned a, unsigned b, unsigned c) {
+  const auto half = [&](int bit) -> unsigned {
+    const auto of = [&](unsigned pair) { return emulated::widen(pair >> bit, kIsBf16); };
+    return emulated::narrow(fma(of(a), of(b), of(c)), kIsBf16);
+  };
+  return half(0) | half(16) << 16;
+}
+#define fma_pairs_f16 fma_pairs_in<false>
 
 inline void mma_8_f16(float* c, unsigned a0, unsigned a1, unsigned b0) {
   const unsigned a[] = {a0, a1};
@@ -70,6 +89,7 @@ inline void mma_8_f16(float* c, unsigned a0, unsigned a1, unsigned b0) {
 }
 
 #if ARCHITECTURE >= 80
+#define fma_pairs_bf16 fma_pairs_in<true>
 inline void mma_16_f16(float* c, const unsigned* a, const unsigned* b) {
   emulated::multiply(c, a, b, 2, false);
 }
@@ -89,16 +109,22 @@ namespace emulated {
 extern "C" char __start_shared_memory[] __attribute__((weak, visibility("hidden")));
 extern "C" char __stop_shared_memory[] __attribute__((weak, visibility("hidden")));
 
-template <auto kFunction, class A, class B, class C, class D, class E>
-constexpr Kernel kernel_of(void (* /*function*/)(A, B, C, D, E), int threads) {
-  return {threads,
-          {sizeof(A), sizeof(B), sizeof(C), sizeof(D), sizeof(E)},
-          [](void* const* x) {
-            kFunction(*static_cast<A*>(x[0]), *static_cast<B*>(x[1]), *static_cast<C*>(x[2]),
-                      *static_cast<D*>(x[3]), *static_cast<E*>(x[4]));
-          },
-          __start_shared_memory,
-          __stop_shared_memory};
+template <auto kFunction, class Memory, class Call>
+constexpr Kernel kernel_of(void (* /*function*/)(Memory, Memory, Memory, Memory, Memory, Memory,
+                                                 Memory, Memory, Call),
+                           int threads) {
+  Kernel kernel{threads,
+                {},
+                [](void* const* x) {
+                  const auto at = [&](int i) { return *static_cast<Memory*>(x[i]); };
+                  kFunction(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7),
+                            *static_cast<Call*>(x[8]));
+                },
+                __start_shared_memory,
+                __stop_shared_memory};
+  for (int i = 0; i < kParameters; ++i)
+    kernel.sizes[i] = i + 1 < kParameters ? sizeof(Memory) : sizeof(Call);
+  return kernel;
 }
 
 }  // namespace emulated

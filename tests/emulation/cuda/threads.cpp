@@ -7,8 +7,10 @@
 #include <bit>
 #include <csetjmp>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "core/scalar.hpp"
 
@@ -41,6 +43,7 @@ struct Fibre {
   bool done = true;
   const Gate* gate = nullptr;
   unsigned openings = 0;
+  std::vector<std::pair<void*, const void*>> copies;
 
   bool can_run() const { return !done && (gate == nullptr || gate->openings != openings); }
 };
@@ -132,6 +135,17 @@ bool run_block(const Kernel& kernel, void* const* arguments, unsigned block) {
 }
 
 void barrier() { wait_at(block_gate, running->threads); }
+
+void start_copy(void* to, const void* from) {
+  if ((std::bit_cast<std::size_t>(to) | std::bit_cast<std::size_t>(from)) % 16 != 0) std::abort();
+  std::memset(to, -1, 16);
+  fibres[thread_index.x].copies.emplace_back(to, from);
+}
+
+void finish_copies() {
+  for (const auto& [to, from] : fibres[thread_index.x].copies) std::memcpy(to, from, 16);
+  fibres[thread_index.x].copies.clear();
+}
 
 unsigned exchange(unsigned mask, unsigned value, unsigned lane) {
   if ((mask >> lane & mask >> thread_index.x % 32 & 1) == 0) std::abort();

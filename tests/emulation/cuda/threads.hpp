@@ -4,11 +4,13 @@
 
 namespace emulated {
 
+inline constexpr int kParameters = 9;
+
 /// What a compiled program exports, as `kernel`.
 struct Kernel {
   int threads;
-  /// The bytes of each of its five parameters.
-  unsigned long sizes[5];
+  /// The bytes of each of its parameters.
+  unsigned long sizes[kParameters];
   void (*run)(void* const* arguments);
   char* shared_begin;
   char* shared_end;
@@ -25,6 +27,9 @@ extern Place thread_index;
 extern Place block_index;
 
 void barrier();
+/// cp.async of 16 bytes. They are NaNs until this thread finishes its copies.
+void start_copy(void* to, const void* from);
+void finish_copies();
 /// What `lane` of this warp gives. All the lanes of `mask` must come, and it must be one of them.
 unsigned exchange(unsigned mask, unsigned value, unsigned lane);
 /// mma.m16n8k8 or m16n8k16, for `words` of 1 or 2.
