@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(cliffless VERSION 0.1.0 LANGUAGES CXX
+project(cliffless VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Mixed-precision kernels with no performance cliffs")
 
 option(CLIFFLESS_CLI "Build the cliffless command" ${PROJECT_IS_TOP_LEVEL})
@@ -45,6 +45,11 @@ target_link_libraries(cliffless_options INTERFACE Threads::Threads ${CMAKE_DL_LI
 # What every shared library is linked with. Its own calls stay within it.
 set(CLIFFLESS_EXPORTS LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-Bsymbolic-functions)
 
+# A wheel cannot hold links, so there each library has one name.
+if(NOT SKBUILD)
+  set(CLIFFLESS_VERSIONED VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
+
 if(CLIFFLESS_SANITIZER)
   set(checks -fsanitize=${CLIFFLESS_SANITIZER} $<$<STREQUAL:${CLIFFLESS_SANITIZER},address>:-fsanitize=undefined>)
   target_compile_options(cliffless_options INTERFACE ${checks} -fno-sanitize-recover=all -DCLIFFLESS_SANITIZED)
@@ -69,6 +74,4 @@ if(CLIFFLESS_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-if(NOT SKBUILD)
-  include(cmake/install.cmake)
-endif()
+include(cmake/install.cmake)

@@ -32,6 +32,12 @@ class Sizes(NamedTuple):
     softmaxes: Sequence[tuple[int, ...]]
     #: The elements of a copy or a conversion.
     length: int
+    #: Rows of activations on quantized weights: a few, a middling number, and a prompt's.
+    few: Sequence[int]
+    middling: Sequence[int]
+    prompt: int
+    #: An odd length of a softmax's rows, and their number.
+    vocabulary: tuple[int, int]
 
 
 FULL = Sizes(
@@ -41,8 +47,14 @@ FULL = Sizes(
     [1 << power for power in range(16)],
     [(64, 16, 100, 100), (4096, 32768)],
     1 << 28,
+    [8, 16, 32],
+    [33, 64, 128, 256],
+    4096,
+    (50257, 2048),
 )
-SMALL = Sizes({"tiny": (64, 128, 2)}, (64, 256), 64, [1], [(2, 2, 4, 100)], 1 << 10)
+SMALL = Sizes(
+    {"tiny": (64, 128, 2)}, (64, 256), 64, [1], [(2, 2, 4, 100)], 1 << 10, [8], [], 8, (101, 2)
+)
 
 
 class Verdict(NamedTuple):
@@ -56,7 +68,7 @@ class Verdict(NamedTuple):
 
     def __str__(self) -> str:
         word = "MISSED" if self.is_missed() else "met" if self.measured >= self.needed else "tie"
-        figures = f"{self.measured:.2f}, needs {self.needed} (noise {self.noise:.0%})"
+        figures = f"{self.measured:.2f}, needs {self.needed:.3g} (noise {self.noise:.0%})"
         return f"{self.what}: {figures}: {word}"
 
 
@@ -114,9 +126,9 @@ def quantized(format: str, n: int, k: int) -> cliffless.QuantizedMatrix:
     return cliffless.QuantizedMatrix(np.tile(rows.data, (n // 64, 1)), format, (n, k))
 
 
-def matvec(w: cliffless.QuantizedMatrix, accuracy: Any) -> Call:
+def matvec(w: cliffless.QuantizedMatrix, accuracy: Any, rows: int = 1) -> Call:
     """On a copy of its own."""
-    x = random(1, w.shape[1], dtype=torch.float16)
+    x = random(rows, w.shape[1], dtype=torch.float16)
     call = functools.partial(cliffless.linear, x, cliffless.pack(w, "cuda"), accuracy=accuracy)
     check(call()[:, :64], x.float() @ torch.from_numpy(cliffless.dequantize(w[:64])).cuda().T)
     return call
@@ -200,7 +212,56 @@ def passes(sizes: Sizes) -> Iterator[Verdict]:
         yield Verdict(f"{source} to {target}, share of the copy bandwidth", share, 0.9, noise)
 
 
-SUITES = {suite.__name__: suite for suite in (matvecs, models, passes, dense)}
+def quantized_rows(sizes: Sizes) -> Iterator[Verdict]:
+    side = sizes.side
+    cases = [(m, "relaxed", 3.0) for m in sizes.few] + [(m, "relaxed", 1.0) for m in sizes.middling]
+    for m, accuracy, needed in [*cases, (sizes.prompt, "strict", 0.5)]:
+        _, theirs = products(m, side, torch.float16, True)
+        for format in ("q4_0", "q4_k") if side % 256 == 0 else ("q4_0",):
+            w = quantized(format, side, side)
+            # As many bytes as the f16 weights have, so that neither stay in the cache.
+            ours = [matvec(w, accuracy, m) for _ in range(4 * len(theirs))]
+            (own, peer), noise = race(ours, theirs)
+            yield Verdict(f"{format} {accuracy}, {m} rows, against f16", peer / own, needed, noise)
+
+
+def cliffs(sizes: Sizes) -> Iterator[Verdict]:
+    """Each beside the nearest case that is easy."""
+    side = sizes.side
+    w = random(side, side, dtype=torch.bfloat16)
+    x = random(sizes.prompt, side, dtype=torch.float32)
+    check(cliffless.linear(x, w), x @ w.float().T)
+    (own, narrow), noise = race(
+        *([functools.partial(cliffless.linear, each, w)] for each in (x, x.bfloat16()))
+    )
+    # An f32 is three bf16 numbers, and each may take twice the time of the 16-bit product.
+    yield Verdict("f32 activations on bf16 weights, against bf16 ones", narrow / own, 1 / 6, noise)
+
+    odd, rows = sizes.vocabulary
+    (own, even), noise = race(
+        *(
+            [functools.partial(cliffless.softmax, random(rows, n, dtype=torch.bfloat16))]
+            for n in (odd, odd + -odd % 8)
+        )
+    )
+    yield Verdict(f"softmax of rows of {odd}, against aligned ones", even / own, 1 / 1.1, noise)
+
+    memory = [random(side * side + 8, dtype=torch.float16) for _ in range(8)]
+    for m in (1, *sizes.few, sizes.prompt):
+        x = random(m, side, dtype=torch.float16)
+        (own, aligned), noise = race(
+            *(
+                [
+                    functools.partial(cliffless.linear, x, each[at:][: side * side].view(side, -1))
+                    for each in memory
+                ]
+                for at in (1, 0)
+            )
+        )
+        yield Verdict(f"{m} rows on misaligned f16, against aligned", aligned / own, 1 / 1.3, noise)
+
+
+SUITES = {x.__name__: x for x in (matvecs, models, passes, quantized_rows, cliffs, dense)}
 
 
 def main() -> int:

@@ -10,5 +10,5 @@ target_link_libraries(cliffless_blas PRIVATE $<BUILD_INTERFACE:cliffless_options
 # It stays loaded, since OpenBLAS may hold a callback into it.
 target_link_options(cliffless_blas PRIVATE LINKER:-z,nodelete ${CLIFFLESS_EXPORTS})
 set_target_properties(cliffless_blas PROPERTIES
-  EXPORT_NAME blas VERSION ${PROJECT_VERSION} SOVERSION 0 INSTALL_RPATH "$ORIGIN")
+  EXPORT_NAME blas ${CLIFFLESS_VERSIONED} INSTALL_RPATH "$ORIGIN")
 install(TARGETS cliffless_blas EXPORT cliffless)

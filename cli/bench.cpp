@@ -15,25 +15,23 @@ namespace {
 /// A short look at every operation.
 std::vector<std::string> default_subjects(Device device) {
   const bool wide = device.kind == Device::Kind::cpu || gpu::info_of(device).has_f64;
-  std::vector<std::string> words = {"matmul:f32:4,64,257,1024",
-                                    wide ? "matmul:f64,bf16,f16:1024" : "matmul:bf16,f16:1024",
-                                    wide ? "matmul:c64,c128:512" : "matmul:c64:512",
-                                    "matmul:f32,c64:32:batch=256",
-                                    "matmul:f32,bf16:1,8x4096x4096:nn,nt",
-                                    "linear:f32,bf16:1,8,128x4096x4096",
-                                    "linear:q4_k:1,8,128x4096x4096:strict,relaxed",
-                                    "convert:f32:bf16,f8_e4m3fn:140x3851",
-                                    "convert:f32:bf16:2048x2048:t",
-                                    "softmax:f32,bf16:4x16x100x100:axis=3,1"};
-  if (device.kind == Device::Kind::cpu)
-    words.emplace_back("attention:f32,bf16:8x1,1024x1024x64:groups=2:causal");
-  return words;
+  return {"matmul:f32:4,64,257,1024",
+          wide ? "matmul:f64,bf16,f16:1024" : "matmul:bf16,f16:1024",
+          wide ? "matmul:c64,c128:512" : "matmul:c64:512",
+          "matmul:f32,c64:32:batch=256",
+          "matmul:f32,bf16:1,8x4096x4096:nn,nt",
+          "linear:f32,bf16:1,8,128x4096x4096",
+          "linear:q4_k:1,8,128x4096x4096:strict,relaxed",
+          "convert:f32:bf16,f8_e4m3fn:140x3851",
+          "convert:f32:bf16:2048x2048:t",
+          "softmax:f32,bf16:4x16x100x100:axis=3,1",
+          "attention:f32,bf16:8x1,1024x1024x64:groups=2:causal"};
 }
 
 void run_model(const std::string& name, const ModelWeights& weights, const Flags& flags,
                Limits& limits, Report& report) {
   const std::vector<int> batches = expand_counts("--batch", flags.batches, 1 << 16);
-  report.begin_model(name, weights);
+  report.begin_model(name, weights, flags.list);
   if (weights.matrices.empty()) refuse(name, " has no weight matrix to run");
   for (const int batch : batches) {
     for (const int threads : flags.threads) {

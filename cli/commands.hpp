@@ -12,6 +12,9 @@ struct Flags {
   /// Problem words and models.
   std::vector<std::string> subjects;
   bool json = false;
+  /// Print in full what is otherwise summed up: tune's candidates, explain's kernels, and the
+  /// tensors that bench skips.
+  bool list = false;
   std::vector<int> threads;
   /// For bench and sweep: bytes from a cache line to each operand.
   std::vector<int> offsets = {0};
@@ -25,7 +28,6 @@ struct Flags {
   // For tune.
   double budget = 60;
   bool exhaustive = false;
-  bool list = false;
   std::string import_from;
   std::string export_to;
   // For sweep.

@@ -41,10 +41,16 @@ Plot::Mark mark_of(const Series& series, const SeriesResult& result, std::size_t
           point_name(series.points[i]) + ", " + format_seconds(result.seconds[i]), ring};
 }
 
+/// The catalogue's titles have an S for the size. A word of the user's has its range there.
+const char* axis_label(const Series& series) {
+  return series.title.find('S') != std::string::npos ? "S, the size that changes (log scale)"
+                                                     : "the size that changes (log scale)";
+}
+
 std::string sizes_plot(const std::vector<Survey>& surveys, const Series& ours) {
   Plot plot{ours.title,
-            "S, the size that changes",
-            ours.points[0].problem.flops() > 0 ? "GFLOP/s" : "Gelem/s",
+            axis_label(ours),
+            ours.points[0].problem.flops() > 0 ? "GFLOP/s" : "10⁹ elements/s",
             false,
             {}};
   for (const Survey& survey : surveys) {
@@ -60,7 +66,11 @@ std::string sizes_plot(const std::vector<Survey>& surveys, const Series& ours) {
 }
 
 std::string roofline(const std::vector<Survey>& surveys, double peak, double bandwidth) {
-  Plot plot{"Roofline of the products with f32 sums", "operations a byte", "GFLOP/s", true, {}};
+  Plot plot{"Roofline of the products with f32 sums",
+            "operations a byte (log scales)",
+            "GFLOP/s",
+            true,
+            {}};
   double least = peak / bandwidth;
   double most = least;
   for (const Survey& survey : surveys) {
@@ -88,20 +98,21 @@ std::string roofline(const std::vector<Survey>& surveys, double peak, double ban
          "can pass the roof, which is that of FMAs.</p>\n";
 }
 
+/// A table in which each time has a row, beside its ratio to the first of its series.
 std::string comparison_rows(const Survey& survey) {
   std::string rows;
   for (std::size_t s = 0; s < survey.series.size(); ++s) {
     const Series& series = survey.series[s];
     if (series.rule == Series::Rule::sizes) continue;
-    rows += "<tr><th>" + escaped(series.title) + "</th>";
+    const std::vector<double>& seconds = survey.results[s].seconds;
+    rows += "<tr><th colspan=\"4\">" + escaped(series.title) + "</th></tr>\n";
     for (std::size_t i = 0; i < series.points.size(); ++i) {
-      const Point& point = series.points[i];
-      rows += fmt::format("<td{} title=\"{} -t {}\">{}</td>",
-                          has(survey.results[s], i, FindingKind::cliff) ? " class=\"cliff\"" : "",
-                          escaped(point_name(point)), point.threads,
-                          format_seconds(survey.results[s].seconds[i]));
+      const bool is_cliff = has(survey.results[s], i, FindingKind::cliff);
+      rows += fmt::format("<tr{}><td>{}{}</td><td>{}</td><td>{}</td><td>{:.2f}</td></tr>\n",
+                          is_cliff ? " class=\"cliff\"" : "", escaped(point_name(series.points[i])),
+                          is_cliff ? " (a cliff)" : "", series.points[i].threads,
+                          format_seconds(seconds[i]), seconds[i] / seconds[0]);
     }
-    rows += "</tr>\n";
   }
   return rows;
 }
@@ -115,11 +126,12 @@ std::string html_report(const std::vector<Survey>& surveys, double peak_flops, d
       "<title>cliffless sweep</title>\n<style>body{font:15px "
       "sans-serif;margin:2em;color:#111;background:#fff}"
       "svg{max-width:100%;margin:0 1em 1em "
-      "0}th{text-align:left;font-weight:normal}td{text-align:right;padding-left:1.5em}"
+      "0}th,td{padding-right:1.5em;text-align:right}th{padding-top:.8em}"
+      "th:first-child,td:first-child{text-align:left;overflow-wrap:anywhere}"
       ".cliff{color:#d00}.vector_step{color:#8a2be2}</style>\n<h1>cliffless sweep</h1>\n";
   page += fmt::format(
       "<p>{}, cliffless {}. A red ring marks a cliff, and a purple one a step to the next whole "
-      "vector. Rest the pointer on a dot or a time for its problem.</p>\n",
+      "vector. Rest the pointer on a dot for its problem and time.</p>\n",
       escaped(processor_name(surveys[0].device)), version());
   for (const Survey& survey : surveys) {
     page += fmt::format("<h2>{}: {}</h2>\n<ul>", escaped(survey.library), survey.summary());
@@ -138,7 +150,10 @@ std::string html_report(const std::vector<Survey>& surveys, double peak_flops, d
     page += "<h2>Roofline</h2>\n" + plot;
   if (const std::string rows = comparison_rows(surveys[0]); !rows.empty())
     page +=
-        "<h2>Types, threads, layouts, alignments and shapes</h2>\n<table>" + rows + "</table>\n";
+        "<h2>Types, threads, layouts, alignments and "
+        "shapes</h2>\n<table><tr><th>Problem</th><th>Threads</th><th>Time a call</th><th>Time over "
+        "its group's first</th></tr>\n" +
+        rows + "</table>\n";
   return page + "</html>\n";
 }
 

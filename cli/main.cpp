@@ -6,7 +6,9 @@
 #include "core/text.hpp"
 #include "expand.hpp"
 #include "gpu/device.hpp"
+#include "launcher/launcher.hpp"
 #include "output.hpp"
+#include "suggestion.hpp"
 
 namespace cliffless::cli {
 namespace {
@@ -40,7 +42,19 @@ Options of attention, from q, k and v to y:
 Any part may be a list (f32,bf16), a doubling range (1..512) or a stepped one (8..64+8):
   matmul:bf16,f16,f32:1..32768x4096x4096)";
 
+/// Refuses a first argument that is neither an option nor a subcommand.
+void check_subcommand(const CLI::App& app, std::string_view word) {
+  std::vector<std::string> names;
+  for (const CLI::App* sub : app.get_subcommands({})) names.push_back(sub->get_name());
+  if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
+  const std::string likely =
+      word.find(':') != std::string_view::npos ? concat("bench ", word) : suggestion(word, names);
+  refuse("there is no subcommand '", word, "'; ",
+         likely.empty() ? "cliffless --help lists them" : concat("did you mean '", likely, "'?"));
+}
+
 int run(int argc, char** argv) {
+  if (const auto status = launch({argv + 1, argv + argc})) return *status;
   CLI::App app("Mixed-precision kernels with no performance cliffs.", "cliffless");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(0, 1);
@@ -72,6 +86,7 @@ int run(int argc, char** argv) {
   bench_command->add_option("--time", flags.bench.budget, "Seconds of samples for each problem")
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
+  bench_command->add_flag("--list", flags.list, "For a model: name every tensor that is not run");
 
   CLI::App* sweep_command =
       command("sweep", sweep, "Look for cliffs among sizes, layouts, types and threads");
@@ -82,8 +97,9 @@ int run(int argc, char** argv) {
   sweep_command->add_flag("--quick", flags.quick, "Fewer and smaller problems");
   sweep_command->add_flag("--changing", flags.changing,
                           "Take a new size of the problems on each call, beside repeating each");
-  sweep_command->add_option("--against", flags.against,
-                            "Also sweep the CBLAS in this shared library");
+  sweep_command->add_option(
+      "--against", flags.against,
+      "Also sweep the CBLAS in this shared library, such as the OpenBLAS in NumPy's wheel");
   sweep_command->add_option("--report", flags.report, "Write a page of plots to this HTML file");
 
   CLI::App* compare_command =
@@ -110,6 +126,7 @@ int run(int argc, char** argv) {
   CLI::App* explain_command =
       command("explain", explain, "Show a problem's plan, where it is from, and why others lost");
   explain_command->add_option("problems", flags.subjects, "Problems")->required();
+  explain_command->add_flag("--all", flags.list, "Also list the kernels that could not be chosen");
 
   CLI::App* stress_command =
       command("stress", stress, "Multiply for a long time, and check every result");
@@ -118,6 +135,9 @@ int run(int argc, char** argv) {
   add_duration(stress_command, "--duration", flags.duration, "How long: 30s, 2h (default: 10m)");
 
   command("info", info, "Show the CPU, the devices, their limits and the kernels");
+  // These two are here for --help.
+  app.add_subcommand("run", kRunSummary);
+  app.add_subcommand("plug-in", kPlugInSummary);
 
   for (CLI::App* sub : {bench_command, tune_command}) {
     sub->add_option("subjects", flags.subjects,
@@ -141,12 +161,13 @@ int run(int argc, char** argv) {
     sub->add_option("--plan", flags.bench.plan,
                     "Force a kernel and any of its parameters: tiled,tn=128");
 
+  if (argc > 1) check_subcommand(app, argv[1]);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  if (app.get_subcommands().empty()) {
+  if (app.get_subcommands().empty() || !actions.contains(app.get_subcommands()[0])) {
     fmt::print(stderr, "{}", app.help());
     return 2;
   }

@@ -117,12 +117,13 @@ std::string to_svg(const Plot& plot) {
   for (const double tick : y.ticks())
     svg += fmt::format(R"(<path d="M52 {:.1f}H548" stroke="#e4e4e4"/>)", y(tick)) +
            text_at(48, y(tick) + 4, tick_text(tick), R"(text-anchor="end")");
+  double legend = 110;
   for (std::size_t i = 0; i < plot.curves.size(); ++i) {
     const Plot::Curve& curve = plot.curves[i];
     const char* colour = curve.name == "limit" ? kColours.back() : kColours[i % kColours.size()];
     std::string path;
-    svg += fmt::format("\n<g fill=\"{}\">", colour) +
-           text_at(150 + 135 * static_cast<double>(i), 37, "● " + curve.name);
+    svg += fmt::format("\n<g fill=\"{}\">", colour) + text_at(legend, 37, "● " + curve.name);
+    legend += 28 + 6.5 * static_cast<double>(curve.name.size());
     for (const Plot::Mark& mark : curve.marks) {
       path += fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(mark.x), y(mark.y));
       svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" {}><title>{}</title></circle>)",

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "core/problem_text.hpp"
@@ -28,6 +29,28 @@ std::string pattern_of(std::string_view name) {
 std::string shown(const std::string& name) {
   const std::string valid = Json(name).dump(-1, ' ', false, Json::error_handler_t::replace);
   return printable(Json::parse(valid).get<std::string>());
+}
+
+/// One line for each reason, which names the first few patterns unless `all`.
+void print_skipped(std::FILE* out, const ModelWeights& weights, bool all) {
+  constexpr std::size_t kNamed = 3;
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const auto& [tensor, reason, is_missed] : weights.skipped)
+    by_reason[(is_missed ? "missing from the total, " : "skipped, ") + reason].push_back(tensor);
+  for (const auto& [reason, tensors] : by_reason) {
+    std::set<std::string> names;
+    for (const std::string& tensor : tensors)
+      names.insert(all || tensors.size() == 1 ? tensor : pattern_of(tensor));
+    std::string named;
+    std::size_t count = 0;
+    for (const std::string& name : names) {
+      if (all || count < kNamed) named += (all ? "\n  " : count == 0 ? " " : ", ") + shown(name);
+      ++count;
+    }
+    fmt::print(out, "{} ({} tensor{}):{}{}\n", printable(reason), tensors.size(),
+               tensors.size() == 1 ? "" : "s", named,
+               !all && count > kNamed ? " and others, which --list names" : "");
+  }
 }
 
 }  // namespace
@@ -93,7 +116,7 @@ Json& Report::add(const Measurement& measurement, std::string_view label) {
                                     {"samples", timing.samples}});
 }
 
-void Report::begin_model(std::string_view name, const ModelWeights& weights) {
+void Report::begin_model(std::string_view name, const ModelWeights& weights, bool list_skipped) {
   int count = 0;
   for (const ModelWeights::Matrix& matrix : weights.matrices) count += matrix.repeats;
   std::FILE* out = json_ ? stderr : stdout;
@@ -101,19 +124,7 @@ void Report::begin_model(std::string_view name, const ModelWeights& weights) {
   share_ = weights.share;
   if (!weights.tied_output.empty())
     fmt::print(out, "the output layer is tied to {}\n", shown(weights.tied_output));
-  std::map<std::string, std::map<std::string, std::vector<std::string>>> skipped;
-  for (const auto& [tensor, reason, is_missed] : weights.skipped) {
-    skipped[(is_missed ? "missing from the total, " : "skipped, ") + reason][pattern_of(tensor)]
-        .push_back(tensor);
-  }
-  for (const auto& [reason, patterns] : skipped) {
-    fmt::print(out, "{}:\n", printable(reason));
-    for (const auto& [pattern, names] : patterns) {
-      fmt::print(
-          out, "  {}\n",
-          shown(names.size() == 1 ? names[0] : fmt::format("{} ({})", pattern, names.size())));
-    }
-  }
+  print_skipped(out, weights, list_skipped);
 }
 
 void Report::add_model_run(std::string_view name, const ModelRun& run,

@@ -13,7 +13,7 @@ class Report {
 
   void add(const Measurement& measurement);
 
-  void begin_model(std::string_view name, const ModelWeights& weights);
+  void begin_model(std::string_view name, const ModelWeights& weights, bool list_skipped);
   void add_model_run(std::string_view name, const ModelRun& run,
                      const std::vector<MatrixGroup>& groups);
 

@@ -79,7 +79,7 @@ target_compile_features(cliffless_shared PUBLIC cxx_std_20)
 target_link_libraries(cliffless_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(cliffless_shared PRIVATE LINKER:-z,nodelete ${CLIFFLESS_EXPORTS})
 set_target_properties(cliffless_shared PROPERTIES
-  OUTPUT_NAME cliffless EXPORT_NAME cliffless VERSION ${PROJECT_VERSION} SOVERSION 0)
+  OUTPUT_NAME cliffless EXPORT_NAME cliffless ${CLIFFLESS_VERSIONED})
 
 # The same with its internals, for the project's own front ends and tests.
 add_library(cliffless_internal STATIC EXCLUDE_FROM_ALL

@@ -67,9 +67,13 @@ foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
            ${CMAKE_NM} $<TARGET_OBJECTS:cliffless_${source}>)
 endforeach()
 
+# Tests with the label `emulation` or `devices` are left to `scripts/test --all`, which builds this.
+add_custom_target(emulation)
+
 if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
-  add_executable(cliffless_tests_emulated $<TARGET_OBJECTS:cliffless_portable>)
+  add_executable(cliffless_tests_emulated EXCLUDE_FROM_ALL $<TARGET_OBJECTS:cliffless_portable>)
   target_link_libraries(cliffless_tests_emulated PRIVATE cliffless_test_objects)
+  add_dependencies(emulation cliffless_tests_emulated)
   foreach(source IN LISTS CLIFFLESS_KERNEL_SOURCES)
     set(objects cliffless_${source})
     if(source MATCHES "avx512|amx")
@@ -84,26 +88,29 @@ if(avx512 IN_LIST CLIFFLESS_ISAS AND NOT CLIFFLESS_TEST_GPU)
       target_compile_definitions(${objects} PRIVATE
         CLIFFLESS_AVXVNNI_EMULATION="${CMAKE_CURRENT_SOURCE_DIR}/emulation/avxvnni.hpp")
     endif()
+    if(objects MATCHES _emulated)
+      set_target_properties(${objects} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
     target_sources(cliffless_tests_emulated PRIVATE $<TARGET_OBJECTS:${objects}>)
   endforeach()
   foreach(isa amx avx512bf16 avx512vnni avx512 avxvnni)
     add_suite(${isa}_emulated cliffless_tests_emulated ${isa})
+    set_tests_properties(${isa}_emulated PROPERTIES LABELS emulation)
   endforeach()
   foreach(fault refused wrong)
     add_test(NAME amx_${fault} COMMAND cliffless_tests_emulated --gtest_filter=FaultyMatrixUnit.*)
     set_tests_properties(amx_${fault} PROPERTIES ENVIRONMENT "CLIFFLESS_MAX_ISA=amx;EMULATED_AMX=${fault}"
-                         FAIL_REGULAR_EXPRESSION "SKIPPED;not used.*not used")
+                         FAIL_REGULAR_EXPRESSION "SKIPPED;not used.*not used" LABELS emulation)
   endforeach()
 
   # CPUs whose model promises more than their feature bits do.
-  find_program(QEMU_X86_64 qemu-x86_64 REQUIRED)
   foreach(row "Skylake-Server,-avx512f:avx2" "Haswell,-fma:scalar" "Haswell,-f16c:scalar" "qemu64:scalar")
     string(REPLACE ":" ";" row ${row})
     list(GET row 0 cpu)
     list(GET row 1 isa)
-    add_test(NAME cpu_${cpu} COMMAND ${QEMU_X86_64} -L /usr/x86_64-linux-gnu -cpu ${cpu}
+    add_test(NAME cpu_${cpu} COMMAND qemu-x86_64 -L /usr/x86_64-linux-gnu -cpu ${cpu}
              $<TARGET_FILE:cliffless_tests> --gtest_brief=1 --gtest_filter=Dispatch.*)
-    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa})
+    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa} LABELS emulation)
   endforeach()
 endif()
 
@@ -115,7 +122,7 @@ if(CMAKE_CROSSCOMPILING AND neon IN_LIST CLIFFLESS_ISAS)
     list(GET row 1 isa)
     add_test(NAME cpu_${cpu} COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu ${cpu}
              $<TARGET_FILE:cliffless_tests> --gtest_brief=1 --gtest_filter=Dispatch.*)
-    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa})
+    set_tests_properties(cpu_${cpu} PROPERTIES ENVIRONMENT EXPECTED_ISA=${isa} LABELS emulation)
   endforeach()
 endif()
 
@@ -135,7 +142,13 @@ if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
     target_link_libraries(cliffless_blas_on_amx PRIVATE cliffless_options cliffless_shared ${CMAKE_DL_LIBS})
   endif()
 
-  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES ENVIRONMENT
-    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")
+  foreach(row "python:not devices" "python_devices:devices")
+    string(REPLACE ":" ";" row ${row})
+    list(POP_FRONT row name marks)
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -m "${marks} and not slow"
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES COST 100 ENVIRONMENT
+      "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")
+  endforeach()
+  set_tests_properties(python_devices PROPERTIES LABELS devices)
 endif()

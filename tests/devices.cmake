@@ -6,7 +6,7 @@ function(add_device_suite name device)
   set(cpu_only Table/EveryKernel.WithAnyValues*:*FloatingPointMode*:*SameBits*:*RelaxedEquals*)
   add_test(NAME ${name} COMMAND ${suite_UNDER} $<TARGET_FILE:cliffless_tests> --gtest_brief=1
            --gtest_filter=${filter}-${cpu_only})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 100 LABELS devices ENVIRONMENT
     "CLIFFLESS_TEST_DEVICE=${device};${suite_WITH}")
 endfunction()
 
@@ -42,8 +42,7 @@ add_device_suite(opencl_products opencl TESTS ${products} WITH ${pocl})
 add_device_suite(opencl_others opencl TESTS ${others} WITH ${pocl})
 add_device_suite(opencl_layers opencl TESTS ${layers} WITH ${pocl})
 # It calls itself a GPU, and reports what it finds without failing.
-find_program(OCLGRIND oclgrind REQUIRED)
-add_device_suite(oclgrind opencl UNDER ${OCLGRIND} --data-races --uniform-writes --check-api
+add_device_suite(oclgrind opencl UNDER oclgrind --data-races --uniform-writes --check-api
                  TESTS OnDevice.Every* Fused.OnADevice*)
 set_tests_properties(oclgrind PROPERTIES
   FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write);divergence;[Uu]naligned;OCLGRIND;runtime error")

@@ -161,6 +161,10 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
   try {
     cliffless::settings();
     cliffless::ggml::note_loader(__builtin_return_address(0));
+#if defined(CLIFFLESS_GGML_VERSION)
+    // `cliffless run` gives one plug-in to every program.
+    cliffless::ggml::check_version(CLIFFLESS_GGML_VERSION);
+#endif
     return &cliffless::ggml::plug_in().registry;
   } catch (const std::exception& error) {
     cliffless::ggml::report("not loaded", error);

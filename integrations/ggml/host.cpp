@@ -54,6 +54,16 @@ void note_arguments(int count, char** arguments) {
 
 void note_threads(int threads) { asked_threads = threads; }
 
+void check_version(std::string_view ours) {
+  const auto version = reinterpret_cast<decltype(&ggml_version)>(dlsym(loader, "ggml_version"));
+  if (version == nullptr) return;
+  // A suffix such as "-dirty" may follow.
+  if (const std::string_view theirs = version(); theirs.substr(0, theirs.find('-')) != ours) {
+    refuse<std::runtime_error>("it was built for ggml ", ours, ", but this program has ", theirs,
+                               "; run `cliffless plug-in` for that one");
+  }
+}
+
 ggml_backend_dev_t cpu_device() {
   return find_device([](auto type) { return type == GGML_BACKEND_DEVICE_TYPE_CPU; });
 }

@@ -15,6 +15,9 @@ void note_loader(const void* code);
 void note_arguments(int count, char** arguments);
 void note_threads(int threads);
 
+/// Throws if the host says that its ggml has another version, such as "0.9.4".
+void check_version(std::string_view ours);
+
 /// Or null.
 ggml_backend_dev_t cpu_device();
 /// Whether it has a device that is neither the CPU nor an accelerator on it.

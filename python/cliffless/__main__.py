@@ -3,19 +3,22 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from . import llama
 
 
 def main() -> None:
-    program = Path(__file__).with_name("cliffless")
-    if not program.exists():
-        sys.exit(
-            "cliffless: this package was built without the command, which needs CLI11 and fmt. "
-            "Install them (libcli11-dev and libfmt-dev), and then the package again."
-        )
-    # Python ignores it, and the command would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, ["cliffless", *sys.argv[1:]])
+    if sys.argv[1:] == ["plug-in"]:
+        try:
+            print(llama.build())
+        except (ImportError, OSError, RuntimeError) as error:
+            print(f"cliffless: {error}", file=sys.stderr)
+            sys.exit(2)
+        return
+    # Python ignores these, and the command and any program that it starts would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(llama.COMMAND, ["cliffless", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

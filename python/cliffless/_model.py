@@ -13,7 +13,16 @@ def _bytes_of(name: str) -> bytes:
 class Model(Mapping[str, Any]):
     """A model's tensors by name, as read-only arrays or QuantizedMatrix on the mapped files.
 
-    The files stay mapped while the model or any of its arrays lives.
+    The files stay mapped while the model or any of its arrays lives. metadata has their notes.
+
+    Args:
+        path: as for load().
+
+    >>> from safetensors.numpy import save_file
+    >>> save_file({"w": np.ones((2, 3), np.float32)}, "model.safetensors", {"by": "me"})
+    >>> model = cliffless.Model("model.safetensors")
+    >>> list(model), model.metadata
+    (['w'], {'by': 'me'})
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -55,5 +64,16 @@ class Model(Mapping[str, Any]):
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Maps a GGUF or safetensors file, any shard of a model, its index, or its folder."""
+    """Maps a model's files into memory, and returns its tensors as a Model.
+
+    A missing file raises OSError, and a damaged one ValueError.
+
+    Args:
+        path: a GGUF or safetensors file, any shard of a model, its index, or its folder.
+
+    >>> from safetensors.numpy import save_file
+    >>> save_file({"w": np.ones((2, 3), np.float32)}, "model.safetensors")
+    >>> cliffless.load("model.safetensors")["w"].shape
+    (2, 3)
+    """
     return Model(path)

@@ -54,9 +54,25 @@ def matmul(
 ) -> Any:
     """alpha * a @ b + beta * out, with the shapes and broadcasting of np.matmul.
 
-    Operands are float32, float64, float16, bfloat16, complex64 or complex128 in any mix, at any
-    strides. conj_a and conj_b take an operand's conjugate, with no copy. Sums are float32 or
-    wider, and are rounded once to the type of the result.
+    Sums are float32 or wider, and are rounded once to the type of the result.
+
+    Args:
+        a, b: float32, float64, float16, bfloat16, complex64 or complex128 in any mix, at any
+            strides.
+        out: an array to write the result to, which must not overlap an input.
+        out_dtype: the result's type. The default is the narrowest that holds both operands'.
+        alpha, beta: the factors. With beta=0, the old values of out are not read.
+        accuracy: "strict" gives the same bits on any number of threads, within the classical error
+            bound. "relaxed" may also use Strassen's algorithm or 3M for large products, and Arm's
+            bf16 instructions.
+        conj_a, conj_b: take an operand's conjugate, with no copy.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> a = np.array([[1, 2], [3, 4]], np.float16)
+    >>> cliffless.matmul(a, a.T, out_dtype=np.float32).tolist()
+    [[5.0, 11.0], [11.0, 25.0]]
     """
     usual = type(a) is type(b) is ndarray and (out is None or type(out) is ndarray)
     host = _core if usual else _framework(out, device, a, b) or _core
@@ -79,13 +95,27 @@ def linear(
     plan: str | None = None,
     device: object = None,
 ) -> Any:
-    """x @ w.T + bias, for x of shape (..., K) and w of shape (N, K), dense or quantized, packed or
-    not.
+    """x @ w.T + bias: a neural network's layer, on dense or quantized weights.
 
-    The activation, "relu", "gelu", "gelu_tanh" or "silu", is applied in the same pass. With a gate,
-    a second matrix of w's shape, the result is activation(x @ gate.T) * (x @ w.T + bias).
+    Args:
+        x: the activations, of shape (..., K).
+        w: the weights, of shape (N, K): an array, a QuantizedMatrix, or fastest a PackedMatrix.
+        bias: N numbers, or None.
+        out: an array to write the result to, which must not overlap an input.
+        accuracy: "strict" multiplies the weights' exact values by x as given. On packed weights a
+            row then has the same bits in any batch. "relaxed" may round x to 8 bits for quantized
+            weights, or to bfloat16 for bfloat16 weights, as llama.cpp does, and is faster.
+        activation: "relu", "gelu", "gelu_tanh" or "silu", which is applied in the same pass.
+        gate: a second matrix of w's shape. The result is then
+            activation(x @ gate.T) * (x @ w.T + bias).
+        out_dtype: the result's type. The default is that of x, or float64 if w has that.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
 
-    The result has the type of x, or float64 if the weights have.
+    >>> w = cliffless.pack(np.array([[1, 1], [1, -1]], np.float32))
+    >>> cliffless.linear(np.array([1, 2], np.float32), w, activation="relu").tolist()
+    [3.0, 0.0]
     """
     if isinstance(w, Reordered):
         if gate is not None and not array_equal(w.order, getattr(gate, "order", ())):
@@ -121,11 +151,26 @@ def grouped_linear(
     plan: str | None = None,
     device: object = None,
 ) -> Any:
-    """linear() for each slot of each token, on the expert that ids names.
+    """A mixture of experts: linear() for each slot of each token, on the expert that ids names.
 
-    w and gate are (E, N, K), dense, quantized or packed, and bias is (E, N). ids is (T, slots) of
-    integers, x is (T, K) or (T, slots, K), and the result is (T, slots, N). An id of -1 gives
-    zeros. When strict, a token's bits do not depend on the other tokens.
+    The result has the shape (T, slots, N).
+
+    Args:
+        x: (T, K) with a row for each token, or (T, slots, K) with one for each slot.
+        w: the experts' weights, of shape (E, N, K): dense, quantized or packed.
+        ids: (T, slots) of integers. An id of -1 gives zeros.
+        bias: of shape (E, N), or None.
+        activation, gate: as for linear(). The gate has the shape of w.
+        out: an array to write the result to, which must not overlap an input.
+        out_dtype: the result's type. The default is that of x.
+        accuracy: as for linear(). When "strict", a token's bits do not depend on the other tokens.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> experts = np.array([[[1, 1]], [[10, 10]]], np.float32)
+    >>> cliffless.grouped_linear(np.array([[1, 2]], np.float32), experts, [[1, 0]]).tolist()
+    [[[30.0], [3.0]]]
     """
     if ids is None:
         raise TypeError("grouped_linear: ids is None; pass integers of shape (T, slots)")
@@ -155,9 +200,20 @@ def convert(
 ) -> Any:
     """x in another floating-point type, rounded once to nearest even.
 
-    A new result is C-contiguous, so this also reorders a transposed view. With saturate, values
-    beyond the type's range become its largest. In place, the result is a view of the front of x,
-    whose own values are lost.
+    A new result is C-contiguous, so this also reorders a transposed view.
+
+    Args:
+        x: float64, float32, float16, bfloat16, float8_e4m3fn or float8_e5m2, at any strides.
+        dtype: any of those types, or its name, such as "bf16".
+        out: an array to write the result to, which must not overlap an input.
+        saturate: values beyond the type's range become its largest, and not infinite or NaN.
+        inplace: the result is a view of the front of x, whose own values are lost.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> cliffless.convert(np.array([1.5, 1e6]), np.float16, saturate=True).tolist()
+    [1.5, 65504.0]
     """
     host = _framework(x if inplace else out, device, x) or _core
     return host.convert(x, dtype, out, saturate, inplace, threads, plan, device)
@@ -175,9 +231,22 @@ def softmax(
     plan: str | None = None,
     device: object = None,
 ) -> Any:
-    """exp(x) / sum(exp(x)) along an axis, summed in float32 or wider. out may be x.
+    """exp(x) / sum(exp(x)) along an axis, summed in float32 or wider.
 
-    A row that is all -inf gives NaNs, or zeros with zero_masked_rows.
+    Args:
+        x: float64, float32, float16 or bfloat16, at any strides.
+        axis: the axis that is summed over.
+        out: an array to write the result to, which may be x.
+        out_dtype: the result's type. The default is that of x.
+        accuracy: a float32 result is within 15 * 2**-24 of the true value if "strict", and within
+            2**-15 if "relaxed", relatively. Other types are the same with both.
+        zero_masked_rows: a row that is all -inf gives zeros, and not NaNs.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> cliffless.softmax(np.array([3, 3, -np.inf], np.float32)).tolist()
+    [0.5, 0.5, 0.0]
     """
     host = _framework(out, device, x) or _core
     return host.softmax(
@@ -197,7 +266,23 @@ def log_softmax(
     plan: str | None = None,
     device: object = None,
 ) -> Any:
-    """The logarithm of softmax, with the same arguments."""
+    """The logarithm of softmax(). A result near zero keeps its precision.
+
+    Args:
+        x: float64, float32, float16 or bfloat16, at any strides.
+        axis: the axis that is summed over.
+        out: an array to write the result to, which may be x.
+        out_dtype: the result's type. The default is that of x.
+        accuracy: a float32 result is within 15 * 2**-24 of the true value if "strict", and within
+            2**-15 if "relaxed", relatively. Other types are the same with both.
+        zero_masked_rows: a row that is all -inf gives zeros, and not NaNs.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> cliffless.log_softmax(np.zeros(2)).round(4).tolist()
+    [-0.6931, -0.6931]
+    """
     host = _framework(out, device, x) or _core
     return host.softmax(
         True, x, axis, out, out_dtype, accuracy, zero_masked_rows, threads, plan, device
@@ -224,14 +309,30 @@ def attention(
 ) -> Any:
     """softmax(scale * q @ k.mT + mask) @ v, without forming the scores.
 
-    q is (..., H, L, D), k is (..., G, S, D) and v is (..., G, S, Dv); head h uses group
-    h // (H // G). They are float32, float16 or bfloat16, and k and v may be a QuantizedMatrix in
-    q8_0 or q4_0. The mask broadcasts to (..., H, L, S): True is seen, or a float is added.
+    Query i stands at position S - L + i, as with a cache. A query that sees no key gives zeros.
 
-    Query i stands at position S - L + i, as with a cache. With causal it sees the keys up to its
-    own position, and with window only the last so many of those. softcap turns a score s into
-    softcap * tanh(s / softcap). sinks has, for each head, the score of one more key whose value is
-    zero. A query that sees no key gives zeros.
+    Args:
+        q: the queries, of shape (..., H, L, D), in float32, float16 or bfloat16.
+        k, v: the keys (..., G, S, D) and the values (..., G, S, Dv), in those types or as a
+            QuantizedMatrix in q8_0 or q4_0. Head h uses group h // (H // G).
+        mask: broadcasts to (..., H, L, S). True is seen, or a float is added to the score.
+        causal: a query sees only the keys up to its own position.
+        scale: the default is 1 / sqrt(D).
+        window: a query sees only so many keys, up to its own position.
+        softcap: a score s becomes softcap * tanh(s / softcap).
+        sinks: for each head, the score of one more key whose value is zero.
+        out: an array to write the result to, which must not overlap an input.
+        out_dtype: the result's type. The default is that of q.
+        accuracy: "strict" gives the same bits on any number of threads. "relaxed" takes a cheaper
+            exponential, and on AMX rounds the operands to bfloat16.
+        threads: the most threads to use. The default is default_threads().
+        plan: forces a kernel and any of its parameters, as `cliffless explain` prints them.
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The default is where the operands are.
+
+    >>> q = k = np.zeros((2, 8), np.float32)
+    >>> v = np.array([[2], [4]], np.float32)
+    >>> cliffless.attention(q, k, v, causal=True).tolist()
+    [[2.0], [3.0]]
     """
     keys = k._data if isinstance(k, QuantizedMatrix) else k
     values = v._data if isinstance(v, QuantizedMatrix) else v
@@ -243,10 +344,19 @@ def attention(
 def quantize(
     w: Any, format: str, *, importance: Any = None, threads: int | None = None
 ) -> QuantizedMatrix:
-    """Encodes weights as q4_0 to q8_0, q2_k to q6_k, iq4_nl, iq4_xs, mxfp4, nvfp4 or fp8.
+    """Encodes weights in a block format, and returns a QuantizedMatrix.
 
-    `importance` says how much each column's squared error counts: usually the mean square of its
-    activations. Its shape is (K,), or (E, K) for experts. A call with it cannot be traced.
+    Args:
+        w: finite weights of shape (..., N, K), where K is a whole number of the format's blocks.
+        format: q4_0, q4_1, q5_0, q5_1, q8_0, q2_k to q6_k, iq4_nl, iq4_xs, mxfp4, nvfp4 or fp8.
+        importance: how much each column's squared error counts, which is usually the mean square
+            of its activations. Its shape is (K,), or (E, K) for experts. A call with it cannot be
+            traced.
+        threads: the most threads to use. The default is default_threads().
+
+    >>> w = cliffless.quantize(np.ones((8, 64), np.float32), "q4_0")
+    >>> w.shape, w.nbytes
+    ((8, 64), 288)
     """
     if importance is not None:
         arrays = [x.detach() if hasattr(x, "detach") else x for x in (w, importance)]
@@ -264,7 +374,18 @@ def dequantize(
     *,
     threads: int | None = None,
 ) -> Any:
-    """The weights' values, as float32 unless `out` or `out_dtype` says otherwise."""
+    """The exact values of quantized weights.
+
+    Args:
+        w: a QuantizedMatrix, or a PackedMatrix of one.
+        out: an array to write the result to, which must not overlap an input.
+        out_dtype: the result's type. The default is float32.
+        threads: the most threads to use. The default is default_threads().
+
+    >>> w = cliffless.quantize(np.full((1, 32), 2, np.float32), "q4_0")
+    >>> cliffless.dequantize(w)[0, :3].tolist()
+    [2.0, 2.0, 2.0]
+    """
     if not isinstance(w, QuantizedMatrix) and not (isinstance(w, PackedMatrix) and w.dtype is None):
         raise TypeError(f"dequantize: w must be a QuantizedMatrix, not {type(w).__name__}")
     if isinstance(w, Reordered):

@@ -28,9 +28,14 @@ class _CudaBytes:
 
 
 class PackedMatrix:
-    """Weights laid out for this CPU or a device by pack(). They never change.
+    """Weights that pack() has laid out for this CPU or a device. They never change.
 
-    Indexing a stack of experts picks one or a slice of them, and copies nothing.
+    It has the weights' shape and format, their dtype (None if they are quantized), its device and
+    its nbytes. A pickle of it opens on any CPU. Indexing a stack of experts picks one or a slice of
+    them, and copies nothing.
+
+    >>> cliffless.pack(np.ones((4, 8, 32), np.float16))[1]
+    <cliffless.PackedMatrix f16 (8, 32)>
     """
 
     __module__ = "cliffless"
@@ -141,10 +146,19 @@ def native(w: Any) -> Any:
 def pack(
     w: Any, device: object = None, *, threads: int | None = None, plan: str | None = None
 ) -> PackedMatrix:
-    """Copies weights of shape (N, K) into the layout that linear() reads fastest.
+    """Copies weights into the layout that linear() reads fastest. No value changes.
 
-    They may be a stack of experts (E, N, K), for grouped_linear(). On a device, named
-    or given as a PyOpenCL queue, they stay there until released.
+    Args:
+        w: float32, float16, bfloat16 or quantized weights of shape (N, K), or a stack of experts
+            (E, N, K) for grouped_linear().
+        device: "cuda[:N]", "opencl[:N]" or a PyOpenCL queue. The weights stay there until they
+            are released. The default is where w is.
+        threads: the most threads to use. The default is default_threads().
+        plan: packing has no plans to choose from, so this must be None.
+
+    >>> w = cliffless.pack(np.ones((8, 32), np.float32))
+    >>> cliffless.linear(np.ones((5, 32), np.float32), w).shape
+    (5, 8)
     """
     if isinstance(w, Reordered):
         return ReorderedPackedMatrix(pack(w.stored, device, threads=threads, plan=plan), w.order)
@@ -156,7 +170,15 @@ def pack(
 
 
 def unpack(w: PackedMatrix, *, threads: int | None = None) -> Any:
-    """The weights that were packed, bit for bit, in a NumPy array or a QuantizedMatrix."""
+    """The weights that were packed, bit for bit, in a NumPy array or a QuantizedMatrix.
+
+    Args:
+        w: what pack() returned.
+        threads: the most threads to use. The default is default_threads().
+
+    >>> cliffless.unpack(cliffless.pack(np.eye(2, dtype=np.float32))).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
     if not isinstance(w, PackedMatrix):
         raise TypeError(f"unpack: w must be a PackedMatrix, not {type(w).__name__}")
     if isinstance(w, Reordered):

@@ -12,11 +12,18 @@ _PICKLE_VERSION = 1
 
 
 class QuantizedMatrix:
-    """Weights of shape (N, K) in a block format, or (E, N, K) for a layer of experts.
+    """Weights in a block format, as quantize() and load() give them.
 
-    `data` is their bytes, flat or with a row of bytes for each row of weights, in any array that
-    the operations take. It is not copied. Indexing picks experts or slices rows, and copies nothing
-    either.
+    Indexing picks experts or slices rows, and copies nothing.
+
+    Args:
+        data: their bytes, flat or with a row of bytes for each row of weights, in any array that
+            the operations take. It is not copied.
+        format: ggml's name for the format, such as "q4_k".
+        shape: (N, K), or (E, N, K) for a layer of experts.
+
+    >>> cliffless.QuantizedMatrix(bytes(4 * 18), "q4_0", (4, 32))[1:3]
+    <cliffless.QuantizedMatrix q4_0 (2, 32)>
     """
 
     __module__ = "cliffless"

@@ -1,3 +1,5 @@
+#include <nanobind/stl/filesystem.h>
+
 #include "bindings.hpp"
 #include "platform/settings.hpp"
 
@@ -11,11 +13,23 @@ NB_MODULE(_core, module) {
   import_array_libraries();
   module.attr("__version__") = cliffless::version();
   module.def("default_threads", cliffless::default_threads,
-             "What set_default_threads was given, or else CLIFFLESS_NUM_THREADS, "
-             "OPENBLAS_NUM_THREADS or OMP_NUM_THREADS, or else the physical cores "
-             "that affinity and the cgroup quota allow.");
+             R"(The most threads that a call uses if it is given none.
+
+That is what set_default_threads was given, or else CLIFFLESS_NUM_THREADS, OPENBLAS_NUM_THREADS or
+OMP_NUM_THREADS, or else the physical cores that affinity and the cgroup quota allow.
+
+>>> cliffless.default_threads() >= 1
+True
+)");
   module.def("set_default_threads", cliffless::set_default_threads, nb::arg("threads"),
-             "For the whole process. 0 takes it back.");
+             R"(Sets the default number of threads for the whole process. 0 restores the usual one.
+
+>>> cliffless.set_default_threads(1)
+>>> cliffless.default_threads()
+1
+>>> cliffless.set_default_threads(0)
+)");
+  module.def("cache_folder", [] { return cliffless::settings().cache_folder; });
   module.attr("MAX_THREADS") = cliffless::kMaxThreads;
   module.def("defers_bf16", [] { return cliffless::settings().deference.bf16; });
   nb::list types;

@@ -54,9 +54,19 @@ void bind_tuning(nb::module_& module) {
     return problems_of(load(path), batches, options_of("tune", accuracy, {}, {}).accuracy);
   });
   module.def("export_tuning", export_tuning, "path"_a,
-             "Writes all tuning records to a file, and returns their number.");
-  module.def("import_tuning", import_tuning, "path"_a,
-             "Adds a file's tuning records to the cache folder's, and returns their number.");
+             R"(Writes all tuning records to the JSON file at path, and returns their number.
+
+>>> count = cliffless.export_tuning("tuning.json")
+)");
+  module.def(
+      "import_tuning", import_tuning, "path"_a,
+      R"(Adds the tuning records in the file at path to this user's, and returns their number.
+
+A record serves CPUs and devices like the one that it was made on.
+
+>>> cliffless.export_tuning("tuning.json") == cliffless.import_tuning("tuning.json")
+True
+)");
 }
 
 }  // namespace cliffless::python

@@ -112,7 +112,7 @@ def frameworks(attempt: Attempt) -> None:
 def race(attempt: Attempt) -> None:
     command: list[str | Path] = [sys.executable, ROOT / "benchmarks/cuda_race.py"]
     command += ["--small"] * attempt.small
-    suites = ("matvecs", "models", "passes", "dense")
+    suites = ("matvecs", "models", "passes", "quantized_rows", "cliffs", "dense")
     attempt.run([Job(suite, [*command, suite]) for suite in suites], workers=1)
 
 

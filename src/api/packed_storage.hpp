@@ -3,6 +3,7 @@
 #include <cliffless/linear.hpp>
 #include <string>
 
+#include "core/front_ends.hpp"
 #include "gpu/device.hpp"
 #include "platform/buffer.hpp"
 
@@ -23,10 +24,11 @@ struct PackedMatrix::Storage {
 };
 
 /// What `pack` would take on the CPU.
-Index packed_size(DType dtype, const Dims& shape);
+CLIFFLESS_FOR_FRONT_ENDS Index packed_size(DType dtype, const Dims& shape);
 
 /// `pack` for the CPU, into that many bytes, which outlive the result. `w` has been checked.
-PackedMatrix pack_into(const View& w, std::byte* memory, Executor* executor, int threads);
+CLIFFLESS_FOR_FRONT_ENDS PackedMatrix pack_into(const View& w, std::byte* memory,
+                                                Executor* executor, int threads);
 
 /// Writes the blocks of some rows of a quantized matrix that is packed for the CPU, one after
 /// another. It throws std::out_of_range for a row that is not there.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "api/placement.hpp"
+#include "core/front_ends.hpp"
 
 namespace cliffless {
 
@@ -31,7 +32,7 @@ void check_overlaps(const View& x, const Projection& projection, const View* ids
 
 /// Runs up to cpu::kMostProjections. On the CPU they share one parallel region, and x is rounded
 /// once. With `ids`, they have as many experts each. No output may overlap another's operands.
-void project(const View& x, std::span<const Projection> projections, const View* ids,
-             const Options& options);
+CLIFFLESS_FOR_FRONT_ENDS void project(const View& x, std::span<const Projection> projections,
+                                      const View* ids, const Options& options);
 
 }  // namespace cliffless

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/front_ends.hpp"
+
 namespace cliffless {
 
 std::string_view name_of(Device::Kind kind);
@@ -33,7 +35,7 @@ template <class Error = std::invalid_argument, class... Parts>
 }
 
 /// Text from a file or an argument, with control characters made visible.
-std::string printable(std::string_view text);
+CLIFFLESS_FOR_FRONT_ENDS std::string printable(std::string_view text);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <fstream>
 
@@ -42,6 +43,18 @@ void store(const fs::path& file, const std::string& key, const Compiler& compile
   return;  // The next process compiles again.
 }
 
+/// Once in a process, and only to a person: compiling can take seconds.
+void announce_compiling(const DeviceInfo& device) {
+  static constinit std::atomic_flag announced;
+  if (announced.test_and_set() || isatty(STDERR_FILENO) == 0) return;
+  const fs::path& folder = settings().cache_folder;
+  const std::string kept = folder.empty() ? "" : ", and kept in " + printable(folder.string());
+  std::fputs(concat("cliffless: compiling kernels for ", device.title(),
+                    ". Each is compiled when it is first used", kept, ".\n")
+                 .c_str(),
+             stderr);
+}
+
 }  // namespace
 
 void build_cached(const DeviceInfo& device, std::string_view name, std::string_view options,
@@ -53,6 +66,7 @@ void build_cached(const DeviceInfo& device, std::string_view name, std::string_v
   const auto binary = folder.empty() ? std::nullopt : stored_binary(file, key);
   const bool loaded = binary && compiler.load(*binary);
   if (!loaded) {
+    announce_compiling(device);
     compiler.compile();
     if (!folder.empty()) store(file, key, compiler);
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/front_ends.hpp"
 #include "io/contents.hpp"
 
 namespace cliffless {
@@ -20,7 +21,7 @@ struct GgufSplit {
 GgufSplit read_gguf(Model::Contents& contents);
 
 /// For one of GGUF's ids of types, which are ggml's.
-std::optional<DType> gguf_dtype(std::uint32_t id);
+CLIFFLESS_FOR_FRONT_ENDS std::optional<DType> gguf_dtype(std::uint32_t id);
 
 /// ggml's 8-bit floats are single numbers. Rows of them that make whole blocks can be multiplied.
 constexpr DType as_weights(DType dtype, std::int64_t row) {

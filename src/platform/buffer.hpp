@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/arithmetic.hpp"
+#include "core/front_ends.hpp"
 
 namespace cliffless {
 
@@ -12,14 +13,14 @@ class Buffer {
  public:
   Buffer() = default;
   /// Throws std::bad_alloc.
-  explicit Buffer(Index bytes);
+  CLIFFLESS_FOR_FRONT_ENDS explicit Buffer(Index bytes);
 
   std::byte* data() const { return data_.get(); }
   Index size() const { return data_ ? size_ : 0; }
 
  private:
   struct Free {
-    void operator()(std::byte* data) const;
+    CLIFFLESS_FOR_FRONT_ENDS void operator()(std::byte* data) const;
   };
 
   std::unique_ptr<std::byte, Free> data_;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/front_ends.hpp"
 #include "platform/buffer.hpp"
 
 namespace cliffless {
@@ -10,7 +11,7 @@ namespace cliffless {
 /// CPUs, so that every node's memory serves them. Call it before the buffer is filled. It does
 /// nothing on one node, to a buffer under 2 MB, under a memory policy such as numactl's, or where
 /// the system refuses.
-void spread_over_nodes(const Buffer& buffer);
+CLIFFLESS_FOR_FRONT_ENDS void spread_over_nodes(const Buffer& buffer);
 
 /// The same over the given nodes, even one. Returns whether it did.
 bool interleave(const Buffer& buffer, const std::set<int>& nodes);

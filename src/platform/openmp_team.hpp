@@ -4,9 +4,11 @@
 
 #include <cliffless/options.hpp>
 
+#include "core/front_ends.hpp"
+
 namespace cliffless {
 
-class OpenMpTeam final : public Executor {
+class CLIFFLESS_FOR_FRONT_ENDS OpenMpTeam final : public Executor {
  public:
   /// GOMP_parallel, which LLVM's and Intel's runtimes export too.
   using Runtime = void (*)(void (*body)(void*), void* data, unsigned threads, unsigned flags);

@@ -7,12 +7,14 @@
 #include <atomic>
 #include <new>
 
+#include "core/front_ends.hpp"
+
 namespace cliffless {
 
 /// Whether this thread may throw. The C++ runtime's exception state is such a thread_local, so this
 /// has it allocated while there is memory. Code that a foreign thread enters asks first, and if the
 /// answer is no reports that memory has run out, without an exception.
-bool can_throw() noexcept;
+CLIFFLESS_FOR_FRONT_ENDS bool can_throw() noexcept;
 
 /// A pointer for each thread, at first null.
 class ThreadKey {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "core/front_ends.hpp"
 #include "platform/deference.hpp"
 #include "platform/isa.hpp"
 
@@ -23,6 +24,6 @@ struct Settings {
 };
 
 /// Throws std::invalid_argument if a variable has a value that makes no sense.
-const Settings& settings();
+CLIFFLESS_FOR_FRONT_ENDS const Settings& settings();
 
 }  // namespace cliffless

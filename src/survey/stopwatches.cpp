@@ -56,10 +56,10 @@ struct BlasOperand {
   }
 };
 
-template <class T>
+template <class T, class Integer>
 void call_gemm(void* function, const ProductProblem& p, const ProductArguments& arguments) {
-  using Gemm =
-      void (*)(int, int, int, int, int, int, T, const void*, int, const void*, int, T, void*, int);
+  using Gemm = void (*)(int, int, int, Integer, Integer, Integer, T, const void*, Integer,
+                        const void*, Integer, T, void*, Integer);
   constexpr int kRowMajor = 101;
   const BlasOperand a(p.a, p.m, p.k);
   const BlasOperand b(p.b, p.k, p.n);
@@ -67,6 +67,38 @@ void call_gemm(void* function, const ProductProblem& p, const ProductArguments& 
                                    static_cast<int>(p.n), static_cast<int>(p.k), 1, arguments.a,
                                    a.leading, arguments.b, b.leading, 0, arguments.c,
                                    BlasOperand(p.c, p.m, p.n).leading);
+}
+
+/// How a library spells `cblas_sgemm`.
+struct Spelling {
+  const char* prefix;
+  const char* suffix;
+  bool has_wide_integers;
+};
+/// The second is in SciPy's wheels, and the last two in those of NumPy 2 and NumPy 1.
+constexpr Spelling kSpellings[] = {
+    {"", "", false}, {"scipy_", "", false}, {"scipy_", "64_", true}, {"", "64_", true}};
+
+template <class Integer>
+Run run_of(void* sgemm, void* dgemm) {
+  return [=](Workload& workload, const Point& point) {
+    const bool wide = point.problem.accumulator_type() == DType::f64;
+    (wide ? call_gemm<double, Integer>
+          : call_gemm<float, Integer>)(wide ? dgemm : sgemm,
+                                       workload.problem().as<ProductProblem>(),
+                                       std::get<ProductArguments>(workload.take_turn()));
+  };
+}
+
+/// Null if the library has no such functions.
+Run find_gemm(void* library) {
+  for (const auto& [prefix, suffix, has_wide_integers] : kSpellings) {
+    void* sgemm = dlsym(library, concat(prefix, "cblas_sgemm", suffix).c_str());
+    void* dgemm = dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str());
+    if (sgemm != nullptr && dgemm != nullptr)
+      return (has_wide_integers ? run_of<std::int64_t> : run_of<int>)(sgemm, dgemm);
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -116,16 +148,8 @@ Stopwatch cblas_stopwatch(const std::filesystem::path& library) {
       (std::filesystem::exists(library) ? std::filesystem::absolute(library) : library).c_str(),
       RTLD_NOW);
   if (handle == nullptr) refuse("--against: ", dlerror());
-  void* sgemm = dlsym(handle, "cblas_sgemm");
-  void* dgemm = dlsym(handle, "cblas_dgemm");
-  if (sgemm == nullptr || dgemm == nullptr)
-    refuse("--against: ", library.string(), " has no cblas_sgemm and cblas_dgemm");
-  const Run run = [=](Workload& workload, const Point& point) {
-    const bool wide = point.problem.accumulator_type() == DType::f64;
-    (wide ? call_gemm<double> : call_gemm<float>)(wide ? dgemm : sgemm,
-                                                  workload.problem().as<ProductProblem>(),
-                                                  std::get<ProductArguments>(workload.take_turn()));
-  };
+  const Run run = find_gemm(handle);
+  if (!run) refuse("--against: ", library.string(), " has no cblas_sgemm and cblas_dgemm");
   for (const char* word : {"matmul:f32:9x8x7:nt", "matmul:f64:9x8x7"}) {
     Workload workload(parse_problem(word), false);
     if (const auto error = workload.check([&] { run(workload, {workload.problem()}); }))

@@ -166,12 +166,12 @@ void expect_random_layer(std::uint64_t seed, bool quantized) {
 
 // On a device, each seed compiles programs of its own.
 TEST(Fused, RandomLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < (getenv("MANY") ? 60U : on_device() ? 8U : 120U); ++seed)
+  for (std::uint64_t seed = 0; seed < (on_device() ? 8U : 120U); ++seed)
     expect_random_layer(seed, false);
 }
 
 TEST(Fused, RandomQuantizedLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < (getenv("MANY") ? 30U : on_device() ? 4U : 60U); ++seed)
+  for (std::uint64_t seed = 0; seed < (on_device() ? 4U : 60U); ++seed)
     expect_random_layer(seed, true);
 }
 

@@ -3,10 +3,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 import transformers
 
 import cliffless
+import docstrings
 from installs import ROOT, example
 from test_model_files import write
 
@@ -40,6 +42,22 @@ def test_the_examples_in_the_page_on_transformers(tmp_path, monkeypatch):
 def test_the_example_in_the_page_on_jax():
     ones = np.ones((4, 32), np.float32)
     np.testing.assert_array_equal(run_example_of("jax.md", x=ones, weights=ones)["y"], 0.25)
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        getattr(module, name)
+        for module in (cliffless.torch, cliffless.transformers)
+        for name in docstrings.names_of(module)
+        if name not in cliffless.__all__ or name == "load"
+    ],
+    ids=lambda thing: thing.__name__,
+)
+def test_a_docstring_names_the_arguments_and_its_example_runs(thing, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("model.gguf", "qwen3", num_hidden_layers=1).save_pretrained("checkpoint")
+    docstrings.check(thing, torch=torch, AutoModelForCausalLM=transformers.AutoModelForCausalLM)
 
 
 def output_of(name, *arguments):

@@ -42,7 +42,7 @@ def test_the_scales_of_a_gptq_checkpoint_are_not_its_weights(bench, cli, tmp_pat
     assert bench(layer | others | {"lm_head.weight": head}) == (["lm_head.weight"], share)
     text = cli("bench", tmp_path, *QUICK).stdout
     assert "ms a token for only 46.3% of the model's weights" in text
-    assert "missing from the total, of type i32:\n  up.qweight" in text
+    assert "missing from the total, of type i32 (2 tensors): up.qweight, up.qzeros" in text
     whole = bench(layer | {"lm_head.weight": head}, quantization_config={"quant_method": "gptq"})
     assert whole == (["lm_head.weight", "up"], 1)
     (tmp_path / "config.json").unlink()

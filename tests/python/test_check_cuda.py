@@ -129,7 +129,7 @@ def test_every_stage_passes(machine):
     summary, verdicts = machine.check(*FEW, "--time", "3000", status=0)
     assert list(verdicts.items()) == [(step, "passed") for step in STEPS]
     counts = dict(re.findall(r"^(\w+) .* s  (\d+) passed", summary, re.MULTILINE))
-    assert [counts[stage] for stage in ("race", *STEPS[5:])] == ["4", "2", "3", "1"]
+    assert [counts[stage] for stage in ("race", *STEPS[5:])] == ["6", "2", "3", "1"]
     assert len(list(machine.logs.iterdir())) == 8
     assert "compiled qwarp for cuda:0 (Emulated H100)" in (machine.logs / "smoke.log").read_text()
     assert "bf16 by way of f16" in (machine.logs / "race.log").read_text()

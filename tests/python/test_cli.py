@@ -35,7 +35,13 @@ def test_explain_gives_the_plan_and_why_others_lost(cli):
     (winner,) = (k for k in result["kernels"] if k["verdict"] == "chosen")
     assert winner["plan"] == result["plan"]
     assert winner["name"].endswith(".dot")
-    assert "not contiguous" in cli("explain", word).stdout
+    brief, whole = (cli("explain", word, *more).stdout for more in ([], ["--all"]))
+    assert "not contiguous" in whole
+    listed = [line.split()[0] for line in brief.split("verdict\n")[1].splitlines()[:-1]]
+    assert listed == [k["name"] for k in result["kernels"] if k["contends"]]
+    assert winner["name"] in listed
+    assert len(listed) < 10
+    assert f"{len(result['kernels']) - len(listed)} more could not be chosen" in brief
 
 
 def test_lists_and_ranges(cli):
@@ -150,6 +156,16 @@ def test_bench_lists_what_it_skipped(cli, model):
         assert expected in text
 
 
+def test_bench_sums_up_many_skipped_tensors(cli, tmp_path):
+    vectors = [f"layers.{i}.{name}.bias" for i in range(9) for name in "abcdefg"]
+    tensors = {name: np.ones(8, np.float32) for name in vectors}
+    save_file(tensors | {"w": np.ones((8, 8), np.float32)}, tmp_path / "model.safetensors")
+    brief, whole = (cli("bench", tmp_path, *more, *QUICK).stdout for more in ([], ["--list"]))
+    (line,) = (line for line in brief.splitlines() if "bias" in line)
+    assert "(63 tensors): layers.*.a.bias, layers.*.b.bias, layers.*.c.bias and others" in line
+    assert set(vectors) < set(whole.split())
+
+
 def test_a_tensors_name_stays_text(cli, tmp_path):
     name = '<b>"{0}%s\\ \x1b]0;x\x07\x9b2J\né'
     path = tmp_path / "m\x1b[2J.safetensors"
@@ -185,6 +201,17 @@ def test_a_built_in_model_needs_no_file(cli):
         (["bench", "llama-7b", "--offset", "16"], "not for a model"),
         (["info", "--device", "cuda:99"], "cuda"),
         (["explain"], "required"),
+        (["bnech", "matmul:f32:8"], "did you mean 'bench'?"),
+        (["benchmark"], "did you mean 'bench'?"),
+        (["Sweep"], "did you mean 'sweep'?"),
+        (["plugin"], "did you mean 'plug-in'?"),
+        (["matmul:f32:8"], "did you mean 'bench matmul:f32:8'?"),
+        (["frobnicate"], "--help lists them"),
+        (["run"], "needs a program"),
+        (["run", "--"], "needs a program"),
+        (["run", "--json", "true"], "no option --json"),
+        (["plug-in"], "one folder"),
+        (["plug-in", "/absent"], "not a source tree"),
     ],
 )
 def test_bad_input_is_named_before_anything_runs(cli, arguments, cause):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.devices
+
 PRELUDE = """
 import pickle, ml_dtypes, pytest
 from cuda_arrays import *

@@ -51,7 +51,10 @@ def test_the_readme_cpp_example_builds_with_find_package(prefix, tmp_path):
 
 def test_only_the_public_api_is_exported(prefix, lib):
     headers = "".join(path.read_text() for path in prefix.glob("include/cliffless/*"))
-    headers += (ROOT / "src/platform/gang.hpp").read_text()  # The drop-in calls it.
+    # What the drop-in and the plug-in call.
+    for path in ROOT.glob("src/*/*.hpp"):
+        marked = r"class CLIFFLESS_FOR_FRONT_ENDS .*?^};|CLIFFLESS_FOR_FRONT_ENDS .*?;"
+        headers += "".join(re.findall(marked, path.read_text(), re.DOTALL | re.MULTILINE))
     for library in (
         lib / "libcliffless.so",
         lib / "libcliffless_blas.so",
@@ -67,7 +70,7 @@ def test_only_the_public_api_is_exported(prefix, lib):
                 continue
             name = re.sub(r"^.* for |\[abi:\w+\]|\(.*", "", symbol)
             assert name.startswith("cliffless"), symbol
-            assert re.search(rf"\b{name.split('::')[-1]}\b(\(| :| {{)", headers), symbol
+            assert re.search(rf"\b{name.split('::')[-1]}\b(\(|( final)? :| {{)", headers), symbol
             assert not re.search("::(Contents|Storage)::", name)
 
 
@@ -85,6 +88,7 @@ def test_the_c_example_and_the_drop_in_link_with_pkg_config(flags, tmp_path):
     assert "cliffless: matmul:f64:1x1x1" in done.stderr
 
 
+@pytest.mark.devices
 def test_the_opencl_examples_run_and_an_installation_tunes_a_device(
     prefix, flags, python, tmp_path
 ):

@@ -15,6 +15,8 @@ from ml_dtypes import bfloat16
 
 import cliffless
 
+pytestmark = pytest.mark.devices
+
 RNG = np.random.default_rng(1)
 PRODUCT = """
 a = np.ones((40, 40), np.float32)

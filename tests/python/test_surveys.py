@@ -3,6 +3,7 @@
 import json
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,6 +181,14 @@ def test_stress(cli):
     assert result["wrong"] == 0
     assert result["results"] == sum(each["results"] for each in result["intervals"]) > 0
     assert all(each["fraction_of_limit"] > 0 for each in result["intervals"])
+
+
+@pytest.mark.parametrize("package", ["numpy", "scipy"])
+def test_sweep_takes_the_openblas_of_a_wheel(build, package):
+    (library,) = Path(np.__file__).parents[1].glob(f"{package}.libs/lib*openblas*")
+    command = [build / "cliffless", "sweep", "matmul:f64:20,21", "--against", library, "--json"]
+    _, theirs = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    assert (theirs["library"], theirs["problems"]) == (library.name, 2)
 
 
 @pytest.mark.parametrize(

@@ -173,12 +173,21 @@ def accelerate(
 ) -> Model:
     """Packs a model's linear layers and experts and takes over its attention, in place.
 
-    `weights` is a format to quantize them to, one of llama.cpp's mixes such as "Q4_K_M", None to
-    keep their values, or a dict of these by patterns of the layers' names. Layers that a pattern in
-    `skip` matches stay as they are. With `embeddings`, the table of tokens is quantized too.
-
-    It returns the model. What was done, and what was left alone, is in `model.cliffless_report`; it
+    It returns the model. What was done, and what was left alone, is in model.cliffless_report; it
     is logged too.
+
+    Args:
+        model: any nn.Module.
+        weights: None to keep their values, a format to quantize them to, one of llama.cpp's mixes
+            such as "Q4_K_M", or a dict of these by patterns of the layers' names.
+        accuracy: "strict" uses the activations as they are. "relaxed" may round them to 8 bits for
+            quantized weights, or to bfloat16 for bfloat16 weights, as llama.cpp does.
+        skip: patterns of the names of layers that stay as they are.
+        embeddings: the table of tokens is quantized too.
+
+    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 8))
+    >>> cliffless.torch.accelerate(model, "q8_0")(torch.ones(2, 64)).shape
+    torch.Size([2, 8])
     """
     _check_model("accelerate", model)
     # Bad arguments are refused before any layer changes.
@@ -209,6 +218,13 @@ def restore(model: Model) -> Model:
     """Gives packed layers their classes and parameters back, in place, and returns the model.
 
     They can then be edited or trained. Quantized weights keep their rounded values.
+
+    Args:
+        model: one that accelerate() has changed.
+
+    >>> model = cliffless.torch.accelerate(torch.nn.Sequential(torch.nn.Linear(64, 8)))
+    >>> cliffless.torch.restore(model)[0].weight.requires_grad
+    True
     """
     _check_model("restore", model)
     restore_modules(model, on_meta=False)

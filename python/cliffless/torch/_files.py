@@ -51,7 +51,17 @@ def blocks_shape(site: Site, format: str) -> tuple[int, ...]:
 
 
 def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
-    """Writes a module's state as safetensors. Quantized weights take the room of their blocks."""
+    """Writes a module's state as safetensors. Quantized weights take the room of their blocks.
+
+    Args:
+        model: any nn.Module, accelerated or not.
+        path: the file to write.
+
+    >>> model = cliffless.torch.accelerate(torch.nn.Sequential(torch.nn.Linear(64, 8)), "q4_0")
+    >>> cliffless.torch.save(model, "model.safetensors")
+    >>> cliffless.load("model.safetensors")["0.weight"].nbytes
+    288
+    """
     from safetensors.torch import save_file
 
     tensors, formats, aliases = stored_state(model)
@@ -104,9 +114,19 @@ def _check_fit(path: Any, model: nn.Module, file: Any, notes: dict[str, Any]) ->
 
 
 def load(model: Model, path: str | os.PathLike[str]) -> Model:
-    """Reads what `save` wrote into a model of the same layers, in place, and packs what was packed.
+    """Reads what save() wrote into a model, in place, and packs what was packed.
 
-    The model may be stock, accelerated, or on the meta device. It returns the model, on the CPU.
+    It returns the model, on the CPU.
+
+    Args:
+        model: one with the same layers. It may be stock, accelerated, or on the meta device.
+        path: the file to read.
+
+    >>> model = cliffless.torch.accelerate(torch.nn.Sequential(torch.nn.Linear(64, 8)), "q4_0")
+    >>> cliffless.torch.save(model, "model.safetensors")
+    >>> empty = torch.nn.Sequential(torch.nn.Linear(64, 8, device="meta"))
+    >>> cliffless.torch.load(empty, "model.safetensors")[0].packed.format
+    'q4_0'
     """
     from safetensors import safe_open
 

@@ -108,6 +108,10 @@ class PackedLinear(_PackedProduct, nn.Linear, metaclass=abc.ABCMeta):
 
     `weight` is the parameter, if that is tied to one that had to stay. Otherwise it is a read-only
     tensor that is unpacked when its values are used. A packed Conv1D counts as one too.
+
+    >>> model = cliffless.torch.accelerate(torch.nn.Sequential(torch.nn.Linear(64, 8)), "q4_0")
+    >>> model[0].packed
+    <cliffless.PackedMatrix q4_0 (8, 64)>
     """
 
     __module__ = "cliffless.torch"

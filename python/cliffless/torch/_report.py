@@ -8,21 +8,28 @@ from typing import Any
 
 @dataclass
 class Report:
-    """What `accelerate` did, by the names of layers and of experts' parameters."""
+    """What accelerate() did, by the names of layers and of experts' parameters.
+
+    Attributes:
+        packed: the format that each was packed in.
+        notes: why some have another format than was asked for, or keep their original weights too.
+        left_alone: why each of the others stays as it was.
+        share: the share of all the model's weights that is packed.
+        large_parameters: the share of each large parameter that is not.
+        fused: the gated feed-forwards whose two products and activation are one call.
+
+    >>> model = cliffless.torch.accelerate(torch.nn.Sequential(torch.nn.Linear(64, 8)), "q4_0")
+    >>> model.cliffless_report.packed
+    {'0': 'q4_0'}
+    """
 
     __module__ = "cliffless.torch"
 
-    #: The format that each was packed in.
     packed: dict[str, str] = field(default_factory=dict)
-    #: Why some have another format than was asked for, or keep their original weights too.
     notes: dict[str, str] = field(default_factory=dict)
-    #: Why each of the others stays as it was.
     left_alone: dict[str, str] = field(default_factory=dict)
-    #: The share of all the model's weights that is packed.
     share: float = 0.0
-    #: The share of each large parameter that is not.
     large_parameters: dict[str, float] = field(default_factory=dict)
-    #: The gated feed-forwards whose two products and activation are one call.
     fused: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:

@@ -78,7 +78,15 @@ def from_checkpoint(
 ) -> Any:
     """A causal language model whose quantized layers keep their values and about their size.
 
-    `dtype` is that of its activations, and of the weights that are not quantized.
+    Args:
+        folder: a local checkpoint in GPTQ, AWQ, compressed-tensors, fp8 or MXFP4.
+        accuracy: "strict" uses the activations as they are. "relaxed" may round them to 8 bits, as
+            llama.cpp does, and is faster.
+        dtype: the type of the activations, and of the weights that are not quantized.
+
+    >>> model = cliffless.transformers.from_checkpoint("checkpoint")
+    >>> model(torch.tensor([[1, 2, 3]])).logits.shape[:2]
+    torch.Size([1, 3])
     """
     check_accuracy(accuracy)
     folder = Path(folder).absolute()

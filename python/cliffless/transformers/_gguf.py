@@ -78,8 +78,17 @@ def from_gguf(
 ) -> Any:
     """A causal language model whose matrices, and its embedding, stay in the file's formats.
 
-    `dtype` is that of its activations. The tokenizer is Transformers' own:
-    AutoTokenizer.from_pretrained(folder, gguf_file=name).
+    The tokenizer is Transformers' own: AutoTokenizer.from_pretrained(folder, gguf_file=name).
+
+    Args:
+        path: a GGUF file of a Llama, Mistral, Qwen, Gemma or Phi model.
+        accuracy: "strict" uses the activations as they are. "relaxed" may round them to 8 bits, as
+            llama.cpp does, and is faster.
+        dtype: the type of the activations.
+
+    >>> model = cliffless.transformers.from_gguf("model.gguf", "relaxed")
+    >>> model(torch.tensor([[1, 2, 3]])).logits.shape[:2]
+    torch.Size([1, 3])
     """
     check_accuracy(accuracy)
     path = Path(path)

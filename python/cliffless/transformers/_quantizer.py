@@ -27,9 +27,18 @@ VERSION = 1
 
 @register_quantization_config("cliffless")
 class QuantizationConfig(QuantizationConfigMixin):
-    """For from_pretrained(quantization_config=...), with the arguments of `accelerate`.
+    """Makes from_pretrained() quantize each matrix as it reads it.
 
-    `formats` and `version` are for save_pretrained, which notes each quantized parameter there.
+    Args:
+        weights, skip, embeddings: as for cliffless.torch.accelerate().
+        accuracy: "strict" uses the activations as they are. "relaxed" may round them to 8 bits, as
+            llama.cpp does, and is faster.
+        formats, version: save_pretrained() notes the quantized parameters in these. Leave them out.
+
+    >>> config = cliffless.transformers.QuantizationConfig("q8_0")
+    >>> model = AutoModelForCausalLM.from_pretrained("checkpoint", quantization_config=config)
+    >>> model.lm_head.packed.format
+    'q8_0'
     """
 
     __module__ = "cliffless.transformers"
