@@ -104,9 +104,10 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizedFormat, testing::Range(0, kQuantFormats),
 TEST(QuantizedKernels, AreWithTheOthersAllThatTheTableHolds) {
   std::vector<const Kernel*> tested = real_product_kernels();
   for (const Kernel* kernel : preferred_kernels(tested_device())) {
-    for (const char* word : {"matmul:f32:64:relaxed", "matmul:c64:64:relaxed", "matmul:bf16:64",
-                             "matmul:f16:64", "linear:q4_0:32:relaxed", "convert:f32:bf16:9x9:t",
-                             "softmax:f32:9", "attention:f16:1x9x9x8:relaxed"}) {
+    for (const char* word :
+         {"matmul:f32:64:relaxed", "matmul:c64:64:relaxed", "matmul:bf16:64", "matmul:f16:64",
+          "matmul:f32:64:b=bf16", "linear:q4_0:32:relaxed", "convert:f32:bf16:9x9:t",
+          "softmax:f32:9", "attention:f16:1x9x9x8:relaxed"}) {
       if (applies(word, kernel->name())) tested.push_back(kernel);
     }
     EXPECT_NE(std::ranges::count(tested, kernel), 0) << kernel->name();

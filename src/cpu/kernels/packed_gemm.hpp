@@ -76,8 +76,8 @@ class PackedGemm {
 
     /// kGentle prefetches at half the pace, which leaves room for what `also` fetches at each turn.
     /// `load_b` is told each step's place in its group of kStepsARow.
-    template <bool kGentle, int kStepsARow = 1, int kVectors, class LoadB, class Also>
-    CLIFFLESS_INLINE void add_to(Tile<V, kMr, kVectors>& sums, Index left, LoadB load_b,
+    template <bool kGentle, int kStepsARow = 1, int kRows, int kVectors, class LoadB, class Also>
+    CLIFFLESS_INLINE void add_to(Tile<V, kRows, kVectors>& sums, Index left, LoadB load_b,
                                  Also also) {
       const auto take_steps = [&]<int kSteps>() CLIFFLESS_LAMBDA {
         CLIFFLESS_UNROLL
@@ -165,17 +165,22 @@ class PackedGemm {
 
   template <int kVectors>
   [[gnu::noinline]] static void tiles(const Block<T>& block, Index first_row, Lookahead& ahead) {
-    for (Index i = first_row; i < block.m * kParts; i += kMr)
-      tile<kVectors>(block, i, ahead, kLoad);
+    Index i = first_row;
+    // A dot product's latency is longer than an FMA's, and one vector's MR sums cannot hide it.
+    if constexpr (kVectors == 1 && kKr < V >> 1) {
+      for (; i + kMr < block.m * kParts; i += kPanelRows)
+        tile<1, 1, kPanelRows>(block, i, ahead, kLoad);
+    }
+    for (; i < block.m * kParts; i += kMr) tile<kVectors>(block, i, ahead, kLoad);
   }
 
-  template <int kVectors, int kStepsARow = 1, class LoadB>
+  template <int kVectors, int kStepsARow = 1, int kRows = kMr, class LoadB>
   CLIFFLESS_INLINE static void tile(const Block<T>& block, Index i, Lookahead& ahead,
                                     LoadB load_b) {
     const Index stride = block.c.row_stride;
     T* c = block.c.data + i / kParts * stride;
-    prefetch_tile<kMr / kParts, kVectors * V::kLanes>(c, stride);
-    Tile<V, kMr, kVectors> sums;
+    prefetch_tile<kRows / kParts, kVectors * V::kLanes>(c, stride);
+    Tile<V, kRows, kVectors> sums;
     sums.clear();
     Walk walk(block, i, 0, ahead);
     walk.template add_to<false, kStepsARow>(sums, ceil_div(block.k, kKr<V>), load_b,
