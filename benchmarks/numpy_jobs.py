@@ -16,6 +16,7 @@ import sys
 from pathlib import Path
 
 from contest import Contestant
+from results import add_write_option, write
 from verdicts import Verdict, lowest
 
 JUDGED = [
@@ -93,6 +94,7 @@ def main() -> int:
     parser.add_argument(
         "--library", type=Path, default=HERE.parent / "build/release/libcliffless_blas.so"
     )
+    add_write_option(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - {*JUDGED, *OTHERS}:
         parser.error(f"there is no job {unknown.pop()!r}")
@@ -108,6 +110,8 @@ def main() -> int:
             side.process.kill()
     for verdict in verdicts:
         print(verdict)
+    if arguments.write:
+        write(arguments.write, "NumPy with the drop-in", [verdict.row() for verdict in verdicts])
     return int(any(verdict.word == "MISSED" for verdict in verdicts))
 
 

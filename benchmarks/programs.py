@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from contest import Contestant
+from results import add_write_option, write
 from verdicts import Verdict
 
 AVX2 = {
@@ -155,18 +156,18 @@ def run(race: Race, rounds: int, has_bf16: bool, other: Path | None) -> Iterator
                 f"{way} {stock / t:.2f}x" for way, t in zip(race.ways, ours, strict=True)
             )
             print(f"  {phase}: stock {stock * 1e3:.3g} ms; {speeds}", flush=True)
-            if needed:
-                yield Verdict(phase, stock / ours[0], needed, noise)
+            yield Verdict(phase, stock / ours[0], needed, noise)
             if rivals and phase in race.needs_beside_other:
                 print(f"    {other}: {best[-1] * 1e3:.3g} ms", flush=True)
-                yield Verdict(phase, best[-1] / ours[0], race.needs_beside_other[phase], noise)
+                what = f"{phase}, against the other llama-bench"
+                yield Verdict(what, best[-1] / ours[0], race.needs_beside_other[phase], noise)
         for what, allowed in race.quality.items():
             theirs, own = (contestant.ask(what) or 0 for contestant in contestants[:2])
             print(f"  {what}: stock {theirs:.4f}, ours {own:.4f}")
             if what == "worst cosine":
                 yield Verdict(what, own, allowed, 0)
                 continue
-            yield Verdict(what, theirs / own, 1 / (1 + allowed), 0)
+            yield Verdict(f"{what}, stock over ours", theirs / own, 1 / (1 + allowed), 0)
     finally:
         for contestant in contestants:
             contestant.process.kill()
@@ -182,6 +183,7 @@ def main() -> int:
     parser.add_argument(
         "--llama-bench", type=Path, help="another one to race, such as ik_llama.cpp's"
     )
+    add_write_option(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.races) - set(RACES):
         parser.error(f"there is no race {unknown.pop()!r}")
@@ -191,10 +193,14 @@ def main() -> int:
     missed = False
     for name in arguments.races:
         print(name, flush=True)
+        rows = []
         for verdict in run(RACES[name], arguments.rounds, has_bf16, arguments.llama_bench):
+            rows.append(verdict.row())
             missed |= verdict.word == "MISSED"
             figures = f"{verdict.measured:.3f}, needs {verdict.needed:.3f}"
             print(f"    {figures} (noise {verdict.noise:.0%}): {verdict.word}")
+        if arguments.write:
+            write(arguments.write, f"program {name}{', AVX2' * arguments.avx2}", rows)
     return int(missed)
 
 

@@ -32,6 +32,7 @@ from opencl_targets import OPENCL_SUITES
 from pass_runners import PASS_PEERS
 from pass_targets import PASS_SUITES
 from passes import Pass, parse_case
+from results import add_write_option, write
 from runners import peers_for
 from targets import PRODUCT_SUITES
 from verdicts import PEER_NAMES, Result, Suite
@@ -78,6 +79,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=10, help="after which five rounds do")
     parser.add_argument("--skip", default="", help="peers to leave out, with commas between")
     parser.add_argument("--json", type=Path, help="a file for every round's time")
+    add_write_option(parser)
     arguments = parser.parse_args()
     try:
         suites = {subject: suite_for(subject) for subject in arguments.subjects}
@@ -94,9 +96,12 @@ def main() -> int:
                 results.append(contest.run(case, ["cliffless", *others, "control"]))
                 rounds[str(case)] = results[-1].rounds
                 print(describe(results[-1]), flush=True)
-            for verdict in suite.judge(results):
+            verdicts = list(suite.judge(results))
+            for verdict in verdicts:
                 missed |= verdict.word == "MISSED"
                 print(f"{name}: {verdict}")
+            if arguments.write and verdicts:
+                write(arguments.write, f"race {name}", [verdict.row() for verdict in verdicts])
     if arguments.json:
         arguments.json.write_text(json.dumps({"version": 1, "seconds": rounds}))
     return int(missed)

@@ -13,8 +13,6 @@ It exits 1 if a case is under 0.97x by more than the control's noise.
 
 import argparse
 import contextlib
-import platform
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -25,38 +23,19 @@ from contest import Contest, Failure
 from pass_runners import PASS_PEERS
 from passes import Pass, parse_case
 from race import describe
+from results import add_write_option, commit, cpu_name
 from runners import THREADS, peers_for
 from scoreboard_cases import as_allocated, cases_for
-from scoreboard_report import TARGET, Board, split_page, with_entry
+from scoreboard_plot import plot
+from scoreboard_report import TARGET, Board
 from verdicts import PEER_NAMES, Result
 
-ROOT = Path(__file__).resolve().parents[1]
 TURN_SECONDS = 0.02
 # After this long, a series of rounds ends early.
 SERIES_SECONDS = 4
 # A case under each of these speeds gets so many times its first rounds again. The first is above 1,
 # so that a lucky start is examined as well as an unlucky one.
 MORE_ROUNDS = ((1.1, 1), (1.0, 2))
-
-
-def cpu_name() -> str:
-    """With the model's number, since virtual machines give many CPUs one name."""
-    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
-    facts = {key.strip(): " ".join(value.split()) for key, _, value in lines}
-    name = facts.get("model name", platform.machine()).replace("(R)", "").replace("(TM)", "")
-    keys = ("cpu family", "model", "CPU implementer", "CPU part")
-    numbers = [f"{key.split()[-1]} {facts[key]}" for key in keys if key in facts]
-    return f"{name} ({', '.join(numbers)})" if numbers else name
-
-
-def commit() -> str:
-    """Changes to the docs do not count, so that one seed's table does not mark the next seed's."""
-
-    def git(*arguments: str) -> str:
-        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True).stdout
-
-    changed = git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!*.md")
-    return (git("rev-parse", "--short", "HEAD").strip() or "unknown") + "-dirty" * bool(changed)
 
 
 def chosen(subjects: list[str], cases: list[Case | Pass]) -> list[Case | Pass]:
@@ -130,14 +109,6 @@ def saved_board(path: str) -> Board:
         raise argparse.ArgumentTypeError(f"{path}: {error}") from error
 
 
-def marked_page(path: str) -> Path:
-    try:
-        split_page(Path(path).read_text())
-    except (OSError, ValueError) as error:
-        raise argparse.ArgumentTypeError(f"{path}: {error}") from error
-    return Path(path)
-
-
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -152,14 +123,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--skip", type=peer_names, default="", help="peers to leave out, with commas between")
     add("--json", type=Path, metavar="FILE", help="for every round's time; saved after each case")
     add("--read", type=saved_board, metavar="FILE", help="sum up a saved run, and race nothing")
-    add(
-        "--write",
-        type=marked_page,
-        nargs="?",
-        const=str(ROOT / "docs/performance.md"),
-        metavar="PAGE",
-        help="put the summary for this CPU and seed in docs/performance.md, or in PAGE",
-    )
+    add("--plot", type=Path, metavar="FILE", help="for an SVG picture of every case's speed")
+    add_write_option(parser)
     return parser
 
 
@@ -167,7 +132,7 @@ def main(words: list[str] | None = None) -> int:
     parser = make_parser()
     arguments = parser.parse_args(words)
     if arguments.read and (is_partial(arguments) or arguments.json):
-        parser.error("--read races nothing, so it goes only with --write")
+        parser.error("--read races nothing, so it goes only with --write and --plot")
     if arguments.write and (is_partial(arguments) or (arguments.read and not arguments.read.whole)):
         parser.error("--write needs a whole run: every case, against every peer")
     if arguments.json and not arguments.json.parent.is_dir():
@@ -189,7 +154,9 @@ def main(words: list[str] | None = None) -> int:
     board = arguments.read or race_all(cases, arguments)
     print(f"{board.title}\n\n{board.summary()}", end="")
     if arguments.write:
-        arguments.write.write_text(with_entry(arguments.write.read_text(), board))
+        arguments.write.write_text(board.written_in(arguments.write.read_text()))
+    if arguments.plot:
+        arguments.plot.write_text(plot(board))
     return int(bool(board.under(TARGET)) or not board.contested)
 
 

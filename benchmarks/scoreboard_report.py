@@ -1,23 +1,37 @@
-"""One run of the scoreboard: its summary, its JSON, and its entry in docs/performance.md."""
+"""One run of the scoreboard: its summary, its JSON, and its rows in docs/performance.md."""
 
 import dataclasses
 import json
-import re
 import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
-from passes import parse_case
+from cases import COMPLEX
+from passes import Pass, parse_case
+from results import Row, with_rows
 from verdicts import Result, Verdict
 
 TARGET = 0.97
 WORST = 10
-BEGIN, END = "<!-- scoreboard -->", "<!-- /scoreboard -->"
 
 
 def is_under(result: Result[Any], speed: float) -> bool:
     """By more than the control differs from cliffless."""
     return Verdict("", result.speedup, speed, result.noise).word == "MISSED"
+
+
+def kind_of(case: Any) -> str:
+    if isinstance(case, Pass):
+        return "conversion" if case.axis is None else "softmax"
+    if case.quantized:
+        return "quantized, not packed" if case.unpacked else "quantized, packed"
+    if case.type in COMPLEX:
+        return "complex"
+    return "f32 and f64" if case.type in ("f32", "f64") else "bf16 and f16"
+
+
+def mean_of(results: list[Result[Any]]) -> float:
+    return statistics.geometric_mean(result.speedup for result in results)
 
 
 @dataclass
@@ -61,6 +75,26 @@ class Board:
         return [result for result in self.contested if is_under(result, speed)]
 
     @property
+    def by_kind(self) -> dict[str, list[Result[Any]]]:
+        """The kind with the greatest gain first, and in each the slowest case first."""
+        kinds: dict[str, list[Result[Any]]] = {}
+        for result in self.contested:
+            kinds.setdefault(kind_of(result.case), []).append(result)
+        return dict(sorted(kinds.items(), key=lambda item: -mean_of(item[1])))
+
+    def written_in(self, page: str) -> str:
+        count = len(self.contested)
+        rows = [
+            Row(f"all {count} cases, geometric mean", f"{mean_of(self.contested):.2f}"),
+            Row(f"cases under {TARGET} by more than the noise", str(len(self.under(TARGET))), "0"),
+        ]
+        for kind, own in self.by_kind.items():
+            worst = row(own[0])[0]
+            figure = f"{kind}: mean of {len(own)}; worst, {worst}"
+            rows.append(Row(figure, f"{mean_of(own):.2f}; {own[0].speedup:.2f}"))
+        return with_rows(page, self.cpu, f"scoreboard, seed {self.seed}", self.commit, rows)
+
+    @property
     def title(self) -> str:
         return f"### {self.cpu}, seed {self.seed}"
 
@@ -70,7 +104,7 @@ class Board:
         if not results:
             return "No peer ran any of the cases.\n"
         behind = len(self.under(1))
-        mean = statistics.geometric_mean(result.speedup for result in results)
+        mean = mean_of(results)
         noise = statistics.median(result.noise for result in results)
         lines = [
             f"Commit {self.commit}, {self.threads} threads, {len(results)} cases.",
@@ -97,20 +131,3 @@ def table(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return ["| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in ruled]
-
-
-def split_page(page: str) -> tuple[str, str, str]:
-    """What is before the markers, between them, and after them."""
-    parts = re.split(f"^({BEGIN}|{END})$", page, flags=re.MULTILINE)
-    if parts[1::2] != [BEGIN, END]:
-        raise ValueError(f"it needs one line {BEGIN} and, after it, one line {END}")
-    return parts[0], parts[2], parts[4]
-
-
-def with_entry(page: str, board: Board) -> str:
-    """The page with this board's entry in place of that for the same CPU and seed, or else last."""
-    before, between, after = split_page(page)
-    entries = [text.strip() for text in re.split("^(?=### )", between, flags=re.MULTILINE)]
-    by_title = {entry.splitlines()[0]: entry for entry in entries if entry}
-    by_title[board.title] = f"{board.title}\n\n{board.summary().strip()}"
-    return "\n\n".join([before + BEGIN, *by_title.values(), END + after])

@@ -1,6 +1,7 @@
 """A case's timings, and how they are held against a target."""
 
 import math
+import re
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from attention_cases import Attention
 from cases import Case
 from pass_runners import PASS_PEERS
 from passes import Pass
+from results import Row
 from runners import PEERS
 
 C = TypeVar("C", Case, Pass, Attention)
@@ -68,6 +70,14 @@ class Verdict:
         if self.measured >= self.needed:
             return "met"
         return "tie" if self.measured * (1 + self.noise) >= self.needed else "MISSED"
+
+    def row(self) -> Row:
+        mark = {"met": "{}", "tie": "{} (a tie)", "MISSED": "**{}**"}[self.word]
+        figure = re.sub(r"\S+:\w[\w:=]*", r"`\g<0>`", self.what)
+        # A perplexity's or a cosine's margin is a fraction of a percent.
+        digits = 3 if 0.99 <= self.needed < 1 else 2
+        target = f"{self.needed:.{digits}f}" if self.needed else ""
+        return Row(figure, mark.format(f"{self.measured:.{digits}f}"), target)
 
     def __str__(self) -> str:
         figures = f"{self.measured:.2f}, needs {self.needed:.2f} (noise {self.noise:.0%})"

@@ -142,13 +142,21 @@ if(CLIFFLESS_PYTHON AND CLIFFLESS_CLI)
     target_link_libraries(cliffless_blas_on_amx PRIVATE cliffless_options cliffless_shared ${CMAKE_DL_LIBS})
   endif()
 
-  foreach(row "python:not devices" "python_devices:devices")
-    string(REPLACE ":" ";" row ${row})
-    list(POP_FRONT row name marks)
-    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -m "${marks} and not slow"
+  # A test for each file lets them share the cores.
+  function(add_python_test name marks)
+    add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -m "${marks} and not slow" ${ARGN}
              WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES COST 100 ENVIRONMENT
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;CLIFFLESS_BUILD=${PROJECT_BINARY_DIR}")
+  endfunction()
+  file(GLOB files CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} is_all_marked REGEX "^pytestmark = pytest.mark.(slow|devices)")
+    if(NOT is_all_marked)
+      string(REGEX REPLACE ".*/test_(.*)\\.py" "python_\\1" name ${file})
+      add_python_test(${name} "not devices" ${file})
+    endif()
   endforeach()
-  set_tests_properties(python_devices PROPERTIES LABELS devices)
+  add_python_test(python_devices devices)
+  set_tests_properties(python_devices PROPERTIES COST 100 LABELS devices)
 endif()

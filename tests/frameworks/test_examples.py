@@ -39,6 +39,16 @@ def test_the_examples_in_the_page_on_transformers(tmp_path, monkeypatch):
     )
 
 
+def test_the_tutorial(capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    exec("".join(blocks), given := {})
+    q8_0, q4_k, *generated = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(r"q8_0: 53% of the size, error 0\.\d%", q8_0)
+    assert re.fullmatch(r"q4_k: 28% of the size, error 7\.\d%", q4_k)
+    assert ["Paris" in line for line in generated] == [True, True]
+    assert set(given["model"].cliffless_report.packed.values()) == {"q8_0"}
+
+
 def test_the_example_in_the_page_on_jax():
     ones = np.ones((4, 32), np.float32)
     np.testing.assert_array_equal(run_example_of("jax.md", x=ones, weights=ones)["y"], 0.25)

@@ -16,8 +16,8 @@ def example(language, page="README.md"):
 
 
 def output_of_project(folder, finding, build, *settings):
-    """Builds and runs the README's C++ example, in a project that gets cliffless by `finding`."""
-    (folder / "main.cpp").write_text(example("cpp"))
+    """Builds and runs the docs' C++ example, in a project that gets cliffless by `finding`."""
+    (folder / "main.cpp").write_text(example("cpp", "docs/install.md"))
     (folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.22)
         project(user CXX)

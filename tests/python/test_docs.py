@@ -1,8 +1,8 @@
-import contextlib
 import os
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
 from safetensors.numpy import save_file
@@ -12,11 +12,14 @@ from installs import ROOT, example
 from test_gguf import write
 from test_quantized import normal, random_blocks
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# By test_install.py, or by frameworks/test_examples.py.
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+# By test_install.py, frameworks/test_examples.py or llama/test_installed.py.
 RUN_ELSEWHERE = {
-    "README.md": ["python", "cpp"],
+    "README.md": ["python"],
     "c.md": ["c"],
+    "install.md": ["cpp"],
+    "llama-cpp.md": ["python"],
+    "tutorial.md": ["python"] * 4,
     "jax.md": ["python"],
     "opencl.md": ["python", "cpp", "c"],
     "pytorch.md": ["python"],
@@ -33,8 +36,10 @@ def files(tmp_path, monkeypatch, cli):
     write("model.gguf", {name: (random_blocks("q4_0", s), "q4_0") for name, s in shapes.items()})
     os.makedirs("path/to")
     save_file({"w": normal(8, 256)}, "path/to/model.safetensors")
+    (tmp_path / "my_program.py").write_text("print('ran')")
+    results = cli("bench", "matmul:f32:8", "--json", "--time", "0").stdout
     for name in ("old.json", "new.json"):
-        (tmp_path / name).write_text(cli("bench", "matmul:f32:8", "--json", "--time", "0").stdout)
+        (tmp_path / name).write_text(results)
 
 
 def test_every_program_in_the_docs_has_a_test():
@@ -85,7 +90,7 @@ def test_the_example_of_tuning(python):
 @pytest.mark.parametrize(
     "line",
     [
-        line
+        pytest.param(line, marks=[pytest.mark.devices] if "--device" in line else [])
         for page in PAGES
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
         for line in re.findall(
@@ -93,12 +98,21 @@ def test_the_example_of_tuning(python):
         )
     ],
 )
-def test_a_command_in_the_docs_is_accepted(build, line):
-    """Many take minutes, but input is checked before anything runs."""
-    arguments = shlex.split(line.replace("libopenblas.so", "libblas.so.3"))
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        done = subprocess.run([build / "cliffless", *arguments], capture_output=True, timeout=0.7)
-        assert done.returncode in (0, 1), done.stderr
+def test_a_command_in_the_docs_finishes(build, line):
+    stand_ins = {"libopenblas.so": "libblas.so.3", "python": sys.executable}
+    arguments = [stand_ins.get(word, word) for word in shlex.split(line)]
+    arguments += ["--time", "0.001"] * (arguments[0] == "bench")
+    done = subprocess.run([build / "cliffless", *arguments], capture_output=True, timeout=120)
+    # A busy machine may show a cliff.
+    assert done.returncode in ((0, 1) if arguments[0] == "sweep" else (0,)), done.stderr
+    assert done.stdout or done.stderr
+
+
+def test_the_recipes_apply():
+    """scripts/test-recipes builds and runs them."""
+    patches = sorted(ROOT.glob("examples/recipes/*.patch"))
+    assert len(patches) == 3
+    subprocess.run(["git", "apply", "--check", *patches], cwd=ROOT, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -44,7 +44,7 @@ def flags(lib):
     return [*found.split(), f"-Wl,-rpath,{lib}"]
 
 
-def test_the_readme_cpp_example_builds_with_find_package(prefix, tmp_path):
+def test_the_cpp_example_builds_with_find_package(prefix, tmp_path):
     finding, path = "find_package(cliffless REQUIRED)", f"-DCMAKE_PREFIX_PATH={prefix}"
     assert output_of_project(tmp_path, finding, tmp_path / "build", path) == "19 22 43 50\n"
 

@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
+from xml.etree import ElementTree
 
 import gguf
 import numpy as np
@@ -16,9 +17,11 @@ import race
 import scoreboard
 from cases import BEYOND_CACHE, SCALES_AT, Case
 from passes import Pass, parse_case
+from results import BEGIN, END
 from scoreboard_cases import DENSE_TYPES, cases_for, random_cases, real_cases
-from scoreboard_report import BEGIN, END, Board, with_entry
-from verdicts import Result
+from scoreboard_plot import plot
+from scoreboard_report import Board
+from verdicts import Result, Verdict
 
 PAGE = f"# Title\n\nBefore.\n\n{BEGIN}\n{END}\n\n### After\n"
 
@@ -111,18 +114,38 @@ def test_an_entry_replaces_only_that_of_its_cpu_and_seed():
     ]
     page = PAGE
     for each in boards:
-        page = with_entry(page, each)
-    assert page.startswith(f"# Title\n\nBefore.\n\n{BEGIN}\n\n### A, seed 1\n")
+        page = each.written_in(page)
+    assert page.startswith(f"# Title\n\nBefore.\n\n{BEGIN}\n\n### A\n\n| Benchmark |")
+    assert (page.count("### A\n"), page.count("### B")) == (1, 1)
     assert page.endswith(f"|\n\n{END}\n\n### After\n")
-    assert page.count("abc1234") == 3
+    assert page.count("abc1234") == 3 * 3
     newer = board(result(1, 1), commit="fedcba9")
-    assert with_entry(page, newer) == page.replace("abc1234", "fedcba9", 1)
+    assert newer.written_in(page) == page.replace("abc1234", "fedcba9", 3)
+
+
+def test_the_page_and_the_plot_give_each_kinds_mean():
+    run = board(result(1, 8.0), result(2, 0.5), cpu="<A>")
+    assert "f32 and f64: mean of 2; worst, `matmul:f32:2x2x2` | 2.00; 0.50 |" in run.written_in(
+        PAGE
+    )
+    picture = ElementTree.fromstring(plot(run))
+    assert {"f32 and f64", "2.0x"} < set(picture.itertext())
+    slow, fast = (dot.attrib for dot in picture.findall("{*}circle"))
+    assert float(slow["cx"]) < float(fast["cx"])
+    assert slow["fill"] != fast["fill"]
+
+
+def test_a_verdicts_row_marks_a_miss_and_a_tie():
+    rows = [Verdict("worst: matmul:f32:8", 0.9, 1, noise).row() for noise in (0, 0.2)]
+    assert rows == [
+        ("worst: `matmul:f32:8`", text, "1.00") for text in ("**0.90**", "0.90 (a tie)")
+    ]
 
 
 @pytest.mark.parametrize("page", ["", f"{BEGIN}\n", f"{END}\n{BEGIN}\n", PAGE + PAGE])
 def test_a_page_needs_its_markers(page):
     with pytest.raises(ValueError, match="needs one line"):
-        with_entry(page, board(result(1, 1)))
+        board(result(1, 1)).written_in(page)
 
 
 @pytest.fixture
@@ -156,7 +179,7 @@ def test_a_run_gives_close_cases_more_rounds_and_is_saved(times, capsys):
     assert saved["version"] == 1
     counts = Counter(len(rounds["cliffless"]) for rounds in saved["seconds"].values())
     assert counts == {4: len(cases_for(1)) - 2, 8: 1, 16: 1}
-    assert "that noise: 1," in page
+    assert "than the noise | 1 | 0 |" in page
 
     Path("page.md").write_text(PAGE)
     assert scoreboard.main(["--read", "run.json", "--write", "page.md"]) == 1
