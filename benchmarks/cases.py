@@ -68,7 +68,7 @@ def block_of(format: str) -> tuple[int, int]:
 
 def dequantized(rows: Array, format: str) -> Array:
     if format == "f8_e4m3":
-        return rows.view(ml_dtypes.float8_e4m3fn).astype(np.float32)
+        return np.asarray(rows.view(ml_dtypes.float8_e4m3fn), np.float32)
     if format not in ("q1_0", "q2_0"):
         return np.asarray(gguf.dequantize(rows, gguf.GGMLQuantizationType[format.upper()]))
     # The gguf package does not decode these.

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/inline.hpp"
+
 namespace cliffless {
 
 /// The real floating-point types of 16 bits or more: those that products take.
@@ -12,7 +14,7 @@ inline constexpr int kRealTypes = 4;
 constexpr bool is_real(DType dtype) { return static_cast<int>(dtype) < kRealTypes; }
 
 /// The type of a complex type's parts; any other type itself.
-constexpr DType part_of(DType dtype) {
+CLIFFLESS_INLINE constexpr DType part_of(DType dtype) {
   return dtype == DType::c64 ? DType::f32 : dtype == DType::c128 ? DType::f64 : dtype;
 }
 

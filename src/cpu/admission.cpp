@@ -124,7 +124,7 @@ const char* failed_check(const InstructionSet& set) {
 
 const char* not_admitted(const InstructionSet& set) {
   if (const char* reason = unavailable(set)) return reason;
-  return set.isa == Isa::neon_i8mm || set.isa == Isa::neon_bf16 ? failed_check(set) : nullptr;
+  return set.on_trial ? failed_check(set) : nullptr;
 }
 
 const char* matrix_unit_refusal(const InstructionSet& set) {

@@ -105,8 +105,7 @@ struct ByTypeOfB {
   Function* functions[kRealTypes];
 
   CLIFFLESS_INLINE Function* operator[](DType type) const {
-    const DType real = type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
-    return functions[static_cast<int>(real)];
+    return functions[static_cast<int>(part_of(type))];
   }
 };
 

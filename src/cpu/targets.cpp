@@ -35,8 +35,8 @@ constexpr InstructionSet kSets[] = {
     {Isa::avx2, &kAvx2Target, true, {&kAvx2Int8}},
 #endif
 #if defined(__aarch64__) && !defined(CLIFFLESS_WITHOUT_neon)
-    {Isa::neon_bf16, &kNeonTarget, false, {&kNeonBf16PackedGemm}},
-    {Isa::neon_i8mm, &kNeonTarget, false, {&kNeonI8mmInt8}},
+    {Isa::neon_bf16, &kNeonTarget, false, {&kNeonBf16PackedGemm}, nullptr, /*on_trial=*/true},
+    {Isa::neon_i8mm, &kNeonTarget, false, {&kNeonI8mmInt8}, nullptr, /*on_trial=*/true},
     {Isa::neon_dot, &kNeonTarget, true, {&kNeonDotInt8}},
     {Isa::neon, &kNeonTarget, true, {&kNeonInt8}},
 #endif

@@ -22,6 +22,8 @@ struct InstructionSet {
   std::array<const MicroKernel*, 2> own;
   /// The conversions that it does faster than the target, or null.
   const ElementRoutines* conversions = nullptr;
+  /// Set if its kernels have run on no real CPU. They must then pass a check before they are used.
+  bool on_trial = false;
 
   std::vector<const MicroKernel*> micro_kernels() const;
   /// Null unless that is what it adds.

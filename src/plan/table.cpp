@@ -46,7 +46,7 @@ std::vector<Record> make_cpu_table(const cpu::CpuModel& model,
     const auto add = [&](std::unique_ptr<const Kernel> kernel, DType type) {
       const bool competes =
           unavailable == nullptr && covered.emplace(kernel->family(), type).second;
-      records.push_back({std::move(kernel), unavailable, competes});
+      records.push_back({std::move(kernel), unavailable, competes, set.isa});
     };
     for (const cpu::Family* family :
          {&cpu::kDirect, &cpu::kTiled, &cpu::kResident, &cpu::kBlocked, &cpu::kGemv, &cpu::kDot,
@@ -83,17 +83,15 @@ const std::vector<Record>& kernel_table(Device device) {
 }
 
 Order strict_order(const Problem& problem, std::span<const Record> table) {
-  // Those instruction sets come first, if the build has them: AMX's kernels, and then the others.
-  const auto has = [&](const Record& record, Isa isa) {
-    return record.preferred && record.kernel->target() == name_of(isa);
-  };
-  const Kernel& first = *table.front().kernel;
-  if (has(table.front(), Isa::amx) && cpu::suits_matrix_unit(problem) &&
-      first.unsupported(problem) == nullptr)
-    return {first.order()};
-  const auto other = std::ranges::find_if(
-      table, [](const Record& record) { return record.kernel->target() != name_of(Isa::amx); });
-  return cpu::strict_order(problem, has(*other, Isa::avx512_bf16));
+  bool has_bf16_dot = false;
+  for (const Record& record : table) {
+    if (!record.preferred) continue;
+    if (record.isa == Isa::amx && cpu::suits_matrix_unit(problem) &&
+        record.kernel->unsupported(problem) == nullptr)
+      return {record.kernel->order()};
+    has_bf16_dot |= record.isa == Isa::avx512_bf16;
+  }
+  return cpu::strict_order(problem, has_bf16_dot);
 }
 
 std::vector<const Kernel*> preferred_kernels(Device device) {

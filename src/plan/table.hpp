@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/kernel.hpp"
+#include "platform/isa.hpp"
 
 namespace cliffless {
 
@@ -20,6 +22,8 @@ struct Record {
   /// The planner chooses among these: all that are available, but for those whose family a faster
   /// instruction set has on the same types.
   bool preferred;
+  /// The instruction set of a CPU kernel.
+  std::optional<Isa> isa{};
 };
 
 /// A device's kernels. The CPU's are all that this build has, the fastest instruction set's first.

@@ -17,7 +17,7 @@ class Gemm {
   static constexpr bool kPaired = std::is_same_v<S, Paired>;
   /// A step is one instruction for each accumulator, and takes KR terms.
   static constexpr int kUnroll = Lookahead::kTurnTerms / kKr<V>;
-  static constexpr int kStepsARow = kPaired ? 2 / kKr<V> : 1;
+  static constexpr int kStepsARow = kStepsPerRow<V, kPaired>;
   static constexpr int kMr = L::kGemmMr / kParts;
   static constexpr int kTallRows = 8 / kParts;
 

@@ -34,7 +34,7 @@ class PackedGemm {
     const Index stride = source.row_stride;
     Index row = 0;
     constexpr bool kPaired = std::is_same_v<S, Paired>;
-    constexpr int kStepsARow = kPaired ? 2 / kKr<V> : 1;
+    constexpr int kStepsARow = kStepsPerRow<V, kPaired>;
     tile<L::kPackedVectors, kStepsARow>(
         block, 0, ahead, [&](const T* packed, int j, int k) CLIFFLESS_LAMBDA {
           typename V::Reg v;

@@ -20,6 +20,10 @@ template <class V>
 requires requires { V::kKr; }
 inline constexpr int kKr<V> = V::kKr;
 
+/// The steps that one row of B feeds: two if it holds pairs, and V takes a term at a time.
+template <class V, bool kPaired>
+inline constexpr int kStepsPerRow = kPaired ? 2 / kKr<V> : 1;
+
 /// The operand for one step from a vector of words in the layout `pairs`: the words themselves, or
 /// else the first or second term of each, widened.
 template <class V>
