@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -204,6 +205,25 @@ def test_without_a_driver_the_cpu_works_and_info_says_why(cli, python, tmp_path)
 def test_nothing_links_to_opencl(build):
     for file in ("cliffless", "libcliffless.so"):
         assert "OpenCL" not in subprocess.check_output(["ldd", build / file], text=True)
+
+
+def test_only_a_terminal_is_told_of_compiling(python, tmp_path):
+    def said_on_a_terminal():
+        screen, terminal = os.openpty()
+        code = f"import numpy as np, cliffless{PRODUCT}"
+        env = os.environ | {"CLIFFLESS_CACHE_DIR": str(tmp_path)}
+        subprocess.run([sys.executable, "-c", code], stderr=terminal, env=env, check=True)
+        os.write(terminal, b"end")
+        said = ""
+        while not said.endswith("end"):
+            said += os.read(screen, 4096).decode()
+        os.close(terminal)
+        os.close(screen)
+        return said
+
+    assert said_on_a_terminal().count("compiling kernels for opencl:0") == 1
+    assert said_on_a_terminal() == "end"
+    assert python(PRODUCT).stderr == ""
 
 
 def test_compiled_programs_are_cached_whatever_befalls_the_cache(python, tmp_path):

@@ -42,9 +42,15 @@ INLINE VECTOR(ushort) short_of(Block block, int i) {
   return HEAD_BYTES == 1 ? CONVERT(ushort, WHOLE(uchar, head)) : WHOLE(ushort, head);
 }
 #else
-// Blocks are aligned only as far as their size is.
+struct __attribute__((packed)) UnalignedWord {
+  uint bits;
+};
+
+// Blocks are aligned only as far as their size is. A decoder has up to 2000 of these reads inlined,
+// and PoCL takes half a minute to compile them if each is four loads.
 INLINE uint read_word(const __global uchar* at) {
-  if (IS_CPU || BLOCK_BYTES % 2 != 0)
+  if (IS_CPU) return ((const __global struct UnalignedWord*)at)->bits;
+  if (BLOCK_BYTES % 2 != 0)
     return at[0] | (uint)at[1] << 8 | (uint)at[2] << 16 | (uint)at[3] << 24;
   if (BLOCK_BYTES % 4 == 0) return *(const __global uint*)at;
   return ((const __global ushort*)at)[0] | (uint)((const __global ushort*)at)[1] << 16;
