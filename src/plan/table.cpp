@@ -87,7 +87,7 @@ Order strict_order(const Problem& problem, std::span<const Record> table) {
   for (const Record& record : table) {
     if (!record.preferred) continue;
     if (record.isa == Isa::amx && cpu::suits_matrix_unit(problem) &&
-        record.kernel->unsupported(problem) == nullptr)
+        record.kernel->serves(problem) && record.kernel->unsupported(problem) == nullptr)
       return {record.kernel->order()};
     has_bf16_dot |= record.isa == Isa::avx512_bf16;
   }
