@@ -39,8 +39,9 @@ class Cublas(unittest.TestCase):
 class Quantized(unittest.TestCase):
     def test_packed_weights(self):
         x, w = integers(1, 256), cliffless.quantize(integers(64, 256), "q4_0")
-        y = cliffless.linear(x, cliffless.pack(w, "cuda"))
-        np.testing.assert_allclose(y, x @ cliffless.dequantize(w).T, atol=1e-3)
+        for plan in "qwarp", "qmma":
+            y = cliffless.linear(x, cliffless.pack(w, "cuda"), plan=plan)
+            np.testing.assert_allclose(y, x @ cliffless.dequantize(w).T, atol=1e-3, err_msg=plan)
 
 
 class Passes(unittest.TestCase):
