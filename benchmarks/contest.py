@@ -41,6 +41,9 @@ class Contestant:
             env[f"{library}_NUM_THREADS"] = str(THREADS)
         env["CLIFFLESS_CACHE_DIR"] = "/dev/null/none"  # Untuned.
         env["POCL_AFFINITY"] = "1"  # Its threads otherwise often share one core.
+        if "compiled" in name:
+            # conda-forge's PyTorch does not link Inductor's code to SLEEF, which leaves it scalar.
+            env["LD_PRELOAD"] = str(PEERS_FOLDER / "py/lib/libsleef.so")
         python = PEERS_FOLDER / "wheels/bin/python" if name == PYPI_NUMPY else Path(sys.executable)
         if not python.exists():
             raise Failure(name)
