@@ -50,8 +50,7 @@ struct __attribute__((packed)) UnalignedWord {
 // and PoCL takes half a minute to compile them if each is four loads.
 INLINE uint read_word(const __global uchar* at) {
   if (IS_CPU) return ((const __global struct UnalignedWord*)at)->bits;
-  if (BLOCK_BYTES % 2 != 0)
-    return at[0] | (uint)at[1] << 8 | (uint)at[2] << 16 | (uint)at[3] << 24;
+  if (BLOCK_BYTES % 2 != 0) return at[0] | (uint)at[1] << 8 | (uint)at[2] << 16 | (uint)at[3] << 24;
   if (BLOCK_BYTES % 4 == 0) return *(const __global uint*)at;
   return ((const __global ushort*)at)[0] | (uint)((const __global ushort*)at)[1] << 16;
 }
