@@ -33,7 +33,8 @@ def plot(board: Board) -> str:
     for tick in (0.5, 1, 2, 4, 8, 16):
         colour = "#333" if tick == 1 else "#ddd"
         parts.append(f'<path d="M{_x(tick)} {TOP - 6}V{bottom}" stroke="{colour}"/>')
-        parts.append(_text(_x(tick), bottom + 15, f"{tick}x" + "+" * (tick == FASTEST)))
+        beyond = {SLOWEST: " or less", FASTEST: " or more"}.get(tick, "")
+        parts.append(_text(_x(tick), bottom + 15, f"{tick}x{beyond}"))
     for line, (kind, results) in enumerate(board.by_kind.items()):
         y = TOP + PITCH * line + PITCH // 2
         parts.append(_text(LEFT - 12, y + 4, kind, "end"))
