@@ -6,6 +6,7 @@ The files go to a folder beside this one that is named for the version, and neve
 It needs PyTorch and Transformers.
 """
 
+import contextlib
 import os
 import pickle
 import subprocess
@@ -53,10 +54,11 @@ counts = {"num_hidden_layers": 2, "num_attention_heads": 1, "num_key_value_heads
 config = transformers.Qwen3MoeConfig(
     num_experts=2, num_experts_per_tok=1, mlp_only_layers=[0], **sizes, **counts
 )
-with tempfile.TemporaryDirectory() as stock:
+# A model keeps the path that it was loaded by.
+with tempfile.TemporaryDirectory() as stock, contextlib.chdir(stock):
     transformers.Qwen3MoeForCausalLM(config).save_pretrained(stock)
     quantized = transformers.Qwen3MoeForCausalLM.from_pretrained(
-        stock, quantization_config=cliffless.transformers.QuantizationConfig("q4_0")
+        ".", quantization_config=cliffless.transformers.QuantizationConfig("q4_0")
     )
 quantized.save_pretrained(folder / "pretrained")
 torch.save((quantized, quantized(torch.arange(4)[None]).logits.detach()), folder / "model.pt")
