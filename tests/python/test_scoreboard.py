@@ -189,6 +189,13 @@ def test_a_run_gives_close_cases_more_rounds_and_is_saved(times, capsys):
     assert capsys.readouterr().out == "matmul:f32:64x64x64:offset=16\n"
 
 
+@pytest.mark.parametrize("file", sorted(Path(__file__).parents[1].glob("released/*/race.json")))
+def test_a_run_that_a_release_saved_opens_whole(file):
+    board = Board.from_json(file.read_text())
+    assert json.loads(board.to_json())["seconds"] == json.loads(file.read_text())["seconds"]
+    assert [each.speedup for each in board.results] == pytest.approx([3, 3])
+
+
 def test_a_peer_that_fails_is_reported_and_comes_back(times, capsys):
     words = [f"matmul:f32:{size}x2x2" for size in (2, 3, 4)]
     times["blis", words[1]] = None

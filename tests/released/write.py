@@ -23,6 +23,12 @@ import cliffless
 import cliffless.torch
 import cliffless.transformers
 
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+
+from passes import parse_case
+from scoreboard_report import Board
+from verdicts import Result
+
 folder = Path(__file__).parent / cliffless.__version__
 folder.mkdir()
 
@@ -71,3 +77,7 @@ with tempfile.TemporaryDirectory() as cache:
     (folder / "tuning.json").write_bytes(Path(cache, "tuning.json").read_bytes())
     bench = subprocess.check_output([sys.argv[1], "bench", words[0], "--json"], env=env)
     (folder / "bench.json").write_bytes(bench)
+
+made_up = {"cliffless": [1e-3], "mkl": [3e-3], "control": [1e-3]}
+results = [Result(parse_case(word), made_up) for word in (words[0], words[2])]
+(folder / "race.json").write_text(Board("a CPU", 2, 1, "0000000", results=results).to_json())
