@@ -3,6 +3,7 @@
 #include "attention_support.hpp"
 #include "core/dtype.hpp"
 #include "plan/table.hpp"
+#include "seeds.hpp"
 
 namespace cliffless::test {
 namespace {
@@ -143,15 +144,7 @@ void run_case(Index seed) {
   expect_right(word, call);
 }
 
-TEST(Differential, EveryElementIsWithinItsBound) {
-  const char* given = std::getenv("CLIFFLESS_TEST_SEEDS");
-  const std::string_view seeds = given != nullptr ? given : "0..600";
-  const std::size_t dots = seeds.find("..");
-  const Index end = parse_number(seeds.substr(dots + 2)).value();
-  for (Index seed = parse_number(seeds.substr(0, dots)).value(); seed < end && !HasFailure();
-       ++seed)
-    run_case(seed);
-}
+TEST(Differential, EveryElementIsWithinItsBound) { for_each_seed(600, run_case); }
 
 }  // namespace
 }  // namespace cliffless::test

@@ -7,6 +7,7 @@
 #include "core/dtype.hpp"
 #include "core/operands.hpp"
 #include "gpu/transfer.hpp"
+#include "seeds.hpp"
 #include "support.hpp"
 
 namespace cliffless::test {
@@ -93,7 +94,7 @@ class Factor {
   std::optional<PackedMatrix> packed_;
 };
 
-void expect_random_layer(std::uint64_t seed, bool quantized) {
+void expect_random_layer(Index seed, bool quantized) {
   Dice dice(seed);
   const bool grouped = !dice.one_in(3);
   const bool wide = !quantized && dice.one_in(8);
@@ -166,13 +167,11 @@ void expect_random_layer(std::uint64_t seed, bool quantized) {
 
 // On a device, each seed compiles programs of its own.
 TEST(Fused, RandomLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < (on_device() ? 8U : 120U); ++seed)
-    expect_random_layer(seed, false);
+  for_each_seed(on_device() ? 8 : 120, [](Index seed) { expect_random_layer(seed, false); });
 }
 
 TEST(Fused, RandomQuantizedLayersKeepTheirBounds) {
-  for (std::uint64_t seed = 0; seed < (on_device() ? 4U : 60U); ++seed)
-    expect_random_layer(seed, true);
+  for_each_seed(on_device() ? 4 : 60, [](Index seed) { expect_random_layer(seed, true); });
 }
 
 std::vector<double> activated(Activation activation, const std::vector<double>& sums) {
