@@ -167,7 +167,7 @@ class PackedGemm {
   [[gnu::noinline]] static void tiles(const Block<T>& block, Index first_row, Lookahead& ahead) {
     Index i = first_row;
     // A dot product's latency is longer than an FMA's, and one vector's MR sums cannot hide it.
-    if constexpr (kVectors == 1 && kKr < V >> 1) {
+    if constexpr (kVectors == 1 && kKr<V> != 1) {
       for (; i + kMr < block.m * kParts; i += kPanelRows)
         tile<1, 1, kPanelRows>(block, i, ahead, kLoad);
     }

@@ -38,7 +38,7 @@ float probe_products(Index count, float seed) {
                   CLIFFLESS_LAMBDA { sum = V::splat(seed + static_cast<float>(j)); });
   for (; count > 0; count -= kChains) {
     chains.each([&](auto& sum, int, [[maybe_unused]] int j) CLIFFLESS_LAMBDA {
-      if constexpr (kKr < V >> 1) {
+      if constexpr (kKr<V> != 1) {
         sum = V::accumulate(x, x, sum, j);
       } else {
         sum = V::fma(sum, x, x);
