@@ -9,7 +9,7 @@ import transformers
 
 import cliffless
 import docstrings
-from installs import ROOT, example
+from installs import ROOT, example, examples
 from test_model_files import write
 
 
@@ -27,9 +27,7 @@ def test_the_example_in_the_page_on_pytorch():
 def test_the_examples_in_the_page_on_transformers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write("model.gguf", "qwen3", num_hidden_layers=1).save_pretrained("stock")
-    loading, compiling = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/transformers.md").read_text(), re.DOTALL
-    )
+    loading, compiling = examples("python", "docs/transformers.md")
     given = {"name": "stock", "transformers": transformers, "tokens": torch.tensor([[1, 5]])}
     exec(loading, given)
     exec(compiling.replace("model.generate", "generated = model.generate"), given)
@@ -40,8 +38,7 @@ def test_the_examples_in_the_page_on_transformers(tmp_path, monkeypatch):
 
 
 def test_the_tutorial(capsys):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    exec("".join(blocks), given := {})
+    exec("".join(examples("python", "docs/tutorial.md")), given := {})
     q8_0, q4_k, *generated = capsys.readouterr().out.splitlines()
     assert re.fullmatch(r"q8_0: 53% of the size, error 0\.\d%", q8_0)
     assert re.fullmatch(r"q4_k: 28% of the size, error 7\.\d%", q4_k)

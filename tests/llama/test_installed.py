@@ -10,6 +10,7 @@ import llama_cpp
 import pytest
 
 from hosts import HOST, ROOT
+from installs import examples
 from program_models import quantize
 
 TREE = HOST / "vendor/llama.cpp"
@@ -64,12 +65,11 @@ def test_one_for_another_ggml_leaves_the_program_as_it_was(user, models, tmp_pat
 
 
 def test_one_call_loads_it_into_llama_cpp_python(user, models):
-    page = (ROOT / "docs/llama-cpp.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (code,) = examples("python", "docs/llama-cpp.md")
     code = code.replace("model.gguf", str(quantize(models / "plain.gguf", "Q4_0")))
-    examples = "\nimport docstrings\nfor name in cliffless.llama.__all__:"
-    examples += " docstrings.check(getattr(cliffless.llama, name))"
-    log = user(sys.executable, "-c", code + examples)
+    checks = "\nimport docstrings\nfor name in cliffless.llama.__all__:"
+    checks += " docstrings.check(getattr(cliffless.llama, name))"
+    log = user(sys.executable, "-c", code + checks)
     assert "fetching the headers" in log
     assert "CLIFFLESS model buffer" in log
     assert user(user.command, "plug-in") == user(user.command, "plug-in", TREE)

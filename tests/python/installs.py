@@ -11,8 +11,12 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+def examples(language, page):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
 def example(language, page="README.md"):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    return examples(language, page)[0]
 
 
 def output_of_project(folder, finding, build, *settings):

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from checkpoints import CONFIGS, integers, named, save
-from installs import ROOT, example
+from installs import ROOT, example, examples
 from test_gguf import write
 from test_quantized import normal, random_blocks
 
@@ -92,7 +92,7 @@ def test_the_example_of_tuning(python):
     [
         pytest.param(line, marks=[pytest.mark.devices] if "--device" in line else [])
         for page in PAGES
-        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+        for block in examples("sh", page)
         for line in re.findall(
             r"^(?:cliffless|scripts/run) +(\w.*?)(?: +#.*)?$", block, re.MULTILINE
         )
